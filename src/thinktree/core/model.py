@@ -1,0 +1,85 @@
+"""What the runtime asks of a model."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+Message = dict[str, str]  # "role" and "content"
+
+
+class Request(NamedTuple):
+    """One prompt, to be answered once for each seed."""
+
+    messages: tuple[Message, ...]
+    max_tokens: int  # of each sample, hidden reasoning included
+    seeds: tuple[int, ...] = (0,)  # a sample depends on its own seed alone; a server is sent the first
+    temperature: float = 0.7
+    stop: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # words, in any letter case, whose odds of opening the reply are wanted
+    prefill: str = ""  # embedded models only: the reply so far, which samples continue and do not repeat
+    continuations: tuple[str, ...] = ()  # embedded models only: texts to score whole, in place of sampling
+    affinity: int = 0  # equal for requests that share text, so that one server's prompt cache can serve them
+
+
+class Sample(NamedTuple):
+    text: str  # reasoning that a server sends apart comes first, inside <think> and </think>
+    cut: bool = False  # the token limit ended it
+    logprobs: Mapping[str, float] | None = None  # by label or continuation, at temperature 1, not renormalised
+
+
+class Reply(NamedTuple):
+    """What one request bought. It may hold fewer samples than were asked for."""
+
+    samples: tuple[Sample, ...]
+    prompt_tokens: int
+    completion_tokens: int
+    estimated: bool = False  # the model did not count the tokens
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens."""
+
+    prompt: float
+    completion: float
+
+    def of(self, prompt_tokens: int, completion_tokens: int) -> float:
+        return (prompt_tokens * self.prompt + completion_tokens * self.completion) / 1e6
+
+
+class Model(ABC):
+    """A language model. The runtime sends a wave's requests together, and owns retries, top-ups and the budget.
+
+    One object may serve many runs, at once or on one event loop after another.
+    """
+
+    name: str = "model"
+    price: Price | None = None  # None is unknown, which is not free
+    context: int | None = None  # tokens of prompt and reply that fit, where known
+    max_samples: int = 128  # of one request
+    concurrency: int = 64  # requests that one run keeps in flight
+    thinking_tokens: int = 0  # room to add to every output limit, for a model known to reason before it replies
+    embedded: bool = False  # it takes `prefill` and `continuations`, and gets the defaults for small models
+
+    @cached_property
+    def identity(self) -> str:
+        """Stored samples are shared between models of equal identity. By default no other model is equal."""
+        return f"{self.name}#{secrets.token_hex(8)}"
+
+    def count(self, request: Request) -> int:
+        """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""
+        template = 64 + 8 * len(request.messages)
+        return template + sum(len(message["content"].encode(errors="replace")) for message in request.messages)
+
+    async def load(self) -> None:  # noqa: B027
+        """Get ready. Each run calls this before its first request, off its clock."""
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply:
+        """Make one billable attempt. Raise `TransientError` if another may succeed, else `ModelError`."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release what is tied to the running event loop. The model may be loaded again."""

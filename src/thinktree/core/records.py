@@ -1,0 +1,54 @@
+"""A tree as plain JSON values: the form that is stored, exported and drawn."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thinktree.core.model import Sample
+from thinktree.core.tree import Call, Check, Event, Node, Score, Tree
+
+FORMAT = 1
+Record = dict[str, Any]
+
+_PLAIN = ("shown", "attempt", "repair", "confidence", "fate", "why", "merged_into", "answer", "visits")
+
+
+def node_record(node: Node) -> Record:
+    return {
+        "id": node.id,
+        "parent": node.parent.id if node.parent else None,
+        "depth": node.depth,
+        "thought": node.thought,
+        **{name: getattr(node, name) for name in _PLAIN},
+        "check": node.check._asdict() if node.check else None,
+        "score": node.score._asdict() | {"samples": list(node.score.samples)} if node.score else None,
+        "calls": list(node.calls),
+    }
+
+
+def call_record(call: Call) -> Record:
+    return call._asdict() | {"messages": list(call.messages), "samples": [s._asdict() for s in call.samples]}
+
+
+def tree_record(tree: Tree) -> Record:
+    return {
+        "nodes": [node_record(node) for node in tree.nodes],
+        "calls": [call_record(call) for call in tree.calls],
+        "events": [event._asdict() for event in tree.events],
+    }
+
+
+def read_tree(record: Mapping[str, Any]) -> Tree:
+    tree = Tree()
+    for row in record["nodes"]:
+        node = tree.add(None if row["parent"] is None else tree.nodes[row["parent"]], row["thought"])
+        for name in _PLAIN:
+            setattr(node, name, row[name])
+        node.check = row["check"] and Check(**row["check"])
+        node.score = row["score"] and Score(**row["score"] | {"samples": tuple(row["score"]["samples"])})
+        node.calls = row["calls"]
+    tree.calls = [
+        Call(**row | {"messages": tuple(row["messages"]), "samples": tuple(Sample(**s) for s in row["samples"])})
+        for row in record["calls"]
+    ]
+    tree.events = [Event(**row) for row in record["events"]]
+    return tree

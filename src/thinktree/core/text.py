@@ -1,0 +1,72 @@
+"""Small readers and cleaners for text that models and users write."""
+
+import re
+from collections.abc import Iterable
+
+_FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:\n?[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+_MARKER = re.compile(r"(?:[-*+•–>]\s+|#{1,6}\s+|\(?\d{1,3}[.)]\s+|step\s*\d{1,3}\s*[:.)]\s*)+", re.IGNORECASE)
+_BOLD = re.compile(r"(?<![\w)*])\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?![\w(*])")
+_PREAMBLE = re.compile(
+    r"(?:(?:sure|certainly|of course|okay|ok)[!.,]\s*)?(?:(?:here (?:are|is)|here's|below (?:are|is))\b[^=]*)?",
+    re.IGNORECASE,
+)
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def without_thinking(text: str) -> str:
+    """The reply after a model's <think> block. A block that never closes leaves nothing."""
+    return text.rpartition("</think>")[2].partition("<think>")[0] if "think>" in text else text
+
+
+def fenced(text: str) -> list[str]:
+    """The contents of the Markdown code blocks."""
+    return [block for block in _FENCE.findall(text) if block.strip()]
+
+
+def without_bold(text: str) -> str:
+    return _BOLD.sub(r"\1", text) if "**" in text else text
+
+
+def items(text: str) -> list[str]:
+    """The lines of a reply, without numbering, bullets, bold, fences or a preamble."""
+    lines = [without_bold(line.strip()) for line in text.splitlines() if line.strip()]
+    while len(lines) > 1 and _is_preamble(lines):
+        del lines[0]
+    bare = (_bare(line) for line in lines if not line.startswith("```"))
+    return [line for line in bare if line]
+
+
+def _is_preamble(lines: list[str]) -> bool:
+    first, second = lines[:2]
+    if _MARKER.match(first) or first.startswith("```"):
+        return False
+    opens_list = second.startswith("```") or _MARKER.match(second)
+    return bool(first.endswith(":") or _PREAMBLE.fullmatch(first) or (opens_list and "=" not in first))
+
+
+def _bare(line: str) -> str:
+    if marker := _MARKER.match(line):
+        line = line[marker.end() :]
+    return line[1:-1] if line.count("`") == 2 and line[0] == line[-1] == "`" else line
+
+
+def until_stop(text: str, stops: Iterable[str]) -> str:
+    for stop in stops:
+        text = text.partition(stop)[0]
+    return text
+
+
+def printable(text: str) -> str:
+    """Text that cannot drive a terminal: control and direction characters are spelled out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def well_formed(text: str) -> str:
+    """Text that UTF-8 can hold: half a surrogate pair becomes a question mark."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def clip(text: str, length: int) -> str:
+    """One line of at most `length` characters."""
+    line = " ".join(text[: length * 8].split())
+    return line if len(line) <= length else line[: length - 1] + "…"

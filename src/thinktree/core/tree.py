@@ -1,0 +1,142 @@
+"""The tree of a search, with the model calls and the events that grew it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from thinktree.core.model import Message, Sample
+
+Fate = Literal["open", "kept", "pruned", "illegal", "merged", "answer"]  # open: the search ended before deciding
+EventKind = Literal["add", "expand", "judge", "keep", "prune", "backtrack"]
+
+
+class Score(NamedTuple):
+    """A judge's opinion of a state."""
+
+    value: float  # in [0, 1]
+    variance: float = 0.0  # of one judgment
+    samples: tuple[float, ...] = ()  # the judgments; none where the value was computed, and more would not change it
+    feedback: str = ""
+    hopeless: bool = False  # judged impossible
+
+    @classmethod
+    def of(cls, samples: Sequence[float], feedback: str = "") -> "Score":
+        mean = sum(samples) / len(samples)
+        variance = sum([(sample - mean) ** 2 for sample in samples]) / len(samples)
+        return cls(mean, variance, tuple(samples), feedback, hopeless=2 * samples.count(0) > len(samples))
+
+
+class Check(NamedTuple):
+    """What a rule says of an answer."""
+
+    value: float  # in [0, 1]
+    passed: bool | None  # None: graded, but neither confirmed nor refuted
+    feedback: str = ""
+
+
+class Call(NamedTuple):
+    """One request and its reply."""
+
+    role: str  # propose, judge, attempt or prepare
+    key: str  # of its samples in the store
+    messages: tuple[Message, ...]  # a prefill is the last one
+    temperature: float
+    samples: tuple[Sample, ...]
+    prompt_tokens: int
+    completion_tokens: int
+    usd: float | None
+    seconds: float
+
+
+class Event(NamedTuple):
+    kind: EventKind
+    node: int  # for a backtrack, the node returned to
+    calls: int  # made by then
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A state, and the thought that led to it. The root's thought is the problem."""
+
+    id: int
+    parent: "Node | None" = field(repr=False)
+    depth: int
+    thought: str
+    state: Any = field(default=None, repr=False)  # the task's own; None in a stored run
+    shown: str = ""  # the state in the task's words, where the thoughts alone do not show it
+    attempt: bool = False  # the thought is a whole reply that goes on to an answer, not one step
+    repair: str = ""  # what the guardrail changed in the thought
+    confidence: float | None = None  # the proposer's
+    fate: Fate = "open"
+    why: str = ""
+    merged_into: int | None = None
+    answer: str | None = None
+    check: Check | None = None
+    score: Score | None = None
+    visits: int = 0  # by MCTS
+    calls: list[int] = field(default_factory=list, repr=False)  # that wrote or judged it
+    children: list["Node"] = field(default_factory=list, repr=False)
+
+    @property
+    def solved(self) -> bool:
+        return self.check is not None and self.check.passed is True
+
+    @property
+    def refuted(self) -> bool:
+        return self.check is not None and self.check.passed is False
+
+    @property
+    def value(self) -> float:
+        """The rule's value, else the judge's. A state that no one could judge is in the middle, not at 0."""
+        opinion = self.check or self.score
+        return opinion.value if opinion else 0.5
+
+    @property
+    def lineage(self) -> list["Node"]:
+        """The nodes from the root to this one."""
+        nodes = [self]
+        while parent := nodes[-1].parent:
+            nodes.append(parent)
+        return nodes[::-1]
+
+    @property
+    def problem(self) -> str:
+        return self.lineage[0].thought
+
+    @property
+    def steps(self) -> list[str]:
+        """The thoughts that led here."""
+        return [node.thought for node in self.lineage[1:]]
+
+
+class Tree:
+    """Nodes, calls and events, each in the order of the search. A node's id is its place."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.calls: list[Call] = []
+        self.events: list[Event] = []
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    def __repr__(self) -> str:
+        return f"<Tree of {len(self)} nodes>"
+
+    def add(self, parent: Node | None, thought: str) -> Node:
+        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, thought)
+        self.nodes.append(node)
+        if parent:
+            parent.children.append(node)
+        self.log("add", node)
+        return node
+
+    def log(self, kind: EventKind, node: Node) -> None:
+        self.events.append(Event(kind, node.id, len(self.calls)))

@@ -1,0 +1,47 @@
+"""What a search may cost, and what it did."""
+
+import math
+from dataclasses import asdict, dataclass
+
+from thinktree.core.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Hard limits on a whole search. With none set, the limit is 2,000,000 tokens."""
+
+    tokens: int | None = None
+    usd: float | None = None
+    requests: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in asdict(self).items():
+            if limit is not None and not (isinstance(limit, int | float) and 0 <= limit < math.inf):
+                raise InputError(f"The budget's {name} must be a finite number, 0 or more, not {limit!r}.")
+
+    def or_default(self) -> "Budget":
+        return Budget(tokens=2_000_000) if self == Budget() else self
+
+
+@dataclass(kw_only=True, slots=True)
+class Usage:
+    """Every answered request's whole prompt and replies, as a server would count them."""
+
+    requests: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    usd: float | None = 0.0  # None if a model's price is unknown
+    seconds: float = 0.0
+    estimated: bool = False  # a model did not count its tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def add(self, prompt_tokens: int, completion_tokens: int, usd: float | None, estimated: bool) -> None:
+        self.requests += 1
+        self.prompt_tokens += prompt_tokens
+        self.completion_tokens += completion_tokens
+        self.usd = None if usd is None or self.usd is None else self.usd + usd
+        self.estimated |= estimated

@@ -1,0 +1,1 @@
+"""Judges give a wave of states their values."""

@@ -1,0 +1,1 @@
+"""Models answer requests: the embedded engine, servers, and plain functions."""

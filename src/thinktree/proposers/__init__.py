@@ -1,0 +1,1 @@
+"""Proposers suggest the next thoughts for a wave of states."""

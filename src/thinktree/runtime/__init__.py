@@ -1,0 +1,1 @@
+"""One run: expanding, judging, the budget and the store."""

@@ -1,0 +1,1 @@
+"""Tasks are the rules and prompts of one kind of problem."""
