@@ -1,0 +1,123 @@
+"""Text to tokens and back: chat templates, continuations and the openings of labels."""
+
+import re
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from thinktree.core.errors import InputError
+from thinktree.core.model import Message
+from thinktree.core.text import clip, well_formed
+
+Tokens = tuple[int, ...]
+_Turns = tuple[tuple[str, str], ...]
+
+_ESCAPE = "\ufdd0"  # a noncharacter, which Unicode keeps for a program's own use
+_ESCAPED = re.compile(f"{_ESCAPE}(\\d+){_ESCAPE}")
+
+
+class Codec:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._lock = threading.Lock()  # encoding switches a mode of the tokenizer
+        self._special = {token.content: id for id, token in tokenizer.added_tokens_decoder.items() if token.special}
+        specials = "|".join(map(re.escape, sorted(self._special, key=len, reverse=True))) or "(?!)"
+        self._is_special = re.compile(f"({specials})")
+        self._needs_escape = re.compile(f"{specials}|{_ESCAPE}")
+        self._anchor = self._encode("\n")
+        self._anchor_text = self._decode(self._anchor)
+        self._prompt = lru_cache(maxsize=1024)(self._prompt_uncached)
+        self.openings = lru_cache(maxsize=64)(self._openings)
+
+    def prompt(self, messages: Sequence[Message], prefill: str = "") -> Tokens:
+        return self._prompt(tuple((message["role"], message["content"]) for message in messages), prefill)
+
+    def piece(self, text: str) -> Tokens:
+        """Tokens of text that goes on from other text. Alone, some tokenizers would put a space before it."""
+        text = well_formed(text)
+        tokens, start = self._encode("\n" + text), len(self._anchor)
+        return tokens[start:] if tokens[:start] == self._anchor else self._encode(text)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """The inverse of `piece`."""
+        return self._decode((*self._anchor, *tokens))[len(self._anchor_text) :]
+
+    def _prompt_uncached(self, turns: _Turns, prefill: str) -> Tokens:
+        """Only the template may write special tokens, so those in the text are hidden from it and spelled out."""
+        hidden: list[str] = []
+
+        def hide(match: re.Match[str]) -> str:
+            hidden.append(match[0])
+            return f"{_ESCAPE}{len(hidden) - 1}{_ESCAPE}"
+
+        def escape(text: str) -> str:
+            return self._needs_escape.sub(hide, well_formed(text))
+
+        text = self._render([{"role": role, "content": escape(content)} for role, content in turns]) + escape(prefill)
+        if not hidden:
+            return self._encode(text, special=True)
+        tokens: list[int] = []
+        for part in self._is_special.split(text):
+            if part in self._special:
+                tokens.append(self._special[part])
+            else:
+                tokens += self._encode(_ESCAPED.sub(lambda match: hidden[int(match[1])], part))
+        return tuple(tokens)
+
+    def _render(self, messages: list[Message]) -> str:
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False, thinking=False
+            )
+        except (TemplateError, ValueError, IndexError) as error:
+            if not _opens_with_system(messages):
+                raise InputError(f"The model's chat template refuses the prompt: {clip(str(error), 200)}") from None
+            text = ""
+        if _opens_with_system(messages) and (not text or messages[0]["content"].strip() not in text):
+            system, first, *rest = messages  # refused or silently dropped, so the user says it
+            return self._render([first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest])
+        return text
+
+    def _openings(self, labels: tuple[str, ...], space: str = "") -> dict[str, set[Tokens]]:
+        """For each label, the shortest runs of tokens that open one of its spellings and no other label's."""
+        spellings = {label: self._spellings(label, space) for label in labels}
+        openings: dict[str, set[Tokens]] = {}
+        for label, own in spellings.items():
+            others = [tokens for other in labels if other.lower() != label.lower() for tokens in spellings[other]]
+            taken = {tokens[:end] for tokens in others for end in range(1, len(tokens) + 1)}
+            found = {self._shortest(tokens, taken) for tokens in own}
+            openings[label] = {run for run in found if not any(run[:end] in found for end in range(1, len(run)))}
+        return openings
+
+    def _spellings(self, label: str, space: str) -> set[Tokens]:
+        leads = [space] if space else ["", " "]
+        usual = {self.piece(lead + word) for lead in leads for word in (label, label.lower(), label.capitalize())}
+        shouted = {self.piece(lead + label.upper()) for lead in leads}
+        # Capitals often split into single letters, which say nothing and would each cost a token to read past.
+        return {tokens for tokens in usual if tokens} | {tokens for tokens in shouted if self._telling(tokens[:1])}
+
+    def _shortest(self, tokens: Tokens, taken: set[Tokens]) -> Tokens:
+        runs = (tokens[:end] for end in range(1, len(tokens)))
+        return next((run for run in runs if run not in taken and self._telling(run)), tokens)
+
+    def _telling(self, tokens: Tokens) -> bool:
+        """A lone space or letter opens too many other words to stand for a label."""
+        return len(self.text(tokens).strip()) > 1
+
+    def _encode(self, text: str, *, special: bool = False) -> Tokens:
+        with self._lock:
+            encoded = self._tokenizer(text, add_special_tokens=False, split_special_tokens=not special, verbose=False)
+        return tuple(encoded["input_ids"])
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return str(
+                self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            )
+
+
+def _opens_with_system(messages: Sequence[Message]) -> bool:
+    return len(messages) > 1 and messages[0]["role"] == "system"

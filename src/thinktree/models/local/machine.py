@@ -1,0 +1,43 @@
+"""What this machine is good at: its device, its fast number type and its free memory."""
+
+import contextlib
+from pathlib import Path
+
+import psutil
+import torch
+
+from thinktree.core.errors import InputError
+from thinktree.models.local import int8
+
+
+def choose_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    device = torch.device(next(kind for kind in present if present[kind]) if name == "auto" else name)
+    if (device.index or 0) >= present[device.type]:
+        raise InputError(f"torch {torch.__version__} finds no {name} device here. Use device='auto'.")
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name == "int8" and not (device.type == "cpu" and int8.available()):
+        raise InputError("int8 needs an x86 CPU with AVX2, and torch's FBGEMM kernels. Use precision='auto'.")
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if device.type == "mps":
+        return "bf16" if torch.backends.mps.is_macos_or_newer(14, 0) else "fp16"
+    if getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
+        return "bf16"
+    return "int8" if int8.available() else "fp32"  # bf16 without the instructions for it is the slowest of all
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    free = int(psutil.virtual_memory().available)
+    with contextlib.suppress(OSError, ValueError, KeyError):  # a container's limit, which psutil does not see
+        group = Path("/sys/fs/cgroup")
+        used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
+    return free

@@ -1,0 +1,79 @@
+"""The embedded engine as a `Model`."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from thinktree.core.errors import InputError, require, unknown
+from thinktree.core.model import Model, Price, Reply, Request
+from thinktree.models.local.files import fingerprint
+from thinktree.models.local.threads import SharedCall
+
+if TYPE_CHECKING:
+    from thinktree.models.local.engine import Engine
+    from thinktree.models.local.lines import Vector
+
+PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
+
+
+class LocalModel(Model):
+    """A causal chat model run in this process. `source` is a Hugging Face name, a folder or a LoRA adapter's folder."""
+
+    embedded = True
+    price = Price(0, 0)
+    concurrency = 4096  # the engine queues what does not fit in a pass
+
+    def __init__(
+        self, source: str, *, precision: str = "auto", device: str = "auto", cache_mb: int | None = None
+    ) -> None:
+        if not source.strip():
+            raise InputError("Name the embedded model: local:HUB_NAME or local:FOLDER.")
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", device):
+            raise unknown("device", device, ("auto", "cpu", "cuda", "mps"))
+        if cache_mb is not None and cache_mb < 1:
+            raise InputError(f"cache_mb must be at least 1, not {cache_mb}.")
+        self.name = f"local:{source}"
+        self.source, self.precision, self.device, self.cache_mb = source, precision, device, cache_mb
+        self.engine: Engine | None = None
+        self._loading = SharedCall(self._load)
+
+    @cached_property
+    def identity(self) -> str:
+        return f"local:{fingerprint(self.source)}:{self.precision}"
+
+    def count(self, request: Request) -> int:
+        if self.engine is None:
+            return super().count(request) + len(request.prefill.encode(errors="replace"))
+        return len(self.engine.codec.prompt(request.messages, request.prefill))
+
+    async def load(self) -> None:
+        await self._loaded()
+
+    async def complete(self, request: Request) -> Reply:
+        return await (await self._loaded()).complete(request)
+
+    async def hidden_states(self, requests: Sequence[Request]) -> list[Vector]:
+        """The final hidden state at the end of each prompt, from packed passes: what a scalar head reads."""
+        engine = await self._loaded()
+        return await asyncio.gather(*map(engine.hidden_state, requests))
+
+    async def _loaded(self) -> Engine:
+        if self.engine is None:
+            require("local", "The embedded model", "torch", "transformers", "psutil")
+            await self._loading.wait()
+        assert self.engine is not None
+        return self.engine
+
+    def _load(self, stop: threading.Event) -> None:
+        from thinktree.models.local.loading import load
+
+        if self.engine is None:
+            engine = load(self.source, self.precision, self.device, self.cache_mb, stop)
+            self.context, self.engine = engine.context, engine

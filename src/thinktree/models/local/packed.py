@@ -1,0 +1,156 @@
+"""Runs lines as one packed sequence under a tree mask, computing only the tokens that the trie lacks."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from thinktree.models.local.attention import TreePass
+from thinktree.models.local.lines import Draw, Line
+from thinktree.models.local.trie import Indices, Trie
+from thinktree.models.local.worker import Runner
+
+_CHUNK = 128  # slots swapped, or rows of logits made, at a time: it bounds the memory that either needs
+
+
+@dataclass
+class _Plan:
+    tokens: list[int] = field(default_factory=list)  # to compute
+    nodes: list[int] = field(default_factory=list)  # theirs
+    paths: list[tuple[Indices, int]] = field(default_factory=list)  # each with how many of its last nodes are new
+    ready: list[Line] = field(default_factory=list)  # all of whose tokens will then be computed
+    pinned: int = 0
+
+
+class PackedRunner(Runner):
+    def __init__(self, network: Any, positions: int, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> None:
+        super().__init__()
+        self.network, self.positions, self._dtype = network, positions, dtype
+        self._config = config = network.config.get_text_config()
+        self._device = device = network.device
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        width = network.get_output_embeddings().in_features
+        token_bytes = config.num_hidden_layers * 2 * heads * channels * cache_dtype.itemsize + width * dtype.itemsize
+        capacity = max(1, min(room // token_bytes, 1 << 17))
+        self.context = min(positions, capacity)
+        self.trie = Trie(capacity)
+        shape = (config.num_hidden_layers, 2, heads, capacity, channels)
+        self._cache = torch.empty(shape, dtype=cache_dtype, device=device)
+        # Final states are kept too, so that a prompt which is wholly cached needs no pass at all.
+        self._states = torch.empty((capacity, width), dtype=dtype, device=device)
+        # Every token of a pass is scored against every other line's, so on a CPU a wider pass soon stops paying.
+        self.batch, self.draws = (256, 32) if device.type == "cpu" else (2048, 256)
+
+    @torch.inference_mode()
+    def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
+        plan = self._plan(lines)
+        try:
+            if plan.tokens:
+                self._gather()
+                self._compute(plan, stop)
+        except BaseException:
+            self.trie.forget([node for node in plan.nodes if len(self.trie)])
+            raise
+        self._read(plan.ready)
+
+    def head(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.network.get_output_embeddings()(states).float()
+        scale = (getattr(self._config, "logit_scale", None) or 1) / (getattr(self._config, "logits_scaling", None) or 1)
+        if scale != 1:
+            logits = logits * scale
+        if cap := getattr(self._config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def _plan(self, lines: Sequence[Line]) -> _Plan:
+        """First come, first served. A line that the cache cannot hold beside those before it waits for them."""
+        trie, plan, draws = self.trie, _Plan(), 0
+        trie.begin()
+        for line in lines:
+            if max(len(plan.tokens), len(self.active)) >= self.batch:
+                break
+            draws += isinstance(line, Draw)
+            if isinstance(line, Draw) and draws > self.draws:
+                continue
+            if line.epoch != trie.epoch:
+                line.path.clear()
+            trie.follow(line.path, line.tokens)
+            known = np.array(line.path, np.intp)
+            pinned = plan.pinned + trie.unpinned(known)
+            if pinned + len(line.tokens) - len(known) > trie.capacity:
+                break
+            trie.pin(known)
+            new = line.tokens[len(known) : len(known) + self.batch - len(plan.tokens)]
+            self.stats.evicted += trie.extend(line.path, new)
+            line.epoch, plan.pinned = trie.epoch, pinned + len(new)
+            self.active.append(line)
+            if new:
+                plan.tokens += new
+                plan.nodes += line.path[len(known) :]
+                plan.paths.append((np.concatenate((known, line.path[len(known) :])), len(new)))
+            if len(line.path) == len(line.tokens):
+                plan.ready.append(line)
+        return plan
+
+    def _gather(self) -> None:
+        inner, outer = self.trie.gather()
+        try:
+            for start in range(0, len(inner), _CHUNK):
+                pairs = np.stack((inner[start : start + _CHUNK], outer[start : start + _CHUNK]))
+                source, target = self._tensor(pairs.ravel()), self._tensor(pairs[::-1].ravel())
+                self._cache.index_copy_(3, target, self._cache.index_select(3, source))
+                self._states[target] = self._states[source]
+        except BaseException:
+            self.trie.clear()  # half moved, so no slot can be trusted
+            raise
+
+    def _compute(self, plan: _Plan, stop: threading.Event) -> None:
+        trie, row = self.trie, 0
+        visible = np.zeros((len(plan.tokens), plan.pinned), bool)
+        for path, new in plan.paths:
+            visible[row : row + new, trie.slot[path]] = np.tri(new, len(path), len(path) - new, bool)
+            row += new
+        slots, depths = self._tensor(trie.slot[plan.nodes]), self._tensor(trie.depth[trie.node[: plan.pinned]])
+        tree = TreePass(self._cache, slots, self._tensor(visible), depths, self._dtype, lambda: self.check_wanted(stop))
+        start = time.perf_counter()
+        output = self.network.base_model(
+            input_ids=self._tensor(np.array([plan.tokens])),
+            position_ids=depths[slots][None],
+            use_cache=False,
+            tree=tree,
+        )
+        self.stats.model_seconds += time.perf_counter() - start
+        if tree.layers != len(self._cache):
+            raise NotImplementedError("not all of its layers are attention")
+        self._states[slots] = output.last_hidden_state[0]
+        trie.filled[plan.nodes] = True
+        self.stats.passes += 1
+        self.stats.tokens += len(plan.tokens)
+
+    def _read(self, lines: Sequence[Line]) -> None:
+        """Make logits only where a line reads them, and once for all the lines that read the same place."""
+        readers: dict[int, list[tuple[Line, int]]] = defaultdict(list)
+        for line in lines:
+            if not line.positions():
+                line.hidden = self._states[self.trie.slot[line.path[-1]]].float().cpu().numpy().copy()
+                line.end()
+            for position in line.positions():
+                readers[line.path[position]].append((line, position))
+        nodes, size = sorted(readers, key=self.trie.depth.__getitem__), min(_CHUNK, self.batch)
+        for first in range(0, len(nodes), size):
+            chunk, start = nodes[first : first + size], time.perf_counter()
+            logits = self.head(self._states[self._tensor(self.trie.slot[chunk])]).cpu().numpy()
+            self.stats.model_seconds += time.perf_counter() - start
+            for node, row in zip(chunk, logits, strict=True):
+                for line, position in readers[node]:
+                    line.read(position, row)
+
+    def _tensor(self, array: np.ndarray[Any, Any]) -> Tensor:
+        return torch.from_numpy(array).to(self._device)

@@ -1,0 +1,77 @@
+"""Plain padded batches, for architectures that cannot take the tree mask. Nothing is shared between lines."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+
+from thinktree.models.local.lines import Draw, Line
+from thinktree.models.local.worker import Runner
+
+
+class PlainRunner(Runner):
+    def __init__(self, network: Any, positions: int) -> None:
+        super().__init__()
+        self.network, self.positions, self.context = network, positions, positions
+        self.batch = 16
+        network.generation_config = GenerationConfig(pad_token_id=0)  # the lines choose their tokens and their ends
+
+    @torch.inference_mode()
+    def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
+        draws = [line for line in lines if isinstance(line, Draw)][: self.batch]
+        start = time.perf_counter()
+        if draws and draws[0] is lines[0]:
+            self._generate(draws, stop)
+        else:
+            self._score([line for line in lines if not isinstance(line, Draw)][: self.batch])
+        self.stats.model_seconds += time.perf_counter() - start
+
+    def _generate(self, draws: list[Draw], stop: threading.Event) -> None:
+        def steps(draw: Draw) -> int:
+            return draw.limit - draw.drawn
+
+        # Ended rows run on until the last one ends, and must not run past the last position.
+        while max(len(draw.tokens) for draw in draws) + max(map(steps, draws)) > self.context and len(draws) > 1:
+            draws.pop()
+        self.active = list(draws)
+
+        def choose(tokens: Tensor, logits: Tensor) -> Tensor:
+            self.stats.passes += 1
+            self.stats.tokens += tokens.numel() if tokens.shape == inputs["input_ids"].shape else len(tokens)
+            for draw, row in zip(draws, logits.float().cpu().numpy(), strict=True):
+                if not draw.over:
+                    draw.read(len(draw.tokens) - 1, row)
+            self.check_wanted(stop)
+            forced = torch.zeros_like(logits)
+            forced[range(len(draws)), [draw.tokens[-1] for draw in draws]] = 1
+            return forced
+
+        inputs = self._padded(draws, "left")
+        self.network.generate(**inputs, max_new_tokens=max(map(steps, draws)), logits_processor=[choose])
+
+    def _score(self, lines: list[Line]) -> None:
+        """The model makes logits everywhere, so a batch is kept to about as many tokens as a long prompt."""
+        while len(lines) > 1 and len(lines) * max(len(line.tokens) for line in lines) > 128 * self.batch:
+            lines.pop()
+        self.active = lines
+        inputs, hidden = self._padded(lines, "right"), not all(line.positions() for line in lines)
+        output = self.network(**inputs, use_cache=False, output_hidden_states=hidden)
+        self.stats.passes += 1
+        self.stats.tokens += inputs["input_ids"].numel()
+        for row, line in enumerate(lines):
+            if not line.positions():
+                line.hidden = output.hidden_states[-1][row, len(line.tokens) - 1].float().cpu().numpy().copy()
+                line.end()
+            for position in line.positions():
+                line.read(position, output.logits[row, position].float().cpu().numpy())
+
+    def _padded(self, lines: Sequence[Line], side: str) -> dict[str, Tensor]:
+        def pad(rows: list[Tensor]) -> Tensor:
+            return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_side=side).to(self.network.device)
+
+        rows = [torch.tensor(line.tokens) for line in lines]
+        return {"input_ids": pad(rows), "attention_mask": pad([torch.ones_like(row) for row in rows])}
