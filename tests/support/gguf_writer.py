@@ -1,0 +1,65 @@
+"""Turn a SmolLM2 checkpoint into the 8-bit GGUF file that llama-server reads."""
+
+import json
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors import safe_open
+
+EIGHT_BIT = gguf.GGMLQuantizationType.Q8_0
+
+
+def write_gguf(checkpoint: Path, target: Path) -> None:
+    config = json.loads((checkpoint / "config.json").read_text(encoding="utf-8"))
+    head_size = config["hidden_size"] // config["num_attention_heads"]
+    out = gguf.GGUFWriter(target, arch="llama")
+
+    out.add_rope_dimension_count(head_size)
+    for add, setting in (
+        (out.add_block_count, "num_hidden_layers"),
+        (out.add_context_length, "max_position_embeddings"),
+        (out.add_embedding_length, "hidden_size"),
+        (out.add_feed_forward_length, "intermediate_size"),
+        (out.add_head_count, "num_attention_heads"),
+        (out.add_head_count_kv, "num_key_value_heads"),
+        (out.add_layer_norm_rms_eps, "rms_norm_eps"),
+        (out.add_rope_freq_base, "rope_theta"),
+    ):
+        add(config[setting])
+    _add_vocabulary(out, checkpoint)
+
+    renamer = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    with safe_open(checkpoint / "model.safetensors", framework="pt") as weights:  # NumPy has no bfloat16
+        for source in weights.offset_keys():
+            name = renamer.get_name(source.removesuffix(".weight")) + ".weight"
+            values = weights.get_tensor(source).float().numpy()
+            if name.endswith(("attn_q.weight", "attn_k.weight")):
+                values = values[_paired_rows(len(values), head_size)]
+            if values.ndim == 2:
+                out.add_tensor(name, gguf.quantize(values, EIGHT_BIT), raw_dtype=EIGHT_BIT)
+            else:
+                out.add_tensor(name, values)
+
+    for finish in (out.write_header_to_file, out.write_kv_data_to_file, out.write_tensors_to_file, out.close):
+        finish()
+
+
+def _paired_rows(rows: int, head_size: int) -> np.ndarray:
+    """The checkpoint's rotary embedding pairs row i of a head with row i + half; llama.cpp wants pairs adjacent."""
+    head, place = np.divmod(np.arange(rows), head_size)
+    return head * head_size + place // 2 + place % 2 * (head_size // 2)
+
+
+def _add_vocabulary(out: gguf.GGUFWriter, checkpoint: Path) -> None:
+    tokenizer = json.loads((checkpoint / "tokenizer.json").read_text(encoding="utf-8"))
+    spelling = {number: token for token, number in tokenizer["model"]["vocab"].items()}
+    kinds = [gguf.TokenType.NORMAL] * len(spelling)
+    for added in tokenizer["added_tokens"]:
+        kinds[added["id"]] = gguf.TokenType.CONTROL
+    out.add_token_list([spelling[number] for number in range(len(spelling))])
+    out.add_token_types(kinds)
+    out.add_tokenizer_model("gpt2")  # byte-level BPE
+    out.add_tokenizer_pre("smollm")
+    out.add_add_bos_token(False)
+    gguf.SpecialVocab(checkpoint, load_merges=True).add_to_gguf(out, quiet=True)  # merges and the chat template
