@@ -1,0 +1,139 @@
+"""A model served at one or more OpenAI-compatible addresses."""
+
+import asyncio
+import hashlib
+import importlib
+import json
+import math
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from thinktree.core.errors import InputError, unknown
+from thinktree.core.model import Model, Price, Reply, Request
+from thinktree.models.server.access import Access, addresses
+from thinktree.models.server.endpoint import Endpoint, Options, fewest_tokens
+from thinktree.models.server.faults import Troubled, too_long
+from thinktree.models.server.pacing import Gate, Rates
+from thinktree.models.server.presets import PRESETS, first_guess, list_price, thinking_tokens
+
+SHUN_SECONDS = 15  # for which a server that failed is tried last
+_OURS = ("model", "messages", "stream", "n", "best_of", "max_tokens", "max_completion_tokens", "n_predict")
+
+
+class ServerModel(Model):
+    """`model` at `provider`, one of `PRESETS`. Building one needs no key, and calls nothing."""
+
+    def __init__(
+        self,
+        provider: str,
+        model: str,
+        *,
+        base_urls: Sequence[str] = (),
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        reasoning_effort: str | None = None,
+        price: Price | None = None,
+        rpm: int | None = None,
+        tpm: int | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
+        context: int | None = None,
+    ) -> None:
+        if provider not in PRESETS:
+            raise unknown("provider", provider, PRESETS)
+        if not model.strip() or not model.isprintable():
+            raise InputError(f"Name the model after the provider, as in {provider}:NAME.")
+        _check_positive(rpm=rpm, tpm=tpm, concurrency=concurrency, timeout=timeout, context=context)
+        preset = PRESETS[provider]
+        places = addresses(preset, [base_urls] if isinstance(base_urls, str) else base_urls)
+        accesses = [Access(address, preset, api_key, headers or {}) for address in places]
+
+        self.name = f"{provider}:{model}"
+        self.base_urls = tuple(address.url for address in places)
+        self.price = price or list_price(provider, self.base_urls[0], model)
+        self.context = context
+        self.concurrency = concurrency or Model.concurrency * len(places)
+        self.thinking_tokens = thinking_tokens(model, reasoning_effort)
+        # A user's own server queues what it cannot run at once, and reasoning takes minutes.
+        timeout = timeout or (180 if accesses[0].own and not self.thinking_tokens else 600)
+        self._options = Options(model, reasoning_effort, _checked(extra_body or {}), timeout, context, Rates(rpm, tpm))
+        self._endpoints = [
+            Endpoint(
+                access,
+                first_guess(provider, access.address.host, model, reasoning_effort),
+                Gate(concurrency or math.inf),
+                self._options,
+            )
+            for access in accesses
+        ]
+        self.max_samples = min(endpoint.quirks.max_n for endpoint in self._endpoints)
+
+    @cached_property
+    def identity(self) -> str:
+        settings = [sorted(self.base_urls), self._options.extra_body, self._options.effort]
+        return f"{self.name}#{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]}"
+
+    @property
+    def honours_temperature(self) -> bool:
+        return not any("temperature" in endpoint.quirks.refused for endpoint in self._endpoints)
+
+    async def load(self) -> None:
+        for endpoint in self._endpoints:
+            endpoint.access.check()
+        await asyncio.to_thread(importlib.import_module, "thinktree.models.server.wire")  # the SDK is slow to import
+        for endpoint in self._endpoints:
+            endpoint.wire()
+
+    async def complete(self, request: Request) -> Reply:
+        if request.prefill or request.continuations:
+            raise InputError(f"{self.name} is a server's model, and only an embedded one can score or continue a text.")
+        if self.context and (least := fewest_tokens(request)) >= self.context:
+            raise too_long(self.name, f"at least {least}", self.context)
+        untried = self._ranked(request.affinity)
+        while True:
+            endpoint = untried.pop(0)
+            try:
+                return await endpoint.complete(request, self.count(request))
+            except Troubled as failure:
+                endpoint.shunned_until = time.monotonic() + (failure.wait or SHUN_SECONDS)
+                answered = any(other.answered for other in self._endpoints)
+                error = failure.trouble.error(endpoint.url, failure.detail, answered=answered, wait=failure.wait)
+            if error.billed or not untried:
+                raise error
+            endpoint.tell("failover", f"{error} Its requests go to the other servers meanwhile.")
+
+    def _ranked(self, affinity: int) -> list[Endpoint]:
+        """The same order for the same affinity. Hashing spreads a failed server's share evenly over the rest."""
+        now = time.monotonic()
+
+        def rank(endpoint: Endpoint) -> tuple[float, bytes]:
+            return max(endpoint.shunned_until, now), hashlib.sha256(f"{affinity} {endpoint.url}".encode()).digest()
+
+        return sorted(self._endpoints, key=rank)
+
+    async def close(self) -> None:
+        for endpoint in self._endpoints:
+            await endpoint.close()
+
+
+def _check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not 0 < number < math.inf:
+            raise InputError(f"{name} must be above 0, not {number}.")
+
+
+def _checked(extra_body: Mapping[str, Any]) -> dict[str, Any]:
+    """A private copy, known to be JSON and to leave alone the fields that the budget rests on."""
+    try:
+        copy: dict[str, Any] = json.loads(json.dumps({**extra_body}, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError, RecursionError):
+        raise InputError('The extra body must be a JSON object, such as {"top_p": 0.9}.') from None
+    if taken := [name for name in _OURS if name in copy]:
+        raise InputError(
+            f"The extra body may not set {taken[0]}, which the search and its budget decide. "
+            "See --step-tokens, --branch and --samples."
+        )
+    return copy
