@@ -1,0 +1,240 @@
+// Ties the page together: selection, folding, search, replay, keys, and live updates.
+
+const EVENTS = {
+  add: (node) => [node.parent ? "Proposed" : "Started from", ["illegal", "merged"].includes(node.fate) && fateInWords(node)],
+  expand: () => ["Going on from"],
+  judge: (node) => ["Judged", node.value !== null && decimal(node.value)],
+  keep: (node) => ["Kept", node.fate === "kept" && node.why],
+  prune: (node) => ["Pruned", node.why],
+  backtrack: () => ["Backtracked to"],
+};
+
+class Viewer {
+  folds = new Folds();
+  selected = null;
+  matches = new Set();
+  playing = null; // the timer of a replay
+
+  constructor(data) {
+    this.stage = new Stage(byId("tree"), () => {
+      const { run, moment, selected, matches } = this;
+      return { run, moment, selected, matches, event: run.eventAt(moment) };
+    });
+    if (data.stopped !== "running" || data.nodes.length > 2000) this.folds.mode = "focus";
+    this.load(data);
+    this.listen();
+    this.resize();
+  }
+
+  /** Show a run, or a later state of it. What the reader has chosen stays. */
+  load(data) {
+    const replaying = this.moment < this.run?.end;
+    const run = (this.run = new Run(data));
+    this.moment = replaying ? Math.min(this.moment, run.end) : run.end;
+    this.selected = run.nodes[this.selected?.id] ?? null;
+    if (this.folds.mode === "focus") this.folds.focus(run);
+    const { method, task, model, judge } = run.settings;
+    fill("problem", clip(run.problem, 300));
+    fill("about", dotted(method && `method ${method}`, task && `task ${task}`, judge && `judge ${judge}`, model, count(run.nodes.length, "node")));
+    showLegend(run, this.stage.theme);
+    this.search();
+    this.arrange(this.selected ?? run.root);
+    if (!byId("panel").querySelector("details[open]")) this.describe(); // never take away a prompt that is being read
+  }
+
+  arrange(anchor) {
+    const { run, folds, stage, moment } = this;
+    stage.arrange(run, folds, moment, anchor);
+    if (!stage.steered) stage.fit();
+    byId("focus").ariaPressed = folds.mode === "focus";
+    byId("whole").ariaPressed = folds.mode === "whole";
+    Object.assign(byId("time"), { max: run.end, value: moment });
+    const event = run.eventAt(moment);
+    const [verb, outcome] = event ? EVENTS[event.kind](event.node) : [];
+    const calls = event?.calls ?? run.calls.length;
+    const { tokens, usd } = run.spent[calls];
+    const shown = stage.boxes.reduce((n, box) => n + !box.more, 0);
+    const idle = `${shown < run.nodes.length ? `${number(shown)} of ` : ""}${count(run.nodes.length, "node")} shown. Press play to watch the search.`;
+    fill("event", event ? [element("b", verb), " ", element("bdi", clip(event.node.thought, 60)), outcome && ` · ${clip(outcome, 120)}`] : idle);
+    byId("event").classList.toggle("idle", !event);
+    fill("spend", dotted(count(calls, "request"), count(tokens, "token"), usd > 0 && dollars(usd)));
+  }
+
+  describe() {
+    const visit = (node) => {
+      this.visit(node);
+      byId("panel").focus(); // the button that had the focus is gone
+    };
+    fill("panel", this.selected ? details(this.run, this.selected, visit) : story(this.run, visit));
+  }
+
+  select(node) {
+    this.selected = node;
+    this.describe();
+    byId("panel").scrollTop = 0;
+    this.stage.redraw();
+  }
+
+  /** Select a node, unfold the way to it, and bring it into view. */
+  visit(node) {
+    this.select(node);
+    if (!node) return;
+    if (!this.stage.byKey.has(node.id)) {
+      if (!existsAt(node, this.moment)) this.moment = this.run.end;
+      this.folds.reveal(node);
+      this.arrange(node.parent);
+    }
+    this.stage.visit(node);
+  }
+
+  fold(node, action = "toggle") {
+    if (!node?.children.length) return;
+    this.folds[action](node);
+    this.stage.steered = true;
+    this.arrange(node);
+  }
+
+  show(mode) {
+    if (mode === "whole") this.folds.showAll();
+    else {
+      this.pause();
+      this.moment = this.run.end;
+      this.folds.focus(this.run);
+    }
+    this.stage.steered = false;
+    this.arrange();
+  }
+
+  /** Move the selection: to the parent, to the best child, or up or down its column. */
+  walk(across, down) {
+    const box = this.stage.byKey.get(this.selected?.id);
+    if (!box) return this.visit(this.run.root);
+    const column = this.stage.boxes.filter((other) => other.node && other.depth === box.depth);
+    const children = box.node.children.filter((child) => existsAt(child, this.moment));
+    const next = down ? column[column.indexOf(box) + down]?.node : across < 0 ? box.node.parent : ranked(children)[0];
+    if (across > 0 && box.folded) this.fold(box.node);
+    if (next) this.visit(next);
+  }
+
+  search(step = 0) {
+    const query = byId("search").value;
+    const found = this.run.search(query);
+    this.matches = new Set(found);
+    let place = found.indexOf(this.selected);
+    if (step && found.length) {
+      place = (Math.max(place, step > 0 ? -1 : 0) + step + found.length) % found.length;
+      this.visit(found[place]);
+    }
+    fill("found", query.trim() && (place < 0 ? `${number(found.length)} found` : `${number(place + 1)} of ${number(found.length)}`));
+    this.stage.redraw();
+  }
+
+  /** Go to a moment of the search. A replay is of the whole tree, unless the reader has folded it by hand. */
+  seek(moment) {
+    if (this.folds.mode === "focus") this.folds.showAll();
+    this.moment = clamp(moment, 1, this.run.end);
+    this.arrange(this.run.root);
+  }
+
+  play() {
+    if (this.playing) return this.pause();
+    const pace = clamp(30_000 / this.run.end, 60, 400); // about half a minute, in steps that the eye can follow
+    const stride = Math.ceil((this.run.end * pace) / 40_000);
+    const advance = (moment) => {
+      this.seek(moment);
+      const backtrack = this.run.eventAt(this.moment)?.kind === "backtrack";
+      if (this.moment === this.run.end) this.pause();
+      else this.playing = setTimeout(() => advance(this.moment + stride), backtrack && stride === 1 ? 600 : pace);
+    };
+    byId("play").ariaPressed = true;
+    advance(this.moment < this.run.end ? this.moment : 1);
+  }
+
+  pause() {
+    clearTimeout(this.playing);
+    this.playing = null;
+    byId("play").ariaPressed = false;
+  }
+
+  scrub(moment) {
+    this.pause();
+    this.seek(moment);
+  }
+
+  paintIn(dark) {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    this.stage.theme = readTheme();
+    showLegend(this.run, this.stage.theme);
+    this.stage.redraw();
+  }
+
+  resize() {
+    const { stage } = this;
+    stage.measure();
+    if (!stage.steered) stage.fit();
+    stage.move(stage.goal, false);
+    stage.draw();
+  }
+
+  tap(hit) {
+    if (hit?.box.more) this.fold(hit.box.parent.node, "unfold");
+    else if (hit?.tab) this.fold(hit.box.node);
+    else this.select(hit?.box.node ?? null);
+  }
+
+  hover(hit, at) {
+    const box = byId("tip");
+    this.stage.canvas.style.cursor = hit ? "pointer" : "";
+    box.hidden = !hit?.box.node || hit.tab;
+    if (box.hidden) return;
+    fill("tip", tip(hit.box.node));
+    const above = at[1] + box.offsetHeight + 24 > this.stage.height;
+    box.style.left = `${clamp(at[0] + 14, 0, this.stage.width - box.offsetWidth - 6)}px`;
+    box.style.top = `${Math.max(0, above ? at[1] - box.offsetHeight - 12 : at[1] + 18)}px`;
+  }
+
+  listen() {
+    const buttons = {
+      focus: () => this.show("focus"),
+      whole: () => this.show("whole"),
+      in: () => this.stage.zoomBy(1.5),
+      out: () => this.stage.zoomBy(1 / 1.5),
+      fit: () => this.stage.fit(),
+      play: () => this.play(),
+      theme: () => this.paintIn(document.documentElement.dataset.theme !== "dark"),
+      ask: () => byId("help").showModal(),
+      close: () => byId("help").close(),
+    };
+    const keys = {
+      b: buttons.focus, a: buttons.whole, p: buttons.play, t: buttons.theme, "?": buttons.ask,
+      "+": buttons.in, "=": buttons.in, "-": buttons.out, 0: buttons.fit,
+      arrowleft: () => this.walk(-1, 0), arrowright: () => this.walk(1, 0),
+      arrowup: () => this.walk(0, -1), arrowdown: () => this.walk(0, 1),
+      enter: () => this.fold(this.selected), escape: () => this.select(null),
+      ",": () => this.scrub(this.moment - 1), ".": () => this.scrub(this.moment + 1),
+      "/": () => byId("search").select(),
+    };
+    for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
+    byId("time").oninput = (event) => this.scrub(event.target.valueAsNumber);
+    byId("search").oninput = () => this.search();
+    byId("search").onkeydown = (event) => {
+      if (event.key === "Enter") this.search(event.shiftKey ? -1 : 1);
+      if (event.key !== "Escape") return;
+      event.target.value = "";
+      this.search();
+      this.stage.canvas.focus();
+    };
+    document.onkeydown = (event) => {
+      const key = event.key.toLowerCase();
+      const owner = key === "enter" ? "button, summary, #search" : key.startsWith("arrow") ? "input, .text" : "#search";
+      if (!keys[key] || event.ctrlKey || event.metaKey || event.altKey || byId("help").open || event.target.matches(owner)) return;
+      event.preventDefault();
+      keys[key]();
+    };
+    listenForGestures(this.stage, { tap: (hit) => this.tap(hit), hover: (hit, at) => this.hover(hit, at) });
+    new ResizeObserver(() => this.resize()).observe(byId("stage"));
+    const dark = matchMedia("(prefers-color-scheme: dark)");
+    dark.onchange = () => this.paintIn(dark.matches);
+    this.paintIn(dark.matches);
+  }
+}

@@ -1,0 +1,89 @@
+// The panel of one node: its thought, its fate, every verdict, and the calls that wrote and judged it.
+
+const ROLES = { propose: "Proposing", attempt: "Attempting", judge: "Judging", prepare: "Preparing" };
+
+function details(run, node, visit) {
+  const twin = run.nodes[node.merged_into];
+  const fateOf = (other) => element("span.note", clip(fateInWords(other), 120));
+  return [
+    button("link", () => visit(null), run.answer == null ? "← The outcome" : "← Why the answer won"),
+    element("h2", node.parent ? `${node.attempt ? "Attempt at step" : "Step"} ${node.depth}` : "The problem", element("span.note", ` · node ${node.id}`)),
+    passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
+    node.repair && note(`Repaired: ${node.repair}`),
+    node.parent && section(
+      "Fate",
+      element("p.fate", element("b", node.fate), node.why && `: ${node.why}`),
+      note(node.winning ? `On the ${run.answer == null ? "closest" : "winning"} path.` : FATES[node.fate]),
+      twin && row(twin, visit, twin.thought, fateOf(twin)),
+    ),
+    node.shown && node.shown !== node.thought && section("State", passage(node.shown)),
+    node.answer != null && !node.thought.includes(`\n${node.answer}`) && node.answer !== node.thought && section("Answer", passage(node.answer)),
+    section("Verdicts", verdicts(node)),
+    section("Numbers", numbers(run, node)),
+    section("Prompts and replies", paged("ol.calls", callsOf(run, node), (index) => call(run, index))),
+    node.depth > 1 && section("Path", paged("ol.path", lineage(node).slice(1), (step) => row(step, visit, step.thought))),
+    section("Next steps", paged("ol", ranked(node.children), (child) => row(child, visit, child.thought, fateOf(child)), 8)),
+  ];
+}
+
+function verdicts({ check, score, parent }) {
+  const tone = { true: ".good", false: ".bad" }[check?.passed] ?? "";
+  const spread = Math.sqrt(Math.max(0, score?.variance ?? 0));
+  return [
+    check && element("p", chip(check.value), " ", element(`b${tone}`, checkInWords(check))),
+    check?.feedback && passage(check.feedback),
+    score && element("p", chip(score.value), " from the judge", spread >= 0.005 && `, ± ${decimal(spread)}`, score.hopeless && ": hopeless"),
+    score?.samples.length > 1 && element("p.chips", element("span.note", `${count(score.samples.length, "judgment")}:`), score.samples.map(chip)),
+    score?.feedback && passage(score.feedback),
+    parent && !check && !score && note("It was not judged."),
+  ];
+}
+
+/** A node's own calls. The root also takes those that belong to no node, so that every call can be read. */
+function callsOf(run, node) {
+  if (node.parent) return node.calls;
+  const claimed = new Set(run.nodes.flatMap((other) => other.calls));
+  return [...run.calls.keys()].filter((index) => !claimed.has(index) || node.calls.includes(index));
+}
+
+function numbers(run, node) {
+  const sum = (name) => node.calls.reduce((total, index) => total + (run.calls[index][name] ?? 0), 0);
+  const tokens = `${number(sum("prompt_tokens"))} in, ${number(sum("completion_tokens"))} out`;
+  return facts([
+    ["visits", node.visits > 0 && number(node.visits)],
+    ["proposer's confidence", node.confidence != null && decimal(node.confidence)],
+    ["tokens", node.calls.length > 0 && `${tokens}, in ${count(node.calls.length, "call")} (which other nodes may share)`],
+    ["cost", sum("usd") > 0 && dollars(sum("usd"))],
+    ["nodes below", node.below > 0 && number(node.below)],
+  ]);
+}
+
+function call(run, index) {
+  const { role, temperature, prompt_tokens, completion_tokens, usd, seconds } = run.calls[index];
+  const cost = dotted(`${number(prompt_tokens)} + ${count(completion_tokens, "token")}`, usd > 0 && dollars(usd), duration(seconds));
+  const made = element("details", element("summary", element("b", ROLES[role] ?? role), " ", element("span.note", cost)));
+  const open = async () => {
+    const [messages, samples] = await run.transcript(index);
+    made.append(...contents([
+      messages.map((message) => [note(message.role), element("pre.text", message.content)]),
+      samples.map((sample, i) => [
+        note(dotted(`reply ${i + 1} of ${samples.length}`, `temperature ${temperature}`, sample.cut && "cut at the token limit")),
+        sample.text && element("pre.text.reply", sample.text),
+        sample.logprobs && facts(Object.entries(sample.logprobs).map(odds)),
+      ]),
+    ]));
+  };
+  made.addEventListener("toggle", open, { once: true });
+  return made;
+}
+
+const odds = ([label, logprob]) => [label, `${(100 * Math.exp(logprob ?? -Infinity)).toPrecision(3)}%`];
+
+/** What the pointer is over. */
+function tip(node) {
+  return [
+    element("div.text", node.thought.length > 400 ? `${node.thought.slice(0, 400)}…` : node.thought),
+    node.shown?.includes("\n") && node.shown.length < 200 && passage(node.shown),
+    node.parent && note(node.value !== null && [chip(node.value), " "], clip(fateInWords(node), 200)),
+  ];
+}

@@ -1,0 +1,180 @@
+// Which nodes are unfolded, and where their boxes go. Nothing here recurses: a tree may be thousands deep.
+
+const FONT = 13; // of a thought
+const LINE = 16;
+const SWATCH = 38; // the width of a box's value
+const PADDING = 8;
+const COLUMN_GAP = 44;
+const ROW_GAP = 7;
+const PAGE = 40; // children that one click unfolds
+
+/** The set of unfolded nodes. It holds ids, so it outlives a live update. */
+class Folds {
+  hidden = new Set();
+  mode = "whole"; // or "focus", or "custom" once a node was folded by hand
+
+  showAll() {
+    this.hidden.clear();
+    this.mode = "whole";
+  }
+
+  /** Show the best path and its closest rivals, then more of the best nodes while there are `rows` to spare. */
+  focus(run, rows = 13) {
+    this.hidden = new Set(run.nodes.keys());
+    this.mode = "focus";
+    const path = run.path.length ? run.path : [run.root];
+    for (const node of path) this.hidden.delete(node.id);
+    const rivals = clamp(Math.floor(rows / Math.max(1, path.length - 1)), 2, 8);
+    const queue = [...path];
+    for (const node of queue) {
+      const children = ranked(node.children);
+      const shown = children.length <= rivals + 1 ? children : children.slice(0, rivals);
+      const cost = Math.max(0, Math.min(children.length, rivals + 1) - 1);
+      if (!node.winning && node.parent && cost > rows) continue;
+      rows -= node.winning ? cost / 2 : cost; // the path's rivals lie in different columns, and share rows
+      for (const child of shown) if (this.hidden.delete(child.id)) queue.push(child);
+    }
+  }
+
+  reveal(node) {
+    for (; node; node = node.parent) if (this.hidden.delete(node.id)) this.mode = "custom";
+  }
+
+  unfold(node) {
+    const folded = node.children.filter((child) => this.hidden.has(child.id));
+    for (const child of ranked(folded).slice(0, PAGE)) this.hidden.delete(child.id);
+    this.mode = "custom";
+  }
+
+  toggle(node) {
+    if (node.children.every((child) => this.hidden.has(child.id))) return this.unfold(node);
+    for (const child of node.children) this.hidden.add(child.id);
+    this.mode = "custom";
+  }
+}
+
+/** Breaks text into lines. Widths are summed from single characters, which is quick enough for 100,000 nodes. */
+class Ruler {
+  widths = new Map();
+  context = document.createElement("canvas").getContext("2d");
+
+  constructor(family) {
+    this.context.font = `${FONT}px ${family}`;
+  }
+
+  width(text) {
+    let total = 0;
+    for (const sign of text) {
+      if (!this.widths.has(sign)) this.widths.set(sign, this.context.measureText(sign).width);
+      total += this.widths.get(sign);
+    }
+    return total;
+  }
+
+  /** The longest start of a text that fits a width. */
+  head(text, width) {
+    let length = 0;
+    for (const sign of text) {
+      if ((width -= this.width(sign)) < 0) break;
+      length += sign.length;
+    }
+    return text.slice(0, length);
+  }
+
+  cut(text, width) {
+    return this.head(text, width) === text ? text : `${this.head(text, width - this.width("…")).trimEnd()}…`;
+  }
+
+  wrap(text, width, most) {
+    const lines = [];
+    for (let head; lines.length < most - 1 && (head = this.head(text, width)) !== text; ) {
+      const space = text.lastIndexOf(" ", head.length);
+      const end = space > head.length / 2 ? space : head.length;
+      lines.push(text.slice(0, end));
+      text = text.slice(end).trimStart();
+    }
+    return [...lines, this.cut(text, width)];
+  }
+}
+
+const labelOf = (node) => (node.label ??= printable(clip(node.thought.replace(/^\s*```.*\n/, ""), 200)));
+
+/** One width for all boxes, which holds most of the run's thoughts on a line unless they are long. */
+function boxWidth(run, ruler) {
+  const widths = run.nodes.slice(1, 200).map((node) => ruler.width(labelOf(node))).sort((a, b) => a - b);
+  return SWATCH + 2 * PADDING + Math.ceil(clamp(widths[Math.floor(widths.length * 0.8)] ?? Infinity, 110, 170));
+}
+
+/** The boxes to draw at a moment, each before its children. A box with `more` stands for folded siblings. */
+function boxesOf(run, folds, moment, ruler, width) {
+  const boxes = [];
+  const stack = [{ node: run.root, parent: null }];
+  while (stack.length) {
+    const { node, parent, more } = stack.pop();
+    const depth = parent ? parent.depth + 1 : 0;
+    const key = more ? -parent.key - 1 : node.id;
+    const box = { key, node, parent, more, depth, children: [], folded: false, width, height: 24, x: 0, y: 0 };
+    boxes.push(box);
+    parent?.children.push(box);
+    if (more) continue;
+    const room = width - 2 * PADDING - (parent ? SWATCH : 0);
+    node.lines ??= ruler.wrap(labelOf(node), room, parent ? 3 : 5);
+    box.height = node.lines.length * LINE + 26;
+    const shown = [];
+    const hidden = [];
+    for (const child of node.children) if (existsAt(child, moment)) (folds.hidden.has(child.id) ? hidden : shown).push(child);
+    box.folded = hidden.length > 0 && !shown.length;
+    if (hidden.length && shown.length) stack.push({ node: null, parent: box, more: hidden });
+    for (const child of shown.reverse()) stack.push({ node: child, parent: box });
+  }
+  return boxes;
+}
+
+/**
+ * A tidy layout, after Reingold and Tilford: subtrees lie as close as their outlines allow, and a parent is centred
+ * on its children. An outline lists a subtree's top and bottom in each column, deepest first, less a `shift`.
+ * Joining two touches only the columns that they share, so the whole takes linear time.
+ */
+function tidy(boxes) {
+  const outlines = []; // a stack: going backwards, a box finds its children's on top, the first child's uppermost
+  for (const box of boxes.toReversed()) {
+    let outline = box.children.length ? outlines.pop() : { top: [], bottom: [], shift: 0 };
+    for (let i = 1; i < box.children.length; i++) {
+      const next = outlines.pop();
+      next.shift += box.children[i].y = clearance(outline, next);
+      outline = joined(outline, next);
+    }
+    const middle = (box.children.at(-1)?.y ?? 0) / 2;
+    for (const child of box.children) child.y -= middle;
+    outline.shift -= middle;
+    outline.top.push(-box.height / 2 - outline.shift);
+    outline.bottom.push(box.height / 2 - outline.shift);
+    outlines.push(outline);
+  }
+  const bounds = { right: 0, top: 0, bottom: 0 };
+  for (const box of boxes) {
+    box.x = box.depth * (box.width + COLUMN_GAP);
+    box.y += box.parent?.y ?? 0;
+    bounds.right = Math.max(bounds.right, box.x + box.width + (box.folded ? COLUMN_GAP : 0));
+    bounds.top = Math.min(bounds.top, box.y - box.height / 2);
+    bounds.bottom = Math.max(bounds.bottom, box.y + box.height / 2);
+  }
+  return bounds;
+}
+
+/** How far down the lower outline must move to clear the upper. Cousins keep twice the distance of siblings. */
+function clearance(upper, lower) {
+  let distance = -Infinity;
+  for (let i = 1; i <= Math.min(upper.top.length, lower.top.length); i++) {
+    const gap = i === 1 ? ROW_GAP : 2 * ROW_GAP;
+    distance = Math.max(distance, upper.bottom.at(-i) + upper.shift + gap - lower.top.at(-i) - lower.shift);
+  }
+  return distance;
+}
+
+function joined(upper, lower) {
+  const [long, short, side] = upper.top.length < lower.top.length ? [lower, upper, "top"] : [upper, lower, "bottom"];
+  const start = long.top.length - short.top.length;
+  short[side].forEach((edge, i) => (long[side][start + i] = edge + short.shift - long.shift));
+  return long;
+}

@@ -1,0 +1,216 @@
+// Paints one frame: boxes with text when near, and dots when far. Only what the window holds is drawn.
+// A box's `left` and `middle` are its place on the screen.
+
+const NEAR = 0.58; // the least zoom at which boxes can be read
+const DROPPED = new Set(["pruned", "illegal", "merged"]);
+
+class Painter {
+  constructor(pen, stage, scene) {
+    Object.assign(this, scene, { pen, stage, theme: stage.theme, ruler: stage.ruler });
+    this.zoom = stage.camera.zoom;
+    this.near = this.zoom >= NEAR;
+    this.reach = this.near ? stage.boxWidth * this.zoom : 0; // from a box's left to where its edges start
+    this.column = (stage.boxWidth + COLUMN_GAP) * stage.camera.stretch;
+  }
+
+  wins = (box) => !this.event && box.node?.winning;
+  stressed = (box) => box.node && (this.wins(box) || box.node === this.selected || box.node === this.event?.node);
+
+  paint() {
+    const { boxes, width, height } = this.stage;
+    const margin = 70 * this.zoom + 10;
+    const inView = (box) => box.left < width && box.left > -this.column && box.middle > -margin && box.middle < height + margin;
+    const seen = this.thinned(boxes.filter(inView), 1.5);
+    this.edges();
+    this.links();
+    if (this.near) return seen.forEach((box) => this.box(box));
+    seen.filter((box) => !this.stressed(box)).forEach((box) => this.dot(box));
+    this.labels(seen);
+    seen.filter(this.stressed).forEach((box) => this.dot(box));
+  }
+
+  /** Of boxes that fall on the same few pixels, one is enough. */
+  thinned(boxes, pixels) {
+    const last = [];
+    return boxes.filter((box) => {
+      if (Math.abs(box.middle - last[box.depth]) < pixels && !this.stressed(box) && !this.matches.has(box.node)) return false;
+      last[box.depth] = box.middle;
+      return true;
+    });
+  }
+
+  edges() {
+    const { pen, theme } = this;
+    const { boxes, width, height } = this.stage;
+    const crosses = ({ parent, left, middle }) =>
+      parent && left > 0 && parent.left < width && Math.max(middle, parent.middle) > 0 && Math.min(middle, parent.middle) < height;
+    const draw = (chosen, colour, thickness, alpha = 1) => {
+      Object.assign(pen, { strokeStyle: colour, lineWidth: thickness, globalAlpha: alpha });
+      for (const { parent, left, middle } of chosen) {
+        const start = parent.left + this.reach;
+        pen.beginPath();
+        pen.moveTo(start, parent.middle);
+        pen.bezierCurveTo((start + left) / 2, parent.middle, (start + left) / 2, middle, left, middle);
+        pen.stroke();
+      }
+      pen.globalAlpha = 1;
+    };
+    const crossing = boxes.filter(crosses);
+    const stride = Math.ceil(crossing.length / 2000); // more lines than this are a solid fan
+    const plain = this.thinned(crossing.filter((_, i) => i % stride === 0), 2);
+    const faint = (box) => box.more || DROPPED.has(fateAt(box.node, this.moment));
+    draw(plain.filter(faint), theme.edge, 1, 0.5);
+    draw(plain.filter((box) => !faint(box)), theme.edge, this.near ? 1.5 : 1);
+    draw(crossing.filter(this.wins), theme.win, 3);
+    const trail = new Set(lineage(this.event?.node ?? this.selected));
+    draw(crossing.filter((box) => trail.has(box.node) && !this.wins(box)), theme.pick, 2);
+  }
+
+  /** Dashed arrows: a backtrack, and the node into which the chosen one was merged. */
+  links() {
+    const { event, selected, run } = this;
+    if (event?.from) this.arrow(event.from, event.node);
+    if (selected?.merged_into != null) this.arrow(selected, run.nodes[selected.merged_into]);
+  }
+
+  arrow(...ends) {
+    const [from, to] = ends.map((node) => this.stage.byKey.get(node.id));
+    if (!from || !to || from === to) return;
+    const { pen } = this;
+    const top = (box) => [box.left + this.reach / 2, box.middle - (this.near ? (box.height * this.zoom) / 2 + 3 : 9)];
+    const [[x0, y0], [x1, y1]] = [top(from), top(to)];
+    const bow = from.depth === to.depth ? this.column : 0;
+    Object.assign(pen, { strokeStyle: this.theme.pick, fillStyle: this.theme.pick, lineWidth: 2 });
+    pen.setLineDash([5, 4]);
+    pen.stroke(new Path2D(`M${x0} ${y0}C${x0 + bow} ${y0 - 60} ${x1 + bow / 4} ${y1 - 60} ${x1} ${y1 - 4}`));
+    pen.setLineDash([]);
+    pen.fill(new Path2D(`M${x1} ${y1}l-5 -9h10z`));
+  }
+
+  text(words, x, y, size, colour, { weight = 400, align = "left" } = {}) {
+    Object.assign(this.pen, { font: `${weight} ${size}px ${this.theme.sans}`, fillStyle: colour, textAlign: align });
+    this.pen.fillText(words, x, y);
+  }
+
+  rounded(rectangle, radius, fillStyle, strokeStyle, lineWidth = 1, dash = []) {
+    const { pen } = this;
+    pen.beginPath();
+    pen.roundRect(...rectangle, radius);
+    if (fillStyle) Object.assign(pen, { fillStyle }).fill();
+    pen.setLineDash(dash);
+    if (strokeStyle) Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+    pen.setLineDash([]);
+  }
+
+  box(box) {
+    const { pen } = this;
+    pen.save();
+    pen.translate(box.left, box.middle - (box.height * this.zoom) / 2);
+    pen.scale(this.zoom, this.zoom);
+    if (box.more) this.more(box);
+    else this.card(box);
+    pen.restore();
+  }
+
+  more({ more, width, height }) {
+    const best = more.reduce((value, node) => Math.max(value, valueAt(node, this.moment) ?? -1), -1);
+    const words = `+ ${number(more.length)} more${best < 0 ? "" : `, best ${decimal(best)}`}`;
+    this.rounded([0, 0, width, height], height / 2, this.theme.sunk, this.theme.line);
+    this.text(words, 12, height / 2 + 1, 12, this.theme.muted);
+  }
+
+  card(box) {
+    const { pen, theme } = this;
+    const { node, width, height } = box;
+    const fate = fateAt(node, this.moment);
+    const wins = this.wins(box);
+    const dropped = DROPPED.has(fate) && !wins;
+    const whole = [0, 0, width, height];
+    const left = PADDING + (node.parent ? SWATCH : 0);
+    this.rounded(whole, 7, this.matches.has(node) ? theme.match : wins ? theme["win-soft"] : dropped ? theme.paper : theme.card);
+    if (node.parent) this.swatch(node, fate, height);
+    const dash = { illegal: [4, 3], merged: [1.5, 2.5] }[fate];
+    const border = wins ? theme.win : fate === "illegal" ? theme.bad : fate === "pruned" ? theme.line : theme.edge;
+    this.rounded(whole, 7, null, border, wins ? 2 : 1, dash);
+    if (node === this.selected || node === this.event?.node) this.rounded([-3, -3, width + 6, height + 6], 10, null, theme.pick, 2.5);
+    node.lines.forEach((line, i) => this.text(line, left, 15 + i * LINE, FONT, dropped ? theme.muted : theme.ink));
+
+    const indent = node.parent ? 13 : 0;
+    const colour = wins ? theme.win : fate === "illegal" ? theme.bad : theme.muted;
+    const caption = this.ruler.cut(printable(clip(this.caption(node, fate), 80)), ((width - left - indent - 8) * FONT) / 11);
+    if (node.parent) drawGlyph(pen, fate, left + 4, height - 12, 3.6, colour, theme);
+    this.text(caption, left + indent, height - 11, 11, colour);
+    if (box.folded || box.children.length) this.tab(box);
+  }
+
+  caption(node, fate) {
+    if (!node.parent) return "the problem";
+    if (fate !== node.fate) return fate;
+    const visits = node.visits > 0 && !this.event && count(node.visits, "visit");
+    if (fate !== "answer") return visits ? dotted(fate, visits) : fateInWords(node);
+    const verdict = { true: "passed", false: "failed" }[node.check?.passed];
+    const short = node.answer && !node.answer.includes("\n") && node.answer;
+    return verdict ? `${verdict} the check` : dotted(short ? `answer: ${short}` : "answer", visits);
+  }
+
+  swatch(node, fate, height) {
+    const value = valueAt(node, this.moment);
+    this.rounded([0, 0, SWATCH, height], [7, 0, 0, 7], value === null ? this.theme.sunk : colourOf(value));
+    if (value === null) return drawGlyph(this.pen, fate, SWATCH / 2, height / 2, 5.5, this.theme.edge, this.theme);
+    const unsure = node.spread >= 0.005;
+    this.text(decimal(value), SWATCH / 2, height / 2 + (unsure ? -5 : 1), 13, inkOn(value), { weight: 700, align: "center" });
+    if (unsure) this.text(`±${decimal(node.spread)}`, SWATCH / 2, height / 2 + 9, 10, inkOn(value), { align: "center" });
+  }
+
+  /** The handle that folds a box. Folded, it counts the nodes that it hides. */
+  tab(box) {
+    const { below } = box.node;
+    const words = box.folded ? `+${below < 1000 ? below : `${Math.round(below / 1000)}k`}` : "−";
+    const width = box.folded ? 10 + words.length * 6 : 13;
+    const height = box.folded ? 17 : 13;
+    const border = this.wins(box) ? this.theme.win : this.theme.edge;
+    this.rounded([box.width - 5, (box.height - height) / 2, width, height], 8, this.theme.card, border);
+    this.text(words, box.width - 5 + width / 2, box.height / 2 + 0.5, 10.5, this.theme.muted, { align: "center" });
+  }
+
+  dot(box) {
+    const { pen, theme } = this;
+    const { node, left, middle } = box;
+    const stressed = this.stressed(box);
+    const radius = stressed ? clamp(this.column / 4, 2, 5.5) : clamp(this.zoom * 16, 2.2, 5);
+    const disc = (size, colour, border) => this.rounded([left - size, middle - size, 2 * size, 2 * size], size, colour, border, 2);
+    if (!node) return disc(2, theme.edge);
+    const value = valueAt(node, this.moment);
+    const colour = value === null ? theme.muted : colourOf(value);
+    if (value !== null && node.spread >= 0.005) {
+      pen.globalAlpha = 0.25;
+      disc(radius * (1 + 3 * node.spread), colour);
+      pen.globalAlpha = 1;
+    }
+    if (this.matches.has(node)) disc(radius + 4, theme.match, theme.ink);
+    if (stressed) disc(radius * 1.6, theme.card, this.wins(box) && node !== this.selected ? theme.win : theme.pick);
+    drawGlyph(pen, fateAt(node, this.moment), left, middle, radius, colour, theme);
+  }
+
+  /** Beside dots, as many labels as fit. Those on the winning path come first. */
+  labels(seen) {
+    const { pen, theme } = this;
+    if (this.column < 56) return;
+    const taken = new Set(); // bands of 5 pixels in each column
+    for (const box of [...seen.filter(this.stressed), ...seen.filter((box) => !this.stressed(box))]) {
+      const stressed = this.stressed(box);
+      const y = box.middle - (box.children.length ? 11 : 0);
+      const bands = [-1, 0, 1].map((offset) => `${box.depth} ${Math.round(y / 5) + offset}`);
+      if ((!stressed && this.zoom < 0.2 && !box.children.length) || bands.some((band) => taken.has(band))) continue;
+      if (!stressed && this.zoom < 0.02) continue;
+      bands.forEach((band) => taken.add(band));
+      const words = box.more ? `+ ${number(box.more.length)} more` : labelOf(box.node);
+      const label = this.ruler.cut(words, ((this.column - (stressed ? 26 : 20)) * FONT) / 11.5);
+      const dropped = box.more || DROPPED.has(fateAt(box.node, this.moment));
+      const weight = stressed ? 600 : 400;
+      Object.assign(pen, { font: `${weight} 11.5px ${theme.sans}`, textAlign: "left", strokeStyle: theme.paper, lineWidth: 4 });
+      pen.strokeText(label, box.left + 12, y);
+      this.text(label, box.left + 12, y, 11.5, this.wins(box) ? theme.win : dropped ? theme.muted : theme.ink, { weight });
+    }
+  }
+}

@@ -1,0 +1,101 @@
+// A run, as page.py packs it, and how it stood at any moment. A moment is a count of events.
+
+const FATES = {
+  kept: "Good enough to build on.",
+  pruned: "Dropped, because it fell short or others were better.",
+  illegal: "Broke the task's rules.",
+  merged: "Reached the same state as another node, which stands for both.",
+  answer: "Ends in an answer.",
+  open: "The search had not decided on it.",
+};
+
+class Run {
+  constructor(data) {
+    Object.assign(this, data);
+    if (!this.nodes.length) this.nodes = [{ id: 0, depth: 0, thought: this.problem, fate: "open" }];
+    this.root = this.nodes[0];
+    this.running = this.stopped === "running";
+    this.end = Math.max(1, this.events.length);
+    this.link();
+    this.date();
+    this.path = this.best == null ? [] : lineage(this.nodes[this.best]);
+    for (const node of this.path) node.winning = true;
+    this.spent = [{ tokens: 0, usd: 0 }]; // by the number of calls made
+    for (const call of this.calls) {
+      const { tokens, usd } = this.spent.at(-1);
+      this.spent.push({ tokens: tokens + call.prompt_tokens + call.completion_tokens, usd: usd + (call.usd ?? 0) });
+    }
+  }
+
+  link() {
+    for (const node of this.nodes) {
+      node.parent = this.nodes[node.parent] ?? null;
+      node.parent?.children.push(node);
+      node.children = [];
+      node.thought ??= "";
+      node.calls ??= [];
+      node.value = (node.check ?? node.score)?.value ?? null;
+      node.spread = node.check ? 0 : Math.sqrt(Math.max(0, node.score?.variance ?? 0));
+      node.below = 0;
+      node.winning = false;
+    }
+    for (const node of this.nodes.toReversed()) if (node.parent) node.parent.below += node.below + 1;
+  }
+
+  /** Note the moments at which each node was added, first judged, first kept and last decided on. */
+  date() {
+    this.events.forEach(([kind, id], index) => {
+      const node = this.nodes[id];
+      if (kind === "add") node.added = index + 1;
+      if (kind === "judge") node.judged ??= index + 1;
+      if (kind === "keep" || kind === "expand") node.kept ??= index + 1;
+      if (kind === "keep" || kind === "prune") node.decided = index + 1;
+    });
+  }
+
+  /** The event that led to a moment. There is none at the end, where the page shows the outcome. */
+  eventAt(moment) {
+    if (moment >= this.end) return null;
+    const [kind, id, calls] = this.events[moment - 1];
+    const from = kind === "backtrack" && moment > 1 ? this.nodes[this.events[moment - 2][1]] : null;
+    return { kind, node: this.nodes[id], from, calls };
+  }
+
+  search(query) {
+    const words = query.trim().toLowerCase();
+    const holds = (text) => text?.toLowerCase().includes(words);
+    const found = (node) =>
+      [node.thought, node.shown, node.answer, node.fate, node.why, node.check?.feedback, node.score?.feedback].some(holds);
+    return words ? this.nodes.filter(found) : [];
+  }
+
+  /** A call's messages and samples. */
+  async transcript(index) {
+    this.unzipped ??= unzip(this.transcripts);
+    return (await this.unzipped)[index];
+  }
+}
+
+function unzip(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function lineage(node) {
+  const nodes = [];
+  for (; node; node = node.parent) nodes.push(node);
+  return nodes.reverse();
+}
+
+const existsAt = (node, moment) => !(node.added > moment);
+const valueAt = (node, moment) => (node.judged > moment ? null : node.value);
+const fateAt = (node, moment) => (node.decided > moment ? (node.kept <= moment ? "kept" : "open") : node.fate);
+const fateInWords = (node) => (node.why ? `${node.fate}: ${node.why}` : node.fate);
+
+/** The nodes that say most about the outcome first: the winner, then by value, then by the work that went into them. */
+function ranked(nodes) {
+  const worth = (node) => (node.fate === "illegal" || node.fate === "merged" ? -1 : (node.value ?? 0.5));
+  return nodes.toSorted((a, b) => b.winning - a.winning || worth(b) - worth(a) || b.below - a.below);
+}

@@ -1,0 +1,119 @@
+// The panel that opens first: the answer, and why it won.
+
+const STATUSES = {
+  solved: ["good", "Solved: a check confirmed it"],
+  answered: ["", "Best answer found, not confirmed"],
+  no_answer: ["bad", "No answer"],
+};
+const STOPS = {
+  budget: "The budget ran out.",
+  interrupted: "The search was interrupted.",
+  error: "An error stopped the search.",
+  running: "The search had not ended when this was drawn.",
+};
+const METHODS = {
+  beam: "At each step, the search tries several thoughts, judges them, and goes on from the best few.",
+  dfs: "The search follows the most promising thought, and backtracks when a path looks hopeless.",
+  mcts: "The search returns again and again to the branches that have paid off, and now and then tries another.",
+  "tout-beam": "At each step, the search goes on from the few thoughts that are judged best and most consistently.",
+  "tout-dfs": "The search follows the thought judged best and most consistently, and backtracks from dead ends.",
+  "self-consistency": "The model answers several times, and the commonest answer wins.",
+  "best-of-n": "The model answers several times, and the best answer wins.",
+  refine: "The model answers, gets feedback, and tries again.",
+  cot: "The model reasons once, with no search.",
+  io: "The model answers once, with no reasoning and no search.",
+};
+
+function story(run, visit) {
+  const [tone, status] = run.running && run.answer == null ? ["", "No answer yet"] : (STATUSES[run.status] ?? ["", run.status]);
+  const steps = run.path.slice(1);
+  const answered = run.answer != null;
+  const short = answered && run.answer.length < 60 && !run.answer.includes("\n");
+  const last = steps.at(-1);
+  return [
+    element(`span.badge${tone && `.${tone}`}`, status),
+    answered && passage(run.answer, `.lead.winning${short ? ".large" : ""}`),
+    element("p", capital(run.reason || STOPS[run.stopped] || "")),
+    section(
+      answered ? "The winning path" : "The closest path",
+      steps.length > 0 && Object.hasOwn(METHODS, run.settings.method) && note(METHODS[run.settings.method]),
+      paged("ol.steps", steps, (node) => step(node, visit)),
+    ),
+    last?.shown?.includes("\n") && last.shown !== run.answer && section("Where it ends", passage(last.shown)),
+    answers(run, visit),
+    section("Problem", passage(run.problem)),
+    section("The search", totals(run)),
+    section("Settings", facts(Object.entries(run.settings).map(([name, value]) => [name.replaceAll("_", " "), setting(value)]))),
+  ];
+}
+
+function step(node, visit) {
+  const rivals = node.parent.children.filter((other) => other !== node && other.value !== null);
+  const outcome = node.check ? checkInWords(node.check) : capital(fateInWords(node));
+  const lines = [dotted(clip(outcome, 160), node.visits > 0 && count(node.visits, "visit")), standing(node, rivals)];
+  return row(node, visit, node.thought, lines.map((line) => line && element("span.note", line)), strip(node, rivals));
+}
+
+/** How a step compares with the others that were tried from the same place. */
+function standing(node, rivals) {
+  if (node.value === null || !rivals.length) return "";
+  const best = rivals.reduce((value, rival) => Math.max(value, rival.value), 0);
+  const above = rivals.filter((rival) => rival.value > node.value).length;
+  const [others, own] = [count(rivals.length, "rival"), rivals.length === 1];
+  if (above) return `${own ? "Its rival" : `${above} of its ${others}`} scored higher, up to ${decimal(best)}.`;
+  if (best === node.value) return `Tied for best with ${count(rivals.filter((rival) => rival.value === best).length, "rival")}.`;
+  return own ? `Beat its rival, at ${decimal(best)}.` : `Beat its ${others}; the next best had ${decimal(best)}.`;
+}
+
+/** A step and its rivals, on a line from 0 to 1. */
+function strip(node, rivals) {
+  const mark = (selector, value) => {
+    const made = element(selector);
+    made.style.left = `${clamp(value, 0, 1) * 100}%`;
+    return made;
+  };
+  if (node.value === null || !rivals.length) return null;
+  const values = [...new Set(rivals.map((rival) => Math.round(rival.value * 100) / 100))];
+  const line = element("span.rivals", values.map((value) => mark("i", value)), mark("i.own", node.value));
+  return Object.assign(line, { title: "This step and its rivals, from 0 to 1" });
+}
+
+/** Every distinct answer, where the winner was not the only one. */
+function answers(run, visit) {
+  const groups = new Map();
+  for (const node of ranked(run.nodes.filter((node) => node.answer != null))) {
+    if (!groups.has(node.answer)) groups.set(node.answer, []);
+    groups.get(node.answer).push(node);
+  }
+  const line = ([node, ...same]) => {
+    const chosen = node.winning && run.answer != null;
+    const verdict = node.check && dotted(checkInWords(node.check), clip(node.check.feedback, 100));
+    const times = same.length > 0 && `Reached ${number(same.length + 1)} times`;
+    return row(node, visit, clip(node.answer, 90), element("span.note", dotted(chosen && "Chosen", times, verdict)));
+  };
+  const order = [...groups.values()].sort((a, b) => b[0].winning - a[0].winning || b.length - a.length);
+  return (order.length > 1 || order[0]?.length > 1) && section("Answers reached", paged("ol", order, line, 5));
+}
+
+function totals(run) {
+  const { requests, prompt_tokens, completion_tokens, usd, seconds, estimated } = run.usage;
+  const tally = Object.fromEntries(Object.keys(FATES).map((fate) => [fate, 0]));
+  for (const node of run.nodes) if (node.parent) tally[node.fate]++;
+  const fates = Object.entries(tally).filter(([, n]) => n).map(([fate, n]) => `${number(n)} ${fate}`);
+  return facts([
+    ["thoughts", fates.join(", ") || "none"],
+    ["backtracks", run.events.filter(([kind]) => kind === "backtrack").length || null],
+    ["requests", number(requests)],
+    ["tokens", `${estimated ? "about " : ""}${number(prompt_tokens)} in, ${number(completion_tokens)} out`],
+    ["cost", usd === null ? "price unknown" : usd > 0 && dollars(usd)],
+    ["time", duration(seconds)],
+    ["stopped", run.running ? "not yet" : run.stopped],
+    ["run", run.run],
+  ]);
+}
+
+function setting(value) {
+  if (value === null || typeof value !== "object") return value === false ? "false" : value;
+  const parts = Object.entries(value).filter(([, part]) => part !== null);
+  return parts.map(([name, part]) => `${Array.isArray(value) ? "" : `${name} `}${JSON.stringify(part)}`).join(", ");
+}

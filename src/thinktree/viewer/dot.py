@@ -1,0 +1,46 @@
+"""A run as a Graphviz graph."""
+
+import textwrap
+from collections.abc import Iterator
+
+from thinktree.core.records import Record, read_tree
+from thinktree.core.text import clip, printable
+from thinktree.core.tree import Node
+
+_SCALE = ("#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725")  # viridis, as on the page
+_WINNING = 'color="#d9480f", penwidth=3'
+_BORDERS = {"pruned": "dashed", "illegal": "dotted", "merged": "dotted"}
+
+
+def to_dot(record: Record) -> str:
+    """Graphviz source: values as colours, fates in words, and the winning path in bold."""
+    tree = read_tree(record["tree"])
+    winning = set() if record["best"] is None else set(tree.nodes[record["best"]].lineage)
+    lines = [
+        "rankdir=LR",
+        'node [shape=box, fontname="Helvetica", fontsize=11, color="#868e96"]',
+        'edge [color="#868e96", arrowhead=none]',
+        *(line for node in tree for line in _statements(node, node in winning)),
+    ]
+    return "digraph thinktree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _statements(node: Node, winning: bool) -> Iterator[str]:
+    fill, ink = "white", "black"
+    fate = f"{node.fate}: {node.why}" if node.why else node.fate
+    if node.check or node.score:
+        fill, ink = _SCALE[round(node.value * (len(_SCALE) - 1))], "white" if node.value < 0.42 else "black"
+        fate = f"{node.value:.2f}, {fate}"
+    label = _label(node.thought) + (_label(f"[{fate}]") if node.parent else "")
+    look = f'style="rounded,filled,{_BORDERS.get(node.fate, "solid")}", fillcolor="{fill}", fontcolor={ink}'
+    yield f'n{node.id} [label="{label}", {look}{f", {_WINNING}" if winning else ""}]'
+    if node.parent:
+        yield f"n{node.parent.id} -> n{node.id}" + (f" [{_WINNING}]" if winning else "")
+    if node.merged_into is not None:
+        yield f"n{node.id} -> n{node.merged_into} [style=dashed, arrowhead=open, constraint=false]"
+
+
+def _label(text: str) -> str:
+    """Left-aligned lines. Graphviz reads backslashes, quotes and entities in a label, so each is escaped."""
+    lines = textwrap.wrap(printable(clip(text, 160)), 40)
+    return "".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + "\\l" for line in lines)

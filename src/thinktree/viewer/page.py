@@ -1,0 +1,84 @@
+"""A run as one HTML file that asks nothing of the network."""
+
+import base64
+import gzip
+import hashlib
+import html
+import json
+from importlib import resources
+from string import Template
+from typing import Any
+
+from thinktree.core.records import Record
+from thinktree.core.text import clip, printable
+
+# Joined in this order into one script, so a file may use what the files before it define.
+_SCRIPTS = "text run layout marks paint stage gestures parts story details app start"
+_CALL = ("role", "temperature", "prompt_tokens", "completion_tokens", "usd", "seconds")
+
+
+def to_html(record: Record) -> str:
+    """A self-contained page."""
+    return page(record, live=False)
+
+
+def to_notebook(record: Record) -> str:
+    """The page in a frame that cannot reach the notebook around it."""
+    return (
+        '<iframe title="Search tree" sandbox="allow-scripts" '
+        'style="width:100%;height:640px;border:1px solid #8884;border-radius:8px;box-sizing:border-box" '
+        f'srcdoc="{html.escape(to_html(record))}"></iframe>'
+    )
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON, in ASCII. A number that JSON lacks, such as a logprob of minus infinity, becomes null."""
+    try:
+        return json.dumps(value, separators=(",", ":"), default=str, allow_nan=False)
+    except ValueError:
+        finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+        return json.dumps(finite, separators=(",", ":"))
+
+
+def page(record: Record, *, live: bool) -> str:
+    style = _asset("style.css")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
+        f"base-uri 'none'; form-action 'none'; connect-src '{'self' if live else 'none'}'"
+    )
+    return Template(_asset("page.html")).substitute(
+        policy=policy,
+        title=html.escape(printable(clip(record["problem"], 60))),
+        style=style,
+        live="true" if live else "false",
+        data=packed(record).replace("<", "\\u003c"),  # so that no text can close its element
+        script=script,
+    )
+
+
+def packed(record: Record) -> str:
+    """The record as the page reads it. Prompts are most of a run and repeat, so they stay zipped until opened."""
+    tree = record["tree"]
+    transcripts = to_json([(call["messages"], call["samples"]) for call in tree["calls"]])
+    return to_json(
+        {key: value for key, value in record.items() if key not in ("tree", "path")}
+        | {
+            "nodes": [{key: value for key, value in node.items() if _says_something(value)} for node in tree["nodes"]],
+            "calls": [{key: call[key] for key in _CALL} for call in tree["calls"]],
+            "events": [(event["kind"], event["node"], event["calls"]) for event in tree["events"]],
+            "transcripts": base64.b64encode(gzip.compress(transcripts.encode(), 3, mtime=0)).decode(),
+        }
+    )
+
+
+def _says_something(value: object) -> bool:
+    return value is not None and value is not False and value != "" and value != []
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
