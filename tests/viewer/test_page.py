@@ -70,7 +70,7 @@ def test_it_opens_on_why_the_answer_won(open_page, record):
         "Solved",
         "(13 - 9) * (10 - 4)",
         "The check passed it.",
-        "1 of its 2 rivals scored higher, up to 0.90",
+        "1 sibling scored higher (0.90), but gave no",
     ):
         assert words in panel
     assert page.locator(".steps bdi").all_inner_texts() == ["13 - 9 = 4", "10 - 4 = 6", "4 * 6 = 24"]

@@ -32,11 +32,12 @@ class Viewer {
     const run = (this.run = new Run(data));
     this.moment = replaying ? Math.min(this.moment, run.end) : run.end;
     this.selected = run.nodes[this.selected?.id] ?? null;
-    if (this.folds.mode === "focus") this.folds.focus(run);
     const { method, task, model, judge } = run.settings;
     fill("problem", clip(run.problem, 300));
     fill("about", dotted(method && `method ${method}`, task && `task ${task}`, judge && `judge ${judge}`, model, count(run.nodes.length, "node")));
     showLegend(run, this.stage.theme);
+    this.stage.prepare(run);
+    if (this.folds.mode === "focus") this.stage.focus(run, this.folds);
     this.search();
     this.arrange(this.selected ?? run.root);
     if (!byId("panel").querySelector("details[open]")) this.describe(); // never take away a prompt that is being read
@@ -99,7 +100,7 @@ class Viewer {
     else {
       this.pause();
       this.moment = this.run.end;
-      this.folds.focus(this.run);
+      this.stage.focus(this.run, this.folds);
     }
     this.stage.steered = false;
     this.arrange();

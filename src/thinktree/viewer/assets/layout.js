@@ -4,7 +4,7 @@ const FONT = 13; // of a thought
 const LINE = 16;
 const SWATCH = 38; // the width of a box's value
 const PADDING = 8;
-const COLUMN_GAP = 44;
+const COLUMN_GAP = 40;
 const ROW_GAP = 7;
 const PAGE = 40; // children that one click unfolds
 
@@ -19,12 +19,12 @@ class Folds {
   }
 
   /** Show the best path and its closest rivals, then more of the best nodes while there are `rows` to spare. */
-  focus(run, rows = 13) {
+  focus(run, rows) {
     this.hidden = new Set(run.nodes.keys());
     this.mode = "focus";
     const path = run.path.length ? run.path : [run.root];
     for (const node of path) this.hidden.delete(node.id);
-    const rivals = clamp(Math.floor(rows / Math.max(1, path.length - 1)), 2, 8);
+    const rivals = Math.max(2, Math.floor(rows / clamp(path.length - 1, 1, 4)));
     const queue = [...path];
     for (const node of queue) {
       const children = ranked(node.children);
@@ -99,10 +99,13 @@ class Ruler {
 
 const labelOf = (node) => (node.label ??= printable(clip(node.thought.replace(/^\s*```.*\n/, ""), 200)));
 
-/** One width for all boxes, which holds most of the run's thoughts on a line unless they are long. */
-function boxWidth(run, ruler) {
+/** One width for all boxes: enough for short thoughts on a line, and more where the window has room to spare. */
+function boxWidth(run, ruler, room) {
   const widths = run.nodes.slice(1, 200).map((node) => ruler.width(labelOf(node))).sort((a, b) => a - b);
-  return SWATCH + 2 * PADDING + Math.ceil(clamp(widths[Math.floor(widths.length * 0.8)] ?? Infinity, 110, 170));
+  const usual = widths[Math.floor(widths.length * 0.8)] ?? Infinity;
+  const frame = SWATCH + 2 * PADDING;
+  const spare = room / (run.depth + 1) - COLUMN_GAP - frame;
+  return frame + Math.ceil(Math.max(clamp(usual, 104, 160), Math.min(spare, clamp(usual, 190, 320))));
 }
 
 /** The boxes to draw at a moment, each before its children. A box with `more` stands for folded siblings. */

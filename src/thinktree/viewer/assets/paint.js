@@ -20,7 +20,7 @@ class Painter {
     const { boxes, width, height } = this.stage;
     const margin = 70 * this.zoom + 10;
     const inView = (box) => box.left < width && box.left > -this.column && box.middle > -margin && box.middle < height + margin;
-    const seen = this.thinned(boxes.filter(inView), 1.5);
+    const seen = this.thinned(boxes.filter(inView), 2.5);
     this.edges();
     this.links();
     if (this.near) return seen.forEach((box) => this.box(box));
@@ -56,11 +56,10 @@ class Painter {
       pen.globalAlpha = 1;
     };
     const crossing = boxes.filter(crosses);
-    const stride = Math.ceil(crossing.length / 2000); // more lines than this are a solid fan
-    const plain = this.thinned(crossing.filter((_, i) => i % stride === 0), 2);
+    const apart = clamp(crossing.length / 500, 1, 5); // closer lines than this are a solid fan
     const faint = (box) => box.more || DROPPED.has(fateAt(box.node, this.moment));
-    draw(plain.filter(faint), theme.edge, 1, 0.5);
-    draw(plain.filter((box) => !faint(box)), theme.edge, this.near ? 1.5 : 1);
+    draw(this.thinned(crossing.filter(faint), 2 * apart), theme.edge, 1, 0.5);
+    draw(this.thinned(crossing.filter((box) => !faint(box)), apart), theme.edge, this.near ? 1.5 : 1);
     draw(crossing.filter(this.wins), theme.win, 3);
     const trail = new Set(lineage(this.event?.node ?? this.selected));
     draw(crossing.filter((box) => trail.has(box.node) && !this.wins(box)), theme.pick, 2);
@@ -177,13 +176,13 @@ class Painter {
     const { pen, theme } = this;
     const { node, left, middle } = box;
     const stressed = this.stressed(box);
-    const radius = stressed ? clamp(this.column / 4, 2, 5.5) : clamp(this.zoom * 16, 2.2, 5);
+    const radius = stressed ? clamp(this.column / 4, 2, 5.5) : clamp(this.zoom * 24, 2.4, 5);
     const disc = (size, colour, border) => this.rounded([left - size, middle - size, 2 * size, 2 * size], size, colour, border, 2);
     if (!node) return disc(2, theme.edge);
     const value = valueAt(node, this.moment);
     const colour = value === null ? theme.muted : colourOf(value);
     if (value !== null && node.spread >= 0.005) {
-      pen.globalAlpha = 0.25;
+      pen.globalAlpha = 0.18;
       disc(radius * (1 + 3 * node.spread), colour);
       pen.globalAlpha = 1;
     }
@@ -192,25 +191,40 @@ class Painter {
     drawGlyph(pen, fateAt(node, this.moment), left, middle, radius, colour, theme);
   }
 
-  /** Beside dots, as many labels as fit. Those on the winning path come first. */
+  /** Beside dots, as many labels as fit. The winning path's come first, on tags above their dots. */
   labels(seen) {
-    const { pen, theme } = this;
+    const { pen, theme, ruler } = this;
     if (this.column < 56) return;
-    const taken = new Set(); // bands of 5 pixels in each column
-    for (const box of [...seen.filter(this.stressed), ...seen.filter((box) => !this.stressed(box))]) {
-      const stressed = this.stressed(box);
-      const y = box.middle - (box.children.length ? 11 : 0);
-      const bands = [-1, 0, 1].map((offset) => `${box.depth} ${Math.round(y / 5) + offset}`);
-      if ((!stressed && this.zoom < 0.2 && !box.children.length) || bands.some((band) => taken.has(band))) continue;
-      if (!stressed && this.zoom < 0.02) continue;
-      bands.forEach((band) => taken.add(band));
-      const words = box.more ? `+ ${number(box.more.length)} more` : labelOf(box.node);
-      const label = this.ruler.cut(words, ((this.column - (stressed ? 26 : 20)) * FONT) / 11.5);
+    const taken = new Set();
+    const claim = (depth, y, reach) => {
+      const bands = Array.from({ length: 2 * reach + 1 }, (_, i) => `${depth} ${Math.round(y / 5) + i - reach}`);
+      const free = !bands.some((band) => taken.has(band));
+      if (free) bands.forEach((band) => taken.add(band));
+      return free;
+    };
+    const small = 11.5;
+    const fitted = (words, room) => ruler.cut(words, (room * FONT) / small);
+    const tags = seen.filter(this.stressed);
+    for (const { depth, middle } of tags) [depth - 1, depth].forEach((column) => claim(column, middle - 20, 2));
+
+    for (const box of seen) {
+      const inner = box.children.length > 0;
+      const y = box.middle - (inner ? 9 : 0);
+      if (this.stressed(box) || this.zoom < (inner ? 0.05 : 0.2) || !claim(box.depth, y, 1)) continue;
+      const room = Math.min(this.column - 22, this.stage.width - box.left - 12);
+      const label = fitted(box.more ? `+ ${number(box.more.length)} more` : labelOf(box.node), room);
       const dropped = box.more || DROPPED.has(fateAt(box.node, this.moment));
-      const weight = stressed ? 600 : 400;
-      Object.assign(pen, { font: `${weight} 11.5px ${theme.sans}`, textAlign: "left", strokeStyle: theme.paper, lineWidth: 4 });
-      pen.strokeText(label, box.left + 12, y);
-      this.text(label, box.left + 12, y, 11.5, this.wins(box) ? theme.win : dropped ? theme.muted : theme.ink, { weight });
+      Object.assign(pen, { font: `${small}px ${theme.sans}`, textAlign: "left", strokeStyle: theme.paper, lineWidth: 4 });
+      pen.strokeText(label, box.left + 10, y);
+      this.text(label, box.left + 10, y, small, dropped ? theme.muted : theme.ink);
+    }
+    for (const box of tags) {
+      const label = fitted(labelOf(box.node), Math.min(this.column, box.left + this.column / 2) - 16);
+      const width = (ruler.width(label) * small) / FONT + 10;
+      const left = Math.max(box.left - width / 2, Math.min(2, box.left));
+      const [paper, border] = this.wins(box) ? [theme["win-soft"], theme.win] : [theme.card, theme.pick];
+      this.rounded([left, box.middle - 30, width, 18], 5, paper, border);
+      this.text(label, left + 5, box.middle - 20.5, small, theme.ink);
     }
   }
 }

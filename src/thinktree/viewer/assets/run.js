@@ -38,8 +38,14 @@ class Run {
       node.spread = node.check ? 0 : Math.sqrt(Math.max(0, node.score?.variance ?? 0));
       node.below = 0;
       node.winning = false;
+      node.fruitful = node.answer != null && node.check?.passed !== false; // it, or a node below it, has a live answer
     }
-    for (const node of this.nodes.toReversed()) if (node.parent) node.parent.below += node.below + 1;
+    for (const node of this.nodes.toReversed()) {
+      this.depth = Math.max(this.depth ?? 0, node.depth);
+      if (!node.parent) continue;
+      node.parent.below += node.below + 1;
+      node.parent.fruitful ||= node.fruitful;
+    }
   }
 
   /** Note the moments at which each node was added, first judged, first kept and last decided on. */

@@ -17,7 +17,6 @@ class Stage {
     this.scene = scene;
     this.theme = readTheme();
     this.ruler = new Ruler(this.theme.sans);
-    this.measure();
   }
 
   measure() {
@@ -27,10 +26,23 @@ class Stage {
     this.canvas.height = Math.round(this.height * devicePixelRatio);
   }
 
+  prepare(run) {
+    this.measure();
+    this.boxWidth = boxWidth(run, this.ruler, this.width - MARGIN);
+  }
+
+  /** Fold the tree down to its best path and as much else as the window can show legibly. */
+  focus(run, folds) {
+    for (const rows of [32, 24, 18, 14, 11, 8, 5]) {
+      folds.focus(run, rows);
+      const { right, top, bottom } = tidy(boxesOf(run, folds, run.end, this.ruler, this.boxWidth));
+      if ((bottom - top) * clamp(this.width / right, 0.35, 0.88) < this.height - 2 * MARGIN) break;
+    }
+  }
+
   /** Lay the tree out again. The box of `anchor`, if given, keeps its place on the screen. */
   arrange(run, folds, moment, anchor) {
     const before = this.byKey;
-    this.boxWidth = run.boxWidth ??= boxWidth(run, this.ruler);
     this.boxes = boxesOf(run, folds, moment, this.ruler, this.boxWidth);
     this.bounds = tidy(this.boxes);
     this.byKey = new Map();

@@ -41,7 +41,7 @@ function story(run, visit) {
     ),
     last?.shown?.includes("\n") && last.shown !== run.answer && section("Where it ends", passage(last.shown)),
     answers(run, visit),
-    section("Problem", passage(run.problem)),
+    (run.problem.length > 30 || run.problem.includes("\n")) && section("Problem", passage(run.problem)),
     section("The search", totals(run)),
     section("Settings", facts(Object.entries(run.settings).map(([name, value]) => [name.replaceAll("_", " "), setting(value)]))),
   ];
@@ -54,15 +54,18 @@ function step(node, visit) {
   return row(node, visit, node.thought, lines.map((line) => line && element("span.note", line)), strip(node, rivals));
 }
 
-/** How a step compares with the others that were tried from the same place. */
+/** How a step compares with the others that were tried from the same place, and what became of better ones. */
 function standing(node, rivals) {
   if (node.value === null || !rivals.length) return "";
   const best = rivals.reduce((value, rival) => Math.max(value, rival.value), 0);
-  const above = rivals.filter((rival) => rival.value > node.value).length;
-  const [others, own] = [count(rivals.length, "rival"), rivals.length === 1];
-  if (above) return `${own ? "Its rival" : `${above} of its ${others}`} scored higher, up to ${decimal(best)}.`;
-  if (best === node.value) return `Tied for best with ${count(rivals.filter((rival) => rival.value === best).length, "rival")}.`;
-  return own ? `Beat its rival, at ${decimal(best)}.` : `Beat its ${others}; the next best had ${decimal(best)}.`;
+  const higher = rivals.filter((rival) => rival.value > node.value);
+  const tied = rivals.filter((rival) => rival.value === node.value);
+  if (higher.length) {
+    const barren = node.fruitful && !higher.some((rival) => rival.fruitful) ? ", but gave no good answer" : "";
+    return `${count(higher.length, "sibling")} scored higher (${higher.length > 1 ? "up to " : ""}${decimal(best)})${barren}.`;
+  }
+  if (tied.length) return `Tied for best with ${count(tied.length, "sibling")}.`;
+  return `Beat ${count(rivals.length, "sibling")} (${rivals.length > 1 ? "at most " : ""}${decimal(best)}).`;
 }
 
 /** A step and its rivals, on a line from 0 to 1. */
@@ -75,7 +78,7 @@ function strip(node, rivals) {
   if (node.value === null || !rivals.length) return null;
   const values = [...new Set(rivals.map((rival) => Math.round(rival.value * 100) / 100))];
   const line = element("span.rivals", values.map((value) => mark("i", value)), mark("i.own", node.value));
-  return Object.assign(line, { title: "This step and its rivals, from 0 to 1" });
+  return Object.assign(line, { title: "This step and its siblings, from 0 to 1" });
 }
 
 /** Every distinct answer, where the winner was not the only one. */
