@@ -1,0 +1,5 @@
+"""Python programs, judged by their tests."""
+
+from thinktree.tasks.code.task import Code
+
+__all__ = ["Code"]

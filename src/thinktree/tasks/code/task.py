@@ -1,0 +1,221 @@
+"""The task: a node is a whole program, its value is the share of tests passed, and its children are repairs."""
+
+import ast
+import copy
+import logging
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from thinktree.core.answers import LONGEST
+from thinktree.core.errors import Illegal, InputError
+from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.tree import Check, Node
+from thinktree.runtime.files import read_text
+from thinktree.tasks.code.program import Spec, read_program, read_spec, without_demo
+from thinktree.tasks.code.runner import Runner
+from thinktree.tasks.code.suite import Suite, examples, missing_modules, read_suite, written_tests
+from thinktree.tasks.code.syntax import Definition, bound, parsed
+
+PROGRAM_TOKENS = 768
+SHOWN_TESTS = 2500  # characters of the user's tests in a prompt
+TEST_REPLIES = 3
+
+_ONE_BLOCK = "Reply with the whole program in one ```python block, with its imports, and with no tests or examples."
+log = logging.getLogger("thinktree")
+
+
+class Draft(NamedTuple):
+    problem: str
+    program: str | None = None
+
+
+class Code(Task):
+    """Find a Python program that passes tests: the user's, else the problem's examples, else the model's own."""
+
+    name = "code"
+    max_depth = 3
+    whole_answers = True
+
+    def __init__(self, tests: str | None = None, unsafe_no_sandbox: bool = False, test_seconds: float = 3.0) -> None:
+        if not 0 < test_seconds <= 3600:
+            raise InputError(f"--test-seconds must be above 0 and at most 3600, not {test_seconds}.")
+        self._origin = f"The test file {tests}"
+        self._tests = None if tests is None else read_text(tests)
+        self._runner = Runner(not unsafe_no_sandbox, test_seconds)
+        self._tried: set[Suite] = set()
+        # Only the copy that `prepare` makes for one run has these.
+        self._written: Suite | None = None
+        self._entry = ""
+        self._passed: dict[str, set[int]] = {}  # the written tests that each program passes
+
+    def defaults(self, embedded: bool) -> dict[str, Any]:
+        return {"method": "beam", "proposer": "sample", "judge": "tests", "width": 2, "branch": 4 if embedded else 2}
+
+    def start(self, problem: str) -> Draft:
+        if len(problem) > LONGEST:
+            raise InputError(f"The problem is longer than the limit of {LONGEST:,} characters. Shorten it.")
+        suite = self._trusted(problem) if self._tests is not None else None
+        if (suite := suite or Suite()) not in self._tried:
+            self._try(suite)
+            self._tried.add(suite)
+        return Draft(problem)
+
+    def _try(self, suite: Suite) -> None:
+        """Run an empty program, so that a broken sandbox or hollow tests are found before any money is spent."""
+        if not self._runner.sandboxed:
+            log.warning("Running model-written programs with no sandbox: they can reach your files and the network.")
+        report = self._runner.run("", suite)
+        if suite.source and not report.error and report.passes == report.total:
+            raise InputError(
+                f"{self._origin} has no test that an empty program fails. "
+                "Have its tests call the program, and import it as 'solution'."
+            )
+        if len(missing := missing_modules(suite)) > 1:
+            log.warning(
+                f"The tests import {' and '.join(missing)}, and the program stands in for each. "
+                "Tests can import installed packages, but not your other files."
+            )
+
+    def _trusted(self, problem: str) -> Suite | None:
+        """The tests whose passing confirms a program."""
+        spec = read_spec(problem)
+        if self._tests is not None:
+            return read_suite(self._tests, self._origin, spec.entry)
+        found = examples(spec.text, spec.entry)
+        return read_suite("\n".join(found), "The problem's examples") if found else None
+
+    async def prepare(self, problem: str, ask: Callable[[Prompt, int], Awaitable[list[str]]]) -> Task:
+        if self._trusted(problem):
+            return self
+        spec = read_spec(problem)
+        text = (
+            f"{_statement(problem, spec)}\n\nDo not write the program. Write six tests of it in one ```python block, "
+            f"typical cases first. Each test is one line: assert {spec.entry or 'function'}(arguments) == expected"
+        )
+        prefill = f"```python\nassert {spec.entry}(" if spec.entry else "```python\nassert"
+        replies = await ask(Prompt(text, 256, prefill=prefill, prefill_stop=("\n```",)), TEST_REPLIES)
+        tests, entry = written_tests(replies, spec.entry)
+        if not tests:
+            log.warning("The model wrote no usable test, so programs are only checked to load. Give yours in --tests.")
+        task = copy.copy(self)
+        task._written = read_suite("\n".join(tests), "The model's tests") if tests else Suite()
+        task._entry, task._passed = entry, {}
+        return task
+
+    # Rules
+
+    def step(self, state: Draft, thought: str) -> Step:
+        if len(thought) > LONGEST:
+            raise Illegal(f"it is longer than {LONGEST:,} characters")
+        program = without_demo(read_program(self._spec(state.problem), thought), self._tests or "")
+        if not program:
+            raise Illegal("it has no program")
+        return Step(Draft(state.problem, program), program)
+
+    def read_thought(self, node: Node, reply: str) -> str:
+        return reply
+
+    def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
+        return self.step(node.state, reply)
+
+    def key(self, state: Draft) -> Hashable:
+        """Programs that differ only in comments and layout merge."""
+        tree = parsed(state.program) if state.program else None
+        try:
+            return ast.dump(tree) if tree else state
+        except RecursionError:
+            return state
+
+    def show(self, state: Draft) -> str:
+        return ""
+
+    def answer(self, state: Draft) -> str | None:
+        return state.program
+
+    async def check(self, problem: str, answer: str) -> Check:
+        if suite := self._trusted(problem):
+            report = await self._runner.arun(answer, suite)
+            return Check(report.share, report.passed, report.feedback)
+        entry = self._spec(problem).entry
+        suite = self._written if self._written and self._written.source else Suite(entry)  # the name must exist
+        report = await self._runner.arun(answer, suite)
+        self._passed[answer] = {test for test, failure in enumerate(report.outcomes) if not failure}
+        if not report.passes and (report.error or not _defines_something(answer, entry)):
+            return Check(0.0, False, report.feedback if report.error else f"It does not define {entry or 'anything'}.")
+        if not suite.checks:
+            return Check(0.5, None, "It loads, but there are no tests. Look for cases that it gets wrong.")
+        advice = "Look for cases that they miss." if report.passed else "Trust the problem where they disagree."
+        return Check(report.share, None, f"{report.feedback}\nA model wrote these tests, and may have erred. {advice}")
+
+    def weigh(self, answers: Sequence[str]) -> Sequence[float] | None:
+        """A written test counts by how many programs pass it: one that they all fail is probably wrong."""
+        if not (self._written and self._written.checks):
+            return None
+        passed = [self._passed.get(answer, set()) for answer in answers]
+        weights = [1 + sum(test in each for each in passed) for test in range(len(self._written.checks))]
+        return [sum(weights[test] for test in each) / sum(weights) for each in passed]
+
+    def _spec(self, problem: str) -> Spec:
+        spec = read_spec(problem)
+        return spec._replace(entry=spec.entry or self._entry)
+
+    # Prompts
+
+    def goal(self, node: Node) -> str:
+        spec = read_spec(node.problem)
+        text = _statement(node.problem, spec)
+        if self._tests is not None:
+            tests = self._tests.strip()
+            shown = tests if len(tests) <= SHOWN_TESTS else tests[:SHOWN_TESTS].rpartition("\n")[0] + "\n# and more"
+            return f"{text}\n\nThe program must define what these tests use, and pass them:\n```python\n{shown}\n```"
+        if self._written and self._written.source and not spec.signature:
+            # Only the call is shown: programs that saw the expected values could not vouch for them.
+            calls = (node for node in ast.walk(ast.parse(self._written.source)) if isinstance(node, ast.Call))
+            usage = next((ast.unparse(call) for call in calls if getattr(call.func, "id", "") == self._entry), "")
+            return f"{text}\n\nIt will be called like this: {usage or self._entry}"
+        return text
+
+    def _prompt(self, problem: str, text: str) -> Prompt:
+        spec = read_spec(problem)
+        imports = "".join(f"{source}\n" for _, source in spec.given if source.startswith(("import ", "from ")))
+        prefill = "```python\n" + "\n\n".join(filter(None, [imports, spec.signature]))
+        return Prompt(text, PROGRAM_TOKENS, prefill=prefill, prefill_stop=("\n```",), instead=_ONE_BLOCK)
+
+    def attempt_prompt(self, node: Node) -> Prompt:
+        return self._prompt(node.problem, self.goal(node))
+
+    sample_prompt = direct_prompt = attempt_prompt
+
+    def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
+        lesson = f"An earlier attempt:\n```python\n{node.thought}\n```\n\n{feedback}\n\nWrite a corrected program."
+        return self._prompt(root.problem, f"{self.goal(root)}\n\n{lesson}")
+
+    # Grading
+
+    def grade(self, problem: str, answer: str, target: str | None) -> Grade:
+        spec = read_spec(problem)
+        program = read_program(spec, answer) if len(answer) <= LONGEST else ""
+        if target and target.strip():
+            suite: Suite | None = read_suite(target, "The target", spec.entry or _last_definition(program) or "missing")
+        else:
+            suite = self._trusted(problem)
+        if suite is None:
+            raise InputError("There are no tests to grade this program by. Add a 'target' column of tests, or --tests.")
+        report = self._runner.run(program, suite)
+        return {"correct": report.passed, "tests": report.share}
+
+
+def _statement(problem: str, spec: Spec) -> str:
+    if spec.signature and "```" not in problem:
+        return f"Complete this Python function.\n```python\n{problem.strip()}\n```"
+    return f"Write Python code for this problem.\n\n{problem.strip()}"
+
+
+def _last_definition(program: str) -> str:
+    tree = parsed(program)
+    return next((node.name for node in tree.body[::-1] if isinstance(node, Definition)), "") if tree else ""
+
+
+def _defines_something(program: str, entry: str) -> bool:
+    tree = parsed(program)
+    return bool(tree and (entry in bound(tree.body) if entry else tree.body))

@@ -1,0 +1,192 @@
+"""Creative writing: a coherent passage whose four paragraphs end with four given sentences (Yao et al. 2023)."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from thinktree.core.answers import LONGEST
+from thinktree.core.errors import Illegal, InputError
+from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.text import without_thinking
+from thinktree.core.tree import Check, Node
+
+LONGEST_PROBLEM = 8000  # characters
+PLAN_TOKENS, PASSAGE_TOKENS = 220, 700
+
+_TITLES = "".join(rf"(?<!\b{title}\.)" for title in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "vs", "[A-HJ-Z]"))
+_BETWEEN = re.compile(rf"(?:(?<=[.!?…]){_TITLES}|(?<=[.!?][\"”’']))\s+(?=[^a-z\s])")
+_UNMARKED = re.compile(r"(?<=[a-z]) (?=(?:The|There|He|She|It|They|We|You|Just) [a-z])")
+_NUMBERING = re.compile(r"^(?:\(?\d[.):]|[-*•])\s+")
+_PASSAGE = re.compile(r"(?im)^[#* \t]*(?:(?:the|final|revised) )?passage[* \t]*(?::[* \t]*|$)")
+_PLAN = re.compile(r"(?i)\A[#*\s]*plan[* \t]*(?::[* \t]*|\n)")
+_LABEL = re.compile(r"(?im)^[#* \t]*paragraph \d[* \t]*(?:[:.][* \t]*|$)")
+
+
+class Draft(NamedTuple):
+    endings: tuple[str, ...]
+    plan: str = ""
+    passage: str | None = None
+
+
+class Writing(Task):
+    """The first thought is a plan and the second a passage. A rule checks the endings; the judge, the coherence."""
+
+    name = "writing"
+    max_depth = 2
+    labels: Mapping[str, float] = {str(score): (score - 1) / 9 for score in range(1, 11)}
+    judge_solved = True
+
+    def defaults(self, embedded: bool) -> dict[str, Any]:
+        return {"method": "beam", "proposer": "sample", "judge": "vote", "width": 1, "branch": 5, "samples": 5}
+
+    # Rules
+
+    def start(self, problem: str) -> Draft:
+        return Draft(_read_endings(problem))
+
+    def step(self, state: Draft, thought: str) -> Step:
+        if state.plan:
+            return _finish(state, thought)
+        plan = _PLAN.sub("", _PASSAGE.split(thought)[0]).strip()
+        if not plan:
+            raise Illegal("it has no plan")
+        return Step(state._replace(plan=plan), plan)
+
+    def read_thought(self, node: Node, reply: str) -> str:
+        return reply.strip()
+
+    def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
+        return _finish(node.state, reply)
+
+    def show(self, state: Draft) -> str:
+        return ""
+
+    def answer(self, state: Draft) -> str | None:
+        return state.passage
+
+    def check(self, problem: str, answer: str) -> Check:
+        endings, paragraphs = _read_endings(problem), _paragraphs(answer)
+        faults, place = [], 0
+        for number, ending in enumerate(endings, 1):
+            found = next((i for i in range(place, len(paragraphs)) if _ends_with(paragraphs[i], ending)), None)
+            if found is None:
+                faults.append(f"Paragraph {number} must end with exactly this sentence: {ending}")
+            else:
+                place = found + 1
+        share = (4 - len(faults)) / max(4, len(paragraphs))
+        if len(paragraphs) != 4:
+            faults.insert(0, f"The passage must have four paragraphs, and has {len(paragraphs)}.")
+        return Check(share, None if faults else True, "\n".join(faults) or "All four endings are in place.")
+
+    # Prompts
+
+    def goal(self, node: Node) -> str:
+        endings = "".join(f"\nParagraph {i} must end with: {each}" for i, each in enumerate(node.state.endings, 1))
+        return f"Write a coherent passage of four short paragraphs.{endings}"
+
+    def describe(self, node: Node) -> str:
+        return f"{self.goal(node)}\n" + (f"\nPlan:\n{node.state.plan}\n" if node.state.plan else "")
+
+    def sample_prompt(self, node: Node) -> Prompt:
+        if node.state.plan:
+            return Prompt(f"{self.describe(node)}\nFollow the plan. {_PASSAGE_ONLY}", PASSAGE_TOKENS)
+        request = "Do not write it yet. Write only a plan: four numbered lines that say what leads up to each ending."
+        return Prompt(f"{self.describe(node)}\n{request}", PLAN_TOKENS, prefill="1.", prefill_stop=("\n5.",))
+
+    def list_prompt(self, node: Node, n: int) -> Prompt:
+        raise InputError("A plan or a passage does not fit on one line of a list. Use --proposer sample for writing.")
+
+    def attempt_prompt(self, node: Node) -> Prompt:
+        if node.state.plan:
+            return self.sample_prompt(node)
+        request = "First write 'Plan:' and a plan of four short lines. Then write 'Passage:' and the passage."
+        return Prompt(f"{self.describe(node)}\n{request}", PLAN_TOKENS + PASSAGE_TOKENS, prefill="Plan:\n1.")
+
+    def direct_prompt(self, node: Node) -> Prompt:
+        return Prompt(f"{self.describe(node)}\n{_PASSAGE_ONLY}", PASSAGE_TOKENS)
+
+    def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
+        lesson = f"An earlier passage:\n{node.answer or node.thought}\n\nFeedback on it:\n{feedback}"
+        return Prompt(f"{self.describe(root)}\n{lesson}\n\nImprove it. {_PASSAGE_ONLY}", PASSAGE_TOKENS)
+
+    def value_prompts(self, node: Node) -> Sequence[Prompt | str]:
+        if node.state.passage is not None:
+            return [self.coherence_prompt(node.state.passage)]
+        return [f"{self.describe(node)}\nHow coherent would a passage that follows this plan be, {_SCALE}?"]
+
+    @staticmethod
+    def coherence_prompt(passage: str) -> Prompt:
+        """A question to be answered with one of `labels`."""
+        return Prompt(f"Passage:\n{passage}\n\nHow coherent is this passage, {_SCALE}?")
+
+    # Grading
+
+    def grade(self, problem: str, answer: str, target: str | None) -> Grade:
+        check = self.check(problem, _passage(answer, _read_endings(problem)) if len(answer) <= LONGEST else "")
+        return {"correct": check.passed is True, "endings": check.value}
+
+
+_PASSAGE_ONLY = "Reply with only the four paragraphs, with a blank line between them. Copy each ending word for word."
+_SCALE = "from 1 (unrelated sentences) to 10 (every sentence follows naturally from the ones before)"
+
+
+def _read_endings(problem: str) -> tuple[str, ...]:
+    if len(problem) > LONGEST_PROBLEM:
+        raise InputError(f"The four sentences are longer than the limit of {LONGEST_PROBLEM:,} characters.")
+    lines = [_NUMBERING.sub("", line.strip()) for line in problem.splitlines() if line.strip()]
+    marked = [part for part in _BETWEEN.split(" ".join(lines)) if part]
+    # A few lines of the paper's data hold a fragment with no full stop.
+    for found in (lines, marked, [piece for part in marked for piece in _UNMARKED.split(part)]):
+        if len(found) == 4 and all(map(_words, found)):
+            return tuple(found)
+    raise InputError(
+        f"The task 'writing' needs four sentences, and found {len(marked)}. Put each on a line of its own."
+    )
+
+
+def _finish(draft: Draft, reply: str) -> Step:
+    passage = _passage(reply, draft.endings)
+    if not passage:
+        raise Illegal("it has no passage")
+    return Step(draft._replace(passage=passage), passage)
+
+
+def _passage(reply: str, endings: Sequence[str]) -> str:
+    """The paragraphs of a reply, without a plan, a title, labels, or remarks to the reader."""
+    *before, text = _PASSAGE.split(without_thinking(reply))
+    paragraphs = _paragraphs(_LABEL.sub("\n", text))
+    if not before and _PLAN.match(text):  # the passage has no heading, so the plan is the first block
+        paragraphs = _paragraphs(_PLAN.sub("", text).strip().partition("\n\n")[2])
+    while paragraphs[1:] and _is_heading(paragraphs[0]) and not _ends_with(paragraphs[0], endings[0]):
+        del paragraphs[0]
+    if paragraphs[4:] and _ends_with(paragraphs[3], endings[3]) and _is_remark(paragraphs[4]):
+        del paragraphs[4:]
+    return "\n\n".join(paragraphs)
+
+
+def _is_heading(paragraph: str) -> bool:
+    short = len(paragraph) < 120 and "\n" not in paragraph
+    return paragraph.endswith(":") or (
+        short and (paragraph.startswith(("#", "Title:")) or paragraph[-1] not in '.!?"”')
+    )
+
+
+def _is_remark(paragraph: str) -> bool:
+    return bool(re.match(r"(?i)\W*(i hope|hope (this|you)|let me know|would you like|note\b|this passage)", paragraph))
+
+
+def _paragraphs(text: str) -> list[str]:
+    text = re.sub(r"(?m)^[ \t]*(?:```.*|[-*_]{3,})[ \t]*$", "", text.replace("\r\n", "\n")).strip()
+    parts = re.split(r"\n[ \t]*\n", text) if re.search(r"\n[ \t]*\n", text) else text.split("\n")
+    return [part.strip() for part in parts if _words(part)]
+
+
+def _ends_with(paragraph: str, sentence: str) -> bool:
+    wanted = _words(sentence)
+    return _words(paragraph)[-len(wanted) :] == wanted
+
+
+def _words(text: str) -> list[str]:
+    """Case, quotation marks and other punctuation do not count."""
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())

@@ -1,0 +1,83 @@
+import pytest
+
+from thinktree.core.errors import Illegal, InputError
+from thinktree.core.tree import Tree
+from thinktree.tasks.writing import Writing
+
+ENDINGS = ("Dr. Lee didn’t wait.", 'She said "go home."', "Was it 3.5 miles?", "The lamp went out.")
+PROBLEM = " ".join(ENDINGS)
+PARAGRAPHS = [f"Something happened. {ending}" for ending in ENDINGS]
+PASSAGE = "\n\n".join(PARAGRAPHS)
+
+
+def root():
+    node = Tree().add(None, PROBLEM)
+    node.state = Writing().start(PROBLEM)
+    return node
+
+
+@pytest.mark.parametrize(
+    "problem", [PROBLEM, "\r\n".join(ENDINGS), "\n\n".join(f"{i}. {each}" for i, each in enumerate(ENDINGS, 1))]
+)
+def test_ways_to_write_the_sentences(problem):
+    assert Writing().start(problem).endings == ENDINGS
+
+
+@pytest.mark.parametrize(
+    "problem", ["", "One. Two. Three.", "One. Two. Three. Four. Five.", "?\n!\n.\n…", "Hi. " * 9000]
+)
+def test_anything_but_four_sentences_is_refused(problem):
+    with pytest.raises(InputError, match="four sentences"):
+        Writing().start(problem)
+
+
+def test_the_papers_lines_load(shared_data):
+    lines = (shared_data / "writing.txt").read_text(encoding="utf-8").splitlines()
+    assert len(lines) == 100
+    assert [" ".join(Writing().start(line).endings) for line in lines] == [line.strip() for line in lines]
+
+
+def test_a_plan_and_then_a_passage():
+    task, node = Writing(), root()
+    plan = task.step(node.state, "**Plan:**\n1. A clinic.\n2. A row.\n\nPassage:\nToo soon.")
+    assert plan.thought == "1. A clinic.\n2. A row." and task.answer(plan.state) is None
+    node.state = plan.state
+    assert plan.thought in task.sample_prompt(node).text
+    node.state = task.step(plan.state, PASSAGE).state
+    assert task.answer(node.state) == PASSAGE
+    assert task.value_prompts(node) == [Writing.coherence_prompt(PASSAGE)]
+    assert (task.labels["1"], task.labels["10"]) == (0, 1)
+    with pytest.raises(Illegal, match="no passage"):
+        task.step(plan.state, "Passage:")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Plan:\n1. A clinic.\n\n2. A row.\n\n**Passage:**\n{PASSAGE}",
+        f"Plan:\n1. A clinic.\n2. A row.\n\n{PASSAGE}",
+        f"Here is the story:\n\n# The Lamp\n\n{PASSAGE}\n\n---\n\nLet me know if you want changes!",
+        "\n".join(PARAGRAPHS),
+        "\n".join(f"Paragraph {i}: {each}" for i, each in enumerate(PARAGRAPHS, 1)),
+    ],
+)
+def test_the_passage_is_found_in_a_reply(reply):
+    assert Writing().read_attempt(root(), reply, guarded=False).thought == PASSAGE
+    assert Writing().grade(PROBLEM, reply, None) == {"correct": True, "endings": 1}
+
+
+@pytest.mark.parametrize(
+    ("passage", "value", "passed", "feedback"),
+    [
+        (PASSAGE.replace("’", "'").replace("The lamp went out.", "**the lamp\nwent out!**"), 1, True, "All four"),
+        (PASSAGE.replace("went out.", "went out. Then it lit."), 0.75, None, "Paragraph 4 must end with"),
+        (PASSAGE.replace("The lamp", "Bathe lamp"), 0.75, None, "Paragraph 4 must end with"),
+        ("\n\n".join(PARAGRAPHS[::-1]), 0.25, None, "Paragraph 2 must end with"),
+        (" ".join(PARAGRAPHS), 0.25, None, "four paragraphs, and has 1"),
+        (f"{PASSAGE}\n\nAnd more.", 0.8, None, "four paragraphs, and has 5"),
+        ("", 0, None, "has 0"),
+    ],
+)
+def test_the_rule_on_endings(passage, value, passed, feedback):
+    check = Writing().check(PROBLEM, passage)
+    assert check[:2] == (value, passed) and feedback in check.feedback
