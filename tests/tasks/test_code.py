@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import thinktree
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.code import Code
@@ -288,3 +289,31 @@ def test_the_humaneval_reference_solutions_pass_and_empty_bodies_fail(shared_dat
     for row in rows:
         whole = read_program(read_spec(row["prompt"]), row["prompt"] + row["canonical_solution"])
         assert whole.endswith(row["canonical_solution"].rstrip())
+
+
+def repairer(messages):
+    """Writes the half-right program until it is shown the failure."""
+    return f"```python\n{RIGHT if 'left side: 9; right side: 6' in messages[-1]['content'] else HALF}\n```"
+
+
+@pytest.mark.parametrize("method", ["refine", "beam", "dfs", "mcts", "tout-beam", "tout-dfs"])
+def test_a_search_repairs_a_program_from_its_failure(method):
+    result = thinktree.solve(STUB, task="code", method=method, model=repairer, store=False)
+    assert (result.status, result.answer) == ("solved", f"import math\n\n\n{RIGHT}")
+    assert [node.value for node in result.tree if node.check and node.fate != "merged"] == [0.5, 1]
+
+
+@pytest.mark.parametrize("method", ["io", "cot", "self-consistency", "best-of-n"])
+def test_a_baseline_never_returns_a_program_that_fails(method):
+    result = thinktree.solve(STUB, task="code", method=method, model=repairer, store=False)
+    assert (result.status, result.answer) == ("no_answer", None)
+    assert thinktree.solve(STUB, task="code", method=method, model=lambda _: RIGHT, store=False).status == "solved"
+
+
+def test_a_search_on_written_tests_is_only_answered():
+    def model(messages):
+        asks_for_tests = "Do not write the program" in messages[-1]["content"]
+        return "assert double(2) == 4\nassert double(3) == 6" if asks_for_tests else repairer(messages)
+
+    result = thinktree.solve(BARE, task="code", model=model, store=False)
+    assert (result.status, result.answer) == ("answered", RIGHT)

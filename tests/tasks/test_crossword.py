@@ -1,8 +1,10 @@
 import json
 import random
+import re
 
 import pytest
 
+import thinktree
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.crossword import SLOTS, Crossword
@@ -163,3 +165,43 @@ def test_the_grader_agrees_with_the_paper(shared_data):
 def test_the_papers_clues_load_unchanged(shared_data):
     for clues, _ in json.loads((shared_data / "crosswords.json").read_text()):
         assert Crossword().start("\n".join(clues)).clues == tuple(clue.strip() for clue in clues)
+
+
+def solver(messages):
+    """Knows every word, but is surest of a wrong one for h1, which its judgments then rule out."""
+    prompt = messages[-1]["content"]
+    if asked := re.search(r"clue: (.*)\nLetters: (.*)", prompt):
+        word = dict(zip(ACROSS + DOWN, WORDS.values(), strict=True))[asked[1]]
+        return "sure" if re.fullmatch(asked[2].replace(" ", "").replace("_", "."), word) else "impossible"
+    if "finished grid" in prompt:
+        return GRID
+    slots = re.findall(r"(?m)^([hv]\d)\. .*_", prompt)
+    return "\n".join(["h1. PULSE (certain)", *(f"{slot}. {WORDS[slot]} (high)" for slot in slots)])
+
+
+METHODS = ["io", "cot", "self-consistency", "best-of-n", "refine", "beam", "dfs", "mcts", "tout-beam", "tout-dfs"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_fills_the_grid(method):
+    result = thinktree.solve(PROBLEM, task="crossword", method=method, model=solver, store=False, seed=0)
+    assert (result.status, result.answer) == ("answered", GRID)
+
+
+def test_the_search_prunes_an_impossible_word_and_returns_its_deepest_state():
+    result = thinktree.solve(PROBLEM, task="crossword", model=solver, store=False, steps=2)
+    assert [(node.thought, node.confidence, node.fate) for node in result.tree.root.children[:2]] == [
+        ("h1. PULSE", 5, "pruned"),
+        ("h1. HEART", 2.5, "kept"),
+    ]
+    assert Crossword().grade(PROBLEM, result.answer, TARGET)["words"] == 0.2
+
+
+def test_a_greedy_search_writes_over_its_mistake():
+    def model(messages):
+        lines = solver(messages).split("\n")
+        started = "Grid so far:\n_" not in messages[-1]["content"]
+        return "\n".join(["h1. HEART (certain)", *lines[1:]] if started and lines[1:] else lines)
+
+    result = thinktree.solve(PROBLEM, task="crossword", model=model, store=False, backtrack=False, prune=False)
+    assert result.path[0] == "h1. PULSE" and result.answer == GRID

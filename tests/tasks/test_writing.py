@@ -1,5 +1,9 @@
+import itertools
+import re
+
 import pytest
 
+import thinktree
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.writing import Writing
@@ -81,3 +85,44 @@ def test_the_passage_is_found_in_a_reply(reply):
 def test_the_rule_on_endings(passage, value, passed, feedback):
     check = Writing().check(PROBLEM, passage)
     assert check[:2] == (value, passed) and feedback in check.feedback
+
+
+def writer():
+    """Writes a new text each time, and prefers those that mention a storm."""
+    count = itertools.count()
+
+    def model(messages):
+        prompt = messages[-1]["content"]
+        if choices := re.split(r"Choice \d:", prompt)[1:]:
+            return f"The best choice is {1 + max(range(len(choices)), key=lambda i: choices[i].count('storm'))}"
+        if "How coherent" in prompt:
+            return "9" if "storm" in prompt else "4"
+        opening = f"A {'storm' if (n := next(count)) % 5 == 3 else 'day'} began, number {n}."
+        return opening if "only a plan" in prompt else f"{opening} {PASSAGE}"
+
+    return model
+
+
+METHODS = ["io", "cot", "self-consistency", "best-of-n", "refine", "beam", "dfs", "mcts", "tout-beam", "tout-dfs"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_writes_a_passage(method):
+    result = thinktree.solve(PROBLEM, task="writing", method=method, model=writer(), store=False)
+    assert result.status == "solved" and result.answer.endswith(PASSAGE)
+
+
+def test_votes_choose_the_plan_and_then_the_passage():
+    result = thinktree.solve(PROBLEM, task="writing", model=writer(), store=False)
+    assert len(result.tree) == 11
+    assert [thought[:7] for thought in result.path] == ["A storm", "A storm"]
+
+
+def test_a_passage_that_misses_an_ending_is_only_answered_until_it_is_refined():
+    def model(messages):
+        return PASSAGE if "Feedback on it:\nParagraph 4 must" in messages[-1]["content"] else f"{PASSAGE} Or not."
+
+    assert thinktree.solve(PROBLEM, task="writing", method="io", model=model, store=False).status == "answered"
+    assert thinktree.solve(PROBLEM, task="writing", method="refine", model=model, store=False).status == "solved"
+    with pytest.raises(InputError, match="--proposer sample"):
+        thinktree.solve(PROBLEM, task="writing", proposer="list", model=model, store=False)
