@@ -1,0 +1,62 @@
+"""Better answers from any language model, by searching over its thoughts inside a budget."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from thinktree.api.result import Result as Result
+    from thinktree.api.solving import aresume as aresume
+    from thinktree.api.solving import asolve as asolve
+    from thinktree.api.solving import resume as resume
+    from thinktree.api.solving import solve as solve
+    from thinktree.api.stores import load as load
+    from thinktree.core.errors import Illegal as Illegal
+    from thinktree.core.errors import InputError as InputError
+    from thinktree.core.errors import ModelError as ModelError
+    from thinktree.core.errors import StoreError as StoreError
+    from thinktree.core.errors import ThinktreeError as ThinktreeError
+    from thinktree.core.errors import TransientError as TransientError
+    from thinktree.core.model import Model as Model
+    from thinktree.core.model import Price as Price
+    from thinktree.core.model import Reply as Reply
+    from thinktree.core.model import Request as Request
+    from thinktree.core.model import Sample as Sample
+    from thinktree.core.task import Prompt as Prompt
+    from thinktree.core.task import Step as Step
+    from thinktree.core.task import Task as Task
+    from thinktree.core.tree import Node as Node
+    from thinktree.core.tree import Score as Score
+    from thinktree.core.tree import Tree as Tree
+    from thinktree.core.usage import Budget as Budget
+    from thinktree.core.usage import Usage as Usage
+    from thinktree.models.function import ScriptedModel as ScriptedModel
+    from thinktree.runtime.parts import Judge as Judge
+    from thinktree.runtime.parts import Proposer as Proposer
+    from thinktree.runtime.parts import Search as Search
+    from thinktree.runtime.parts import Thought as Thought
+    from thinktree.runtime.run import Run as Run
+else:
+    # Names load on first use, so that `thinktree --help` does not wait for asyncio and sqlite3.
+    _HOMES = {
+        "api.result": "Result",
+        "api.solving": "aresume asolve resume solve",
+        "api.stores": "load",
+        "core.errors": "Illegal InputError ModelError StoreError ThinktreeError TransientError",
+        "core.model": "Model Price Reply Request Sample",
+        "core.task": "Prompt Step Task",
+        "core.tree": "Node Score Tree",
+        "core.usage": "Budget Usage",
+        "models.function": "ScriptedModel",
+        "runtime.parts": "Judge Proposer Search Thought",
+        "runtime.run": "Run",
+    }
+    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name):
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'thinktree' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"thinktree.{_HOME_OF[name]}"), name)
+
+    def __dir__():
+        return __all__

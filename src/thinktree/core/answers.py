@@ -74,7 +74,7 @@ def same_answer(answer: str, target: str) -> bool:
 
 def _same_words(given: str, wanted: str) -> bool:
     key = answer_key(wanted)
-    return key is not None and answer_key(given) == key and not _numbers(key) or _words(given) == _words(wanted)
+    return (key is not None and answer_key(given) == key and not _numbers(key)) or _words(given) == _words(wanted)
 
 
 def _words(text: str) -> list[str]:

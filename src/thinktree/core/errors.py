@@ -3,10 +3,13 @@
 import difflib
 import importlib.util
 from collections.abc import Iterable
+from typing import Any
 
 
 class ThinktreeError(Exception):
     """The base of every error that thinktree raises on purpose."""
+
+    result: Any = None  # if a search was under way, its Result so far
 
 
 class InputError(ThinktreeError, ValueError):

@@ -20,8 +20,11 @@ class Prompt(NamedTuple):
     max_tokens: int | None = None  # None: the usual limit for its role
     examples: tuple[tuple[str, str], ...] = ()  # earlier turns: what was asked, and the reply to imitate
     stop: tuple[str, ...] = ()  # the model may stop here; the reply is cut here in any case
-    prefill: str = ""  # how the reply begins, on a model that can be made to continue it
-    instead: str = ""  # added to the text on a model that cannot
+    # An embedded model can be made to continue a reply. Any other is told `instead`, at the end of the text.
+    prefill: str = ""  # how the reply begins
+    instead: str = ""
+    prefill_stop: tuple[str, ...] = ()  # further stops, only where the reply is continued
+    so_far: str = ""  # comes before the prefill, and is no part of the reply: the steps already taken
 
 
 class Step(NamedTuple):
@@ -92,6 +95,10 @@ class Task:
         """A rule's verdict on an answer, or None where no rule can tell."""
         return None
 
+    def weigh(self, answers: Sequence[str]) -> Sequence[float] | None:
+        """New values for all the checked answers so far, where each one's worth depends on the others."""
+        return None
+
     def moves(self, state: Any) -> Sequence[str]:
         """Every legal thought. The proposers `legal` and `ranked` need it."""
         raise NotImplementedError
@@ -130,10 +137,14 @@ class Task:
 
     # Prompts
 
+    def goal(self, node: Node) -> str:
+        """What is to be done, as the default prompts and votes give it."""
+        return f"Problem: {node.problem}"
+
     def describe(self, node: Node) -> str:
         """The problem and the progress on it, as the default prompts give them."""
         steps = "".join(f"{step}\n" for step in node.steps) or "(none)\n"
-        return f"Problem: {node.problem}\nSteps so far:\n{steps}" + (f"Now: {node.shown}\n" if node.shown else "")
+        return f"{self.goal(node)}\nSteps so far:\n{steps}" + (f"Now: {node.shown}\n" if node.shown else "")
 
     def sample_prompt(self, node: Node) -> Prompt | str:
         return f"{self.describe(node)}\nWrite only the next step, on one line. {_ENDING}"
@@ -154,7 +165,7 @@ class Task:
         """Asks for the answer with no reasoning, for the `io` baseline."""
         if self.has("step"):
             return self.attempt_prompt(node)  # the rules can only confirm an answer that is written as steps
-        return f"Problem: {node.problem}\nReply with one line, 'Answer: ' and the answer."
+        return f"{self.goal(node)}\nReply with one line, 'Answer: ' and the answer."
 
     def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt | str:
         """Asks for a new attempt from the root, after a failed one."""

@@ -62,6 +62,8 @@ class Node:
     parent: "Node | None" = field(repr=False)
     depth: int
     thought: str
+    problem: str = field(repr=False)
+    subtree: int = field(repr=False)  # the id of the root's child that it descends from
     state: Any = field(default=None, repr=False)  # the task's own; None in a stored run
     shown: str = ""  # the state in the task's words, where the thoughts alone do not show it
     attempt: bool = False  # the thought is a whole reply that goes on to an answer, not one step
@@ -86,6 +88,10 @@ class Node:
         return self.check is not None and self.check.passed is False
 
     @property
+    def alive(self) -> bool:
+        return self.fate not in ("pruned", "illegal", "merged")
+
+    @property
     def value(self) -> float:
         """The rule's value, else the judge's. A state that no one could judge is in the middle, not at 0."""
         opinion = self.check or self.score
@@ -100,13 +106,13 @@ class Node:
         return nodes[::-1]
 
     @property
-    def problem(self) -> str:
-        return self.lineage[0].thought
-
-    @property
     def steps(self) -> list[str]:
-        """The thoughts that led here."""
-        return [node.thought for node in self.lineage[1:]]
+        """The thoughts that led here. A revision of an answer starts afresh."""
+        steps, node = [], self
+        while node.parent and (node is self or node.answer is None):
+            steps.append(node.thought)
+            node = node.parent
+        return steps[::-1]
 
 
 class Tree:
@@ -131,10 +137,13 @@ class Tree:
         return f"<Tree of {len(self)} nodes>"
 
     def add(self, parent: Node | None, thought: str) -> Node:
-        node = Node(len(self.nodes), parent, parent.depth + 1 if parent else 0, thought)
-        self.nodes.append(node)
+        at = len(self.nodes)
         if parent:
+            node = Node(at, parent, parent.depth + 1, thought, parent.problem, parent.subtree or at)
             parent.children.append(node)
+        else:
+            node = Node(at, None, 0, thought, thought, 0)
+        self.nodes.append(node)
         self.log("add", node)
         return node
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from thinktree.core.errors import InputError
 
 MEGABYTE = 1_000_000
+LARGEST = 4 * MEGABYTE
 
 
-def read_text(path: str | Path, limit: int = 4 * MEGABYTE) -> str:
+def read_text(path: str | Path, limit: int = LARGEST) -> str:
     try:
         with Path(path).expanduser().open("rb") as file:
             return decode(file.read(limit + 1), str(path), limit)
@@ -15,7 +16,7 @@ def read_text(path: str | Path, limit: int = 4 * MEGABYTE) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def decode(data: bytes, source: str, limit: int = 4 * MEGABYTE) -> str:
+def decode(data: bytes, source: str, limit: int = LARGEST) -> str:
     """Text with plain newlines and no byte order mark."""
     from charset_normalizer import from_bytes
 

@@ -1,0 +1,5 @@
+import sys
+
+from thinktree.cli import main
+
+sys.exit(main())

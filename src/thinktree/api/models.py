@@ -1,0 +1,91 @@
+"""A model's name and options to a model."""
+
+import functools
+import json
+import math
+import os
+from typing import Any
+
+from thinktree.api import names
+from thinktree.api.settings import ModelOptions
+from thinktree.core.errors import InputError
+from thinktree.core.model import Model, Price
+from thinktree.models.function import FunctionModel
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def model_name(options: ModelOptions) -> str:
+    return options.model or os.environ.get("THINKTREE_MODEL") or DEFAULT_MODEL
+
+
+def make_model(options: ModelOptions, given: Any = None, api_key: str | None = None) -> Model:
+    """The user's own model or function if `given`, else the one that the options name."""
+    if isinstance(given, Model):
+        return given
+    if callable(given):
+        return FunctionModel(given, _price(options.price), options.concurrency)
+    if given is not None:
+        raise InputError(f"A model is a name, a function or a thinktree.Model, not {type(given).__name__}.")
+    from thinktree.models.server import PRESETS, ServerModel
+
+    provider, _, name = model_name(options).partition(":")
+    if not name:
+        raise InputError(
+            f"The model {model_name(options)!r} needs a provider and a name, as in openai:gpt-4.1-mini, "
+            f"ollama:llama3.2 or {DEFAULT_MODEL}."
+        )
+    if provider.lower() == "local":
+        if options.base_url:
+            raise InputError("--base-url is for a server. Name its model too, as in --model openai:NAME.")
+        return _embedded(name, options.precision or "auto", options.device or "auto", options.cache_mb)
+    if provider.lower() not in PRESETS:
+        model: Model = names.factory("model", provider, also=("local", *PRESETS))(name)
+        return model
+    return ServerModel(
+        provider.lower(),
+        name,
+        base_urls=options.base_url or (),
+        api_key=api_key,
+        headers=dict(map(_header, options.header or ())),
+        extra_body=_body(options.extra_body),
+        price=_price(options.price),
+        **{
+            key: getattr(options, key)
+            for key in ("reasoning_effort", "rpm", "tpm", "concurrency", "timeout", "context")
+        },
+    )
+
+
+@functools.lru_cache(maxsize=2)  # a model and a judge: loading takes longer than many a search
+def _embedded(source: str, precision: str, device: str, cache_mb: int | None) -> Model:
+    from thinktree.models.local import LocalModel
+
+    return LocalModel(source, precision=precision, device=device, cache_mb=cache_mb)
+
+
+def _price(text: str | None) -> Price | None:
+    try:
+        numbers = [] if text is None else [float(part.strip(" $")) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if text is not None and not (len(numbers) == 2 and all(0 <= number < math.inf for number in numbers)):
+        raise InputError(f"A price is IN,OUT in dollars per million tokens, as in --price 0.4,1.6. Got {text!r}.")
+    return Price(*numbers) if numbers else None
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":") if ":" in text.partition("=")[0] else text.partition("=")
+    if not colon or not name.strip():
+        raise InputError("A header is written --header 'Name: value'.")  # never echoed: it may be a key
+    return name.strip(), value.strip()
+
+
+def _body(text: str | None) -> dict[str, Any] | None:
+    try:
+        body = None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--extra-body is not JSON ({error}). Write it as in '{{\"top_k\": 20}}'.") from None
+    if text is not None and not isinstance(body, dict):
+        raise InputError("--extra-body must be a JSON object, as in '{\"top_k\": 20}'.")
+    return body

@@ -1,0 +1,115 @@
+"""What a search gives back."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from thinktree.core.errors import StoreError
+from thinktree.core.records import FORMAT, Record, read_tree, tree_record
+from thinktree.core.tree import Node, Tree
+from thinktree.core.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    run: str
+    status: Literal["solved", "answered", "no_answer"]
+    stopped: Literal["finished", "budget", "interrupted", "error", "running"]  # a killed run stays "running"
+    answer: str | None
+    reason: str  # why it ended so, and why this answer won
+    usage: Usage  # of the whole tree: stored samples count as if they were bought
+    paid: Usage = field(repr=False)  # what this call really bought
+    lost_requests: int = field(repr=False)  # sent but never answered, so perhaps billed beyond `paid`
+    settings: dict[str, Any] = field(repr=False)
+    tree: Tree = field(repr=False)
+    best: Node | None = field(repr=False)  # the answer's node; with no answer, the closest attempt
+
+    @property
+    def problem(self) -> str:
+        return self.tree.root.thought
+
+    @property
+    def path(self) -> list[str]:
+        """The steps that led to the answer. A chain of thought gives one for each of its lines."""
+        if self.best is None or (self.answer is None and self.stopped != "running"):
+            return []
+        *steps, last = self.best.steps or [""]
+        if self.best.attempt and last.count("```") == 0 and last != self.answer:
+            return [line.strip() for step in [*steps, last] for line in step.splitlines() if line.strip()]
+        return [*steps, last] if last else []
+
+    @property
+    def score(self) -> float | None:
+        """The check's or the judge's value of the answer, if either gave one."""
+        return (
+            self.best.value if self.best and self.answer is not None and (self.best.check or self.best.score) else None
+        )
+
+    @property
+    def uncertainty(self) -> float | None:
+        """The variance of a judgment of the answer, from 0 to 0.25."""
+        if self.best is None or self.score is None:
+            return None
+        return self.best.score.variance if self.best.score and not self.best.check else 0.0
+
+    @property
+    def nodes(self) -> int:
+        return len(self.tree)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many nodes met each fate, and how many were `repaired`."""
+        return {**Counter(node.fate for node in self.tree), "repaired": sum(bool(node.repair) for node in self.tree)}
+
+    def to_dict(self, tree: bool = False) -> Record:
+        """JSON values, as `--json` prints them. With `tree`: every node, call and event too."""
+        record = {name: getattr(self, name) for name in _PLAIN}
+        record |= {"usage": asdict(self.usage), "paid": asdict(self.paid), "best": self.best and self.best.id}
+        record |= {"counts": self.counts if self.stopped != "running" else {}, "format": FORMAT}
+        return record | {"tree": tree_record(self.tree)} if tree else record
+
+    def to_html(self) -> str:
+        """The tree as one self-contained page."""
+        from thinktree.viewer import to_html
+
+        return to_html(self.to_dict(tree=True))
+
+    def _repr_html_(self) -> str:
+        from thinktree.viewer import to_notebook
+
+        return to_notebook(self.to_dict(tree=True))
+
+
+_PLAIN = (
+    "run",
+    "status",
+    "stopped",
+    "answer",
+    "path",
+    "score",
+    "uncertainty",
+    "nodes",
+    "reason",
+    "problem",
+    "settings",
+    "lost_requests",
+)
+
+
+def read_result(record: Record) -> Result:
+    try:
+        tree = read_tree(record["tree"])
+        return Result(
+            **{
+                name: record[name]
+                for name in ("run", "status", "stopped", "answer", "reason", "settings", "lost_requests")
+            },
+            usage=Usage(**record["usage"]),
+            paid=Usage(**record["paid"]),
+            tree=tree,
+            best=None if record["best"] is None else tree.nodes[record["best"]],
+        )
+    except (LookupError, TypeError) as error:
+        raise StoreError(
+            f"The stored run is damaged ({error!r}). 'thinktree resume' rebuilds it from its samples."
+        ) from None

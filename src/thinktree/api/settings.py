@@ -1,0 +1,147 @@
+"""Every option of a search, under one name for Python, the command line and the store. None means not set."""
+
+import math
+import os
+import typing
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from thinktree.core.errors import InputError, unknown
+from thinktree.core.usage import Budget
+
+
+def _option(help: str, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=None, metadata={"help": help, "low": low, "high": high})
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOptions:
+    task: str | None = _option("reason (the default), game24, crossword, writing, code, FILE.toml or FILE.py:Name.")
+    check: str | None = _option(
+        "A command that reads an answer on standard input. Exit 0 passes; its output is feedback."
+    )
+    check_seconds: float | None = _option("Time limit of one run of --check (60).", 0.001)
+    schema: str | None = _option("A JSON Schema file that the answer must fit.")
+    tests: str | None = _option("For code: a file of pytest tests or plain asserts.")
+    test_seconds: float | None = _option("For code: time limit of one test.", 0.001)
+    unsafe_no_sandbox: bool | None = _option("For code: run generated programs with your own rights, unconfined.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    method: str | None = _option(
+        "io, cot, self-consistency, best-of-n, refine, beam, dfs, mcts, tout-beam or tout-dfs."
+    )
+    preset: str | None = _option("A paper's settings for the task and method: tot, mctot or tout.")
+    proposer: str | None = _option("sample, list, legal or ranked.")
+    judge: str | None = _option("value, vote, consensus, tests, oracle or random.")
+    width: int | None = _option("States kept (mcts: leaves in flight).", 1, 10**6)
+    branch: int | None = _option("Thoughts asked of a state (self-consistency and best-of-n: chains).", 1, 10**4)
+    depth: int | None = _option("Steps of a path (refine: attempts).", 1, 10**5)
+    samples: int | None = _option("Judgments of a state (self-consistency: chains).", 1, 10**4)
+    min_confidence: float | None = _option(
+        "Give no answer rather than an unconfirmed one that scores below this.", 0, 1
+    )
+    seed: int | None = _option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningOptions:
+    judge_reasoning: bool | None = _option("Have the judge reason before its verdict.")
+    lists: int | None = _option("Lists that the list proposer merges.", 1, 1000)
+    steps: int | None = _option("dfs, mcts: states that may be extended.", 1)
+    threshold: float | None = _option(
+        "dfs: prune at or below this value (by default, what is judged impossible).", 0, 1
+    )
+    prune: bool | None = _option("dfs: prune.")
+    backtrack: bool | None = _option("dfs: backtrack.")
+    exploration: float | None = _option("mcts: the constant of UCT (0.7).")
+    rollout: bool | None = _option("mcts: value a state by a completion from it.")
+    max_uncertainty: float | None = _option("tout-dfs: prune at or above this variance (0.2).", 0, 1)
+    spread: bool | None = _option("tout: spread the judgments over temperatures.")
+    use_uncertainty: bool | None = _option("tout: let the variance count in the search.")
+    adaptive: bool | None = _option("tout: spend further judgments only on states near the cut.")
+    blind: bool | None = _option("self-consistency: take the most frequent answer even if another passes the check.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: str | None = _option("local:NAME_OR_FOLDER, openai:NAME, or a preset such as ollama:NAME. (THINKTREE_MODEL)")
+    base_url: list[str] | None = _option("The server's address. Repeat it to spread the load.")
+    header: list[str] | None = _option("'Name: value', sent with each request and never stored.")
+    extra_body: str | None = _option("A JSON object to add to each request.")
+    reasoning_effort: str | None = _option("For reasoning models: low, medium, high and so on.")
+    price: str | None = _option("IN,OUT in dollars per million tokens.")
+    context: int | None = _option("Tokens that the server's context holds.", 1)
+    rpm: int | None = _option("Most requests a minute.", 1)
+    tpm: int | None = _option("Most tokens a minute.", 1)
+    concurrency: int | None = _option("Most requests in flight.", 1)
+    timeout: float | None = _option("Seconds to wait for one request.", 0.001)
+    precision: str | None = _option("Embedded model: auto, fp32, bf16 or int8.")
+    device: str | None = _option("Embedded model: auto, cpu, cuda or mps.")
+    cache_mb: int | None = _option("Embedded model: megabytes of key-value cache.", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptOptions:
+    judge_model: str | None = _option("A second model, for judging.")
+    judge_base_url: list[str] | None = _option("Its server, if that is not the first model's.")
+    judge_price: str | None = _option("Its price, as --price.")
+    system: str | None = _option("A system prompt.")
+    temperature: float | None = _option("Of sampling (0.7).", 0, 2)
+    step_tokens: int | None = _option("Most tokens of one thought.", 1)
+    answer_tokens: int | None = _option("Most tokens of a whole chain or answer.", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetOptions:
+    budget_tokens: int | None = _option("Prompt and reply tokens of the whole search (2,000,000 if no limit is set).")
+    budget_usd: float | None = _option("Dollars.")
+    budget_requests: int | None = _option("Requests.")
+    budget_seconds: float | None = _option("Seconds, not counting the loading of a model.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TaskOptions, SearchOptions, TuningOptions, ModelOptions, PromptOptions, BudgetOptions):
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Self:
+        """Checked settings, from options that may have come from anywhere."""
+        known = {option.name: option for option in fields(cls)}
+        checked = {}
+        for name, value in options.items():
+            if name not in known:
+                raise unknown("option", name, known)
+            if value is not None:
+                kind, limits = typing.get_args(known[name].type)[0], known[name].metadata
+                checked[name] = _checked(name, value, kind, limits["low"], limits["high"])
+        return cls(**checked)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(
+            tokens=self.budget_tokens, usd=self.budget_usd, requests=self.budget_requests, seconds=self.budget_seconds
+        ).or_default()
+
+
+def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
+    flag = "--" + name.replace("_", "-")
+    if kind in (int, float):
+        whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+        number = whole or (kind is float and isinstance(value, float) and math.isfinite(value))
+        if isinstance(value, bool) or not number or not low <= value <= high:
+            bounds = (
+                "" if low == -math.inf else f", {low:g} or more" if high == math.inf else f" from {low:g} to {high:,}"
+            )
+            raise InputError(f"{flag} must be a {'whole ' if kind is int else ''}number{bounds}, not {value!r:.40}.")
+        return kind(value)
+    if kind == list[str]:
+        value = [value] if isinstance(value, str) else value
+        if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+            return list(value)
+    elif isinstance(value := os.fspath(value) if isinstance(value, os.PathLike) else value, kind):
+        return value
+    raise InputError(f"{flag} must be {'True or False' if kind is bool else 'text'}, not {type(value).__name__}.")

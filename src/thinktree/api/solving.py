@@ -1,0 +1,116 @@
+"""`solve` and `resume`, and their async twins."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from thinktree.api.job import Job, Progress
+from thinktree.api.recipe import Recipe
+from thinktree.api.result import Result
+from thinktree.api.stores import StoreArgument
+from thinktree.core.model import Model
+from thinktree.core.task import Task
+from thinktree.core.usage import Budget
+from thinktree.judges.rules import JudgeFunction
+from thinktree.models.function import ModelFunction
+from thinktree.runtime.checks import Checker
+from thinktree.runtime.parts import Judge, Search
+
+
+def solve(
+    problem: str,
+    *,
+    task: str | os.PathLike[str] | Task | type[Task] | None = None,
+    method: str | Search | None = None,
+    judge: str | Judge | JudgeFunction | None = None,
+    model: str | Model | ModelFunction | None = None,
+    check: Checker | str | Sequence[str] | None = None,
+    schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    budget: Budget | None = None,
+    store: StoreArgument = None,
+    on_progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Search for an answer. Every flag of `thinktree solve` is an option here, as in `width=5` or `seed=1`.
+
+    A spent budget or Ctrl-C returns the best answer so far; `stopped` says which. `store=False` saves nothing.
+    Raises `InputError` for bad input, and `ModelError` if the model fails, with the search so far as its `result`.
+    """
+    parts = {"task": task, "method": method, "judge": judge, "model": model, "check": check, "schema": schema}
+    return run_job(Job(problem, Recipe.of(parts | {"budget": budget} | options), store, on_progress))
+
+
+async def asolve(
+    problem: str, *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
+) -> Result:
+    """`solve`, on the running event loop. Cancelling it saves the run as interrupted."""
+    return await Job(problem, Recipe.of(options), store, on_progress).run()
+
+
+def resume(
+    run: str = "last", *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
+) -> Result:
+    """Go on with a stored run. It is replayed from its samples at no cost; `options` replace its own, as a budget may."""
+    return run_job(Job.resuming(run, options, store, on_progress))
+
+
+async def aresume(
+    run: str = "last", *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
+) -> Result:
+    """`resume`, on the running event loop."""
+    return await Job.resuming(run, options, store, on_progress).run()
+
+
+def run_job(job: Job) -> Result:
+    """Run a job on a loop of its own: in this thread, or in another if this one has a loop, as a notebook's does."""
+    loop = asyncio.new_event_loop()
+
+    async def work() -> Result:
+        try:
+            return await job.run()
+        finally:
+            for model in (job.plan.channel.model, job.plan.judge_channel.model):
+                await model.close()  # the user's own too: this loop is about to end
+
+    def block() -> Result:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(work())
+
+    with _ctrl_c(loop, job):
+        if not _has_loop():
+            return block()
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+            return thread.submit(block).result()
+
+
+def _has_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _ctrl_c(loop: asyncio.AbstractEventLoop, job: Job) -> Iterator[None]:
+    """The first Ctrl-C interrupts the job, and a second one raises as usual."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or previous is None:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, previous)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(job.interrupt)
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,42 @@
+"""Finds the store, and reads runs from it without their model or their task's code."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from thinktree.api.result import Result, read_result
+from thinktree.core.errors import InputError
+from thinktree.runtime.store import Store
+
+StoreArgument = str | os.PathLike[str] | bool | Store | None  # None and True: the usual one; False: none
+
+
+def store_path(store: str | os.PathLike[str] | bool | None) -> Path | None:
+    if store is None or store is True:
+        store = os.environ.get("THINKTREE_STORE") or None
+    if store is False or str(store).lower() in ("off", "none"):
+        return None
+    if store is None:
+        import platformdirs
+
+        return platformdirs.user_data_path("thinktree", appauthor=False) / "store.db"
+    return Path(store).expanduser()
+
+
+@contextlib.contextmanager
+def existing(store: StoreArgument) -> Iterator[Store]:
+    if isinstance(store, Store):
+        yield store
+        return
+    path = store_path(store)
+    if path is None:
+        raise InputError("The store is switched off, so there are no runs. Name one with --store.")
+    with contextlib.closing(Store(path, create=False)) as opened:
+        yield opened
+
+
+def load(run: str = "last", *, store: StoreArgument = None) -> Result:
+    """A stored run, by its id or 'last'."""
+    with existing(store) as opened:
+        return read_result(opened.record(run))

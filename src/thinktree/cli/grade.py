@@ -1,0 +1,53 @@
+"""The command `grade`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from thinktree.cli import options
+from thinktree.cli.output import say, say_json
+from thinktree.core.errors import InputError
+from thinktree.core.text import clip
+
+
+def grade(
+    *,
+    data: Annotated[str, Parameter(help="Rows with problem, answer and, where needed, target.")],
+    problem_column: Annotated[str | None, Parameter(help="The problem's column, if it has another name.")] = None,
+    json: options.Json = False,
+    task_options: options.Task = None,
+) -> int:
+    """Grade given answers."""
+    import asyncio
+
+    from thinktree.api import grading
+    from thinktree.api.data import read_rows
+    from thinktree.api.recipe import Recipe
+
+    task, checkers = Recipe.of(options.merged(task_options)).task()
+    rows = list(read_rows(data, problem_column, needs=["answer"]))
+
+    async def grade_all() -> list[dict[str, bool | float]]:
+        grades = []
+        for number, row in enumerate(rows, 1):
+            try:
+                measures = await grading.grade(
+                    task, checkers, row.problem, row.text("answer") or "", row.text("target")
+                )
+            except InputError as error:
+                raise InputError(f"{row.where}: {error}") from None
+            grades.append(measures)
+            if json:
+                say_json(measures | {"row": number})
+            else:
+                others = "".join(f"  {name} {value:.2f}" for name, value in measures.items() if name != "correct")
+                say(f"{number:>5}  {'right' if measures['correct'] else 'wrong'}{others}  {clip(row.problem, 60)}")
+        return grades
+
+    grades = asyncio.run(grade_all())
+    if not json:
+        right = sum(bool(measures["correct"]) for measures in grades)
+        shared = [name for name in grades[0] if name != "correct" and all(name in measures for measures in grades)]
+        means = "".join(f"; {name} {sum(measures[name] for measures in grades) / len(grades):.3f}" for name in shared)
+        say(f"{right:,} of {len(grades):,} right ({right / len(grades):.1%}){means}", "bold")
+    return 0

@@ -1,0 +1,77 @@
+"""What the commands print. Text from users and models passes through `printable`, and is never read as markup."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from thinktree.core.errors import InputError
+from thinktree.core.text import printable
+from thinktree.core.usage import Usage
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(text: str = "", style: str = "") -> None:
+    if style and sys.stdout.isatty():
+        console().print(printable(text), style=style)
+    else:
+        print(printable(text))
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value))
+
+
+def complain(text: str) -> None:
+    print(f"thinktree: {printable(text)}", file=sys.stderr)
+
+
+class Notices(logging.Handler):
+    """Prints each warning once: a wave of requests tends to meet the same trouble."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._last: dict[str, float] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._last = {text: at for text, at in self._last.items() if record.created - at < 60}
+        if (text := record.getMessage()) not in self._last:
+            self._last[text] = record.created
+            complain(text)
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 or usd == 0 else f"${usd:.4f}" if usd >= 0.0001 else "under $0.0001"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def spend(usage: Usage) -> str:
+    parts = [count(usage.requests, "request"), "about " * usage.estimated + count(usage.tokens, "token")]
+    return ", ".join(parts + (["price unknown"] if usage.usd is None else [dollars(usage.usd)] if usage.usd else []))
+
+
+def writable(path: str) -> Path:
+    """Refuse a place that cannot be written now, before any work is done for it."""
+    file = Path(path).expanduser()
+    if file.is_dir() or not file.parent.is_dir():
+        raise InputError(f"Cannot write {path}: {'it is a folder' if file.is_dir() else 'its folder does not exist'}.")
+    return file
+
+
+def write(file: Path, text: str) -> None:
+    try:
+        file.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None

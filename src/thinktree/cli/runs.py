@@ -1,0 +1,120 @@
+"""The commands `runs`, `show` and `delete`."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from thinktree.cli import options
+from thinktree.cli.output import count, say, say_json, spend
+from thinktree.core.errors import InputError
+from thinktree.core.text import clip
+
+if TYPE_CHECKING:
+    from thinktree.core.tree import Node
+
+DEEPEST_INDENT = 60  # characters
+
+
+def runs(
+    *,
+    limit: Annotated[int, Parameter(help="How many to list; 0 for all.", show_default=True)] = 50,
+    json: options.Json = False,
+    store: options.Store = None,
+) -> int:
+    """List stored runs, the latest first."""
+    from thinktree.api.stores import existing, store_path
+
+    path, found = store_path(store), []
+    if path is None or path.exists():
+        with existing(store) as opened:
+            found = opened.runs(limit or -1)
+    if json:
+        say_json(found)
+        return 0
+    width = max(shutil.get_terminal_size((140, 0)).columns - 88, 20)
+    row = "{:<6}  {:<16}  {:<9}  {:<11}  {:<16}  {:>9}  {}".format
+    say(row("run", "started", "status", "stopped", "method", "tokens", "problem") if found else "No runs yet.", "bold")
+    for run in found:
+        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["started"]))
+        tokens = f"{run['usage']['prompt_tokens'] + run['usage']['completion_tokens']:,}"
+        say(
+            row(
+                run["run"],
+                started,
+                run["status"],
+                run["stopped"],
+                run["settings"]["method"],
+                tokens,
+                clip(run["problem"], width),
+            )
+        )
+    return 0
+
+
+def show(
+    run: options.Run = "last",
+    /,
+    *,
+    full: Annotated[bool, Parameter(negative="", help="Do not shorten thoughts.")] = False,
+    json: options.Json = False,
+    store: options.Store = None,
+) -> int:
+    """Print a run's tree, or with --json every node, call and event."""
+    from thinktree.api.stores import load
+
+    result = load(run, store=store)
+    if json:
+        say_json(result.to_dict(tree=True))
+        return 0
+    winning = set(result.best.lineage if result.best and result.answer is not None else ())
+    say(
+        f"run {result.run}: {result.settings['method']} on {result.settings['task']}, {result.settings['model']}", "dim"
+    )
+    for prefix, node in _walk(result.tree.root):
+        value = f"[{node.value:.2f}] " if node.score or node.check else ""
+        thought = " ".join(node.thought.split()) if full else clip(node.thought, 100)
+        if node.answer is not None and node.attempt and not full:
+            thought = f"{clip(node.thought, 60)} => {clip(node.answer, 40)}"
+        notes = [f"{node.fate}: {node.why}" if node.why else node.fate] * bool(node.parent) + [
+            f"repaired: {node.repair}"
+        ] * bool(node.repair)
+        line = f"{prefix}{'* ' * (node in winning)}#{node.id} {value}{thought}" + (
+            f"  ({'; '.join(notes)})" if notes else ""
+        )
+        say(line, "bold green" if node in winning else "" if node.alive else "dim")
+    say(f"\n{result.status.replace('_', ' ')} ({result.stopped}): {result.reason}")
+    if result.answer is not None:
+        say(f"Answer (its path is marked *): {result.answer}", "bold")
+    say(f"{count(result.nodes, 'node')}, {spend(result.usage)}", "dim")
+    return 0
+
+
+def delete(
+    *run: options.Run,
+    all: Annotated[bool, Parameter(negative="", help="Delete every run.")] = False,
+    store: options.Store = None,
+) -> int:
+    """Delete runs, and the samples that no other run used."""
+    from thinktree.api.stores import existing
+
+    if bool(run) == all:
+        raise InputError("Name the runs to delete, or give --all. 'thinktree runs' lists them.")
+    with existing(store) as opened:
+        ids = {found["run"] for found in opened.runs()} if all else set(map(opened.find, run))
+        opened.delete(sorted(ids))
+    say(f"Deleted {count(len(ids), 'run')}.")
+    return 0
+
+
+def _walk(root: "Node") -> Iterator[tuple[str, "Node"]]:
+    """Each node with the lines to its left, depth first and without recursion."""
+    stack = [("", "", root)]
+    while stack:
+        prefix, indent, node = stack.pop()
+        yield prefix, node
+        indent = indent[-DEEPEST_INDENT:]
+        for at, child in enumerate(reversed(node.children)):
+            stack.append((indent + "├─ ", indent + "│  ", child) if at else (indent + "└─ ", indent + "   ", child))

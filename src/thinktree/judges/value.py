@@ -1,0 +1,130 @@
+"""Judges each state alone, by asking the model for one of the task's labels."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from thinktree.core.task import Prompt, as_prompt
+from thinktree.core.tree import Node, Score
+from thinktree.judges.replies import read_label
+from thinktree.runtime.channel import Ask, Completion
+from thinktree.runtime.parts import Judge
+from thinktree.runtime.run import RESAMPLES, Run
+
+LABEL_TOKENS, REASONING_TOKENS = 24, 320
+
+
+@dataclass(slots=True)
+class _Question:
+    """One prompt, and what has come of it."""
+
+    prompt: Prompt
+    nodes: list[Node]
+    owed: list[float]  # the temperatures of the verdicts still to get
+    verdicts: list[float] = field(default_factory=list)
+    feedback: str = ""
+    exact: Score | None = None
+
+    @property
+    def score(self) -> Score | None:
+        return self.exact or (Score.of(self.verdicts, self.feedback) if self.verdicts else None)
+
+
+@dataclass
+class Value(Judge):
+    """Reads the labels' logprobs where the model gives them, so that values rarely tie, and samples otherwise."""
+
+    samples: int = 3
+    judge_reasoning: bool = False
+    _logprobs: bool = field(default=True, init=False)  # until the model shows that it gives none
+    _known: dict[Prompt, Score] = field(default_factory=dict, init=False)  # questions that states share
+
+    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
+        prompts = [[as_prompt(prompt) for prompt in run.task.value_prompts(node)] for node in nodes]
+        questions: dict[Prompt, _Question] = {}
+        for node, some in zip(nodes, prompts, strict=True):
+            for prompt in some:
+                if prompt in questions:
+                    questions[prompt].nodes.append(node)
+                elif node.score or prompt not in self._known:
+                    questions[prompt] = _Question(self._instructed(run, prompt), [node], list(temperatures))
+        if self._logprobs and not self.judge_reasoning:
+            await self._read_odds(run, list(questions.values()))
+        for _ in range(1 + RESAMPLES):
+            await self._sample(run, [question for question in questions.values() if question.owed])
+        scores = {prompt: question.score for prompt, question in questions.items()}
+        for some in prompts:
+            if len(some) > 1:
+                self._known.update({prompt: score for prompt in some if (score := scores.get(prompt))})
+        return [_joined([s for p in some if (s := scores.get(p) or self._known.get(p))]) for some in prompts]
+
+    def _instructed(self, run: Run, prompt: Prompt) -> Prompt:
+        if prompt.max_tokens:  # the task has said how to reply
+            return prompt
+        labels = ", ".join(run.task.labels)
+        if self.judge_reasoning:
+            ending = f"\nReason briefly and name any mistake. Then end with a line that holds only one of: {labels}."
+            return Prompt(prompt.text + ending, REASONING_TOKENS)
+        ending = f"\nReply with only one of: {labels}."
+        examples = tuple((asked + ending, label) for asked, label in prompt.examples)
+        return Prompt(prompt.text + ending, LABEL_TOKENS, examples, prompt.stop, prompt.prefill, prompt.instead)
+
+    async def _read_odds(self, run: Run, questions: list[_Question]) -> None:
+        """One request a question. Where it brings no odds, its reply still counts as the first sampled verdict."""
+        labels, embedded = run.task.labels, run.plan.judge_channel.model.embedded
+        asks = [Ask(q.nodes, q.prompt, 1, q.owed[0], tuple(labels)) for q in questions]
+        for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
+            for reply in replies:
+                bare = embedded or reply.text.strip(" \n*.`").casefold() in map(str.casefold, labels)
+                if reply.logprobs and bare:
+                    question.exact, question.owed = _from_odds(reply.logprobs, labels, question.owed), []
+                else:
+                    _note(question, question.owed[0], reply, labels)
+        if questions:
+            self._logprobs = any(question.exact for question in questions)
+
+    async def _sample(self, run: Run, questions: list[_Question]) -> None:
+        wave = [(question, heat, n) for question in questions for heat, n in Counter(question.owed).items()]
+        asks = [Ask(question.nodes, question.prompt, n, heat) for question, heat, n in wave]
+        for (question, heat, _), replies in zip(wave, await run.ask("judge", asks), strict=True):
+            for reply in replies:
+                _note(question, heat, reply, run.task.labels)
+
+
+def _note(question: _Question, temperature: float, reply: Completion, labels: Mapping[str, float]) -> None:
+    # Reasoning that was cut off has not reached its verdict, whatever words it used; a first line may have.
+    first_line = reply.text.strip().partition("\n")[0]
+    label = read_label(reply.text if not reply.cut else first_line if len(first_line.split()) <= 2 else "", labels)
+    if label is not None:
+        question.verdicts.append(labels[label])
+        question.owed.remove(temperature)
+        if len(reply.text.split()) > 3 and labels[label] <= min(question.verdicts):
+            question.feedback = reply.text.strip()
+
+
+def _from_odds(logprobs: Mapping[str, float], labels: Mapping[str, float], temperatures: Sequence[float]) -> Score:
+    """The mean and variance that endless samples at these temperatures would give."""
+    spread = set(temperatures)
+    top, odds = max(logprobs.values()), dict.fromkeys(logprobs, 0.0)
+    for temperature in sorted(spread) if len(spread) > 1 else [1.0]:
+        weights = {label: math.exp((logprob - top) / max(temperature, 0.01)) for label, logprob in logprobs.items()}
+        total = sum(weights.values()) * len(spread)
+        for label, weight in weights.items():
+            odds[label] += weight / total
+    mean = min(1.0, sum(labels[label] * p for label, p in odds.items()))
+    variance = sum((labels[label] - mean) ** 2 * p for label, p in odds.items())
+    return Score(mean, variance, hopeless=sum(p for label, p in odds.items() if labels[label] == 0) > 0.5)
+
+
+def _joined(scores: Sequence[Score]) -> Score | None:
+    """One score from those of a state's questions: hopeless if any of them is."""
+    if len(scores) <= 1:
+        return scores[0] if scores else None
+    return Score(
+        value=sum(score.value for score in scores) / len(scores),
+        variance=sum(score.variance for score in scores) / len(scores),
+        samples=tuple(sum(column) / len(scores) for column in zip(*(s.samples for s in scores), strict=False)),
+        feedback=min(scores, key=lambda score: score.value).feedback,
+        hopeless=any(score.hopeless for score in scores),
+    )

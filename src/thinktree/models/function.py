@@ -1,0 +1,99 @@
+"""Models made of a plain function, or of a script."""
+
+import asyncio
+import concurrent.futures
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from thinktree.core.errors import ModelError, ThinktreeError
+from thinktree.core.model import Message, Model, Price, Reply, Request, Sample
+
+ModelFunction = Callable[[list[Message]], str | Awaitable[str]]
+
+BYTES_A_TOKEN = 4
+
+
+class FunctionModel(Model):
+    """The user's `model(messages) -> str`. Its tokens are estimated, and a reply past the output limit is cut there."""
+
+    max_samples = 1
+
+    def __init__(self, function: ModelFunction, price: Price | None = None, concurrency: int | None = None) -> None:
+        self.function, self.price = function, price
+        self.name = f"function:{getattr(function, '__name__', type(function).__name__)}"
+        self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.concurrency = concurrency or (64 if self._is_async else 1)  # a sync function may not be thread-safe
+
+    def count(self, request: Request) -> int:
+        return _prompt_tokens(request)
+
+    async def complete(self, request: Request) -> Reply:
+        messages = [dict(message) for message in request.messages]
+        try:
+            text: Any = self.function(messages) if self._is_async else await _in_thread(self.function, messages)
+            text = await text if inspect.isawaitable(text) else text
+        except ThinktreeError:
+            raise
+        except Exception as error:
+            raise ModelError(f"The model {self.name} raised {type(error).__name__}: {error}") from error
+        if not isinstance(text, str | None):
+            raise ModelError(f"The model {self.name} returned {type(text).__name__}. It must return a string.")
+        return _reply(request, [text or ""])
+
+
+class ScriptedModel(Model):
+    """A model for tests. `script` is a function of the last message's text and a seed, or replies to give in turn."""
+
+    name = "scripted"
+
+    def __init__(self, script: Callable[[str, int], str] | Sequence[str], price: Price | None = None) -> None:
+        self.script, self.price = script, price
+        self.requests: list[Request] = []
+        self._turn = 0
+
+    def count(self, request: Request) -> int:
+        return _prompt_tokens(request)
+
+    async def complete(self, request: Request) -> Reply:
+        self.requests.append(request)
+        return _reply(request, [self._next(request.messages[-1]["content"], seed) for seed in request.seeds])
+
+    def _next(self, prompt: str, seed: int) -> str:
+        if callable(self.script):
+            return self.script(prompt, seed)
+        self._turn += 1
+        return self.script[(self._turn - 1) % len(self.script)]
+
+
+def _tokens(text: str) -> int:
+    return -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)
+
+
+def _prompt_tokens(request: Request) -> int:
+    return sum([_tokens(message["content"]) for message in request.messages])
+
+
+def _reply(request: Request, texts: Sequence[str]) -> Reply:
+    limit = request.max_tokens * BYTES_A_TOKEN
+    kept = [text.encode(errors="replace")[:limit].decode(errors="ignore") for text in texts]
+    samples = tuple([Sample(short, len(short) < len(text)) for short, text in zip(kept, texts, strict=True)])
+    return Reply(samples, _prompt_tokens(request), sum(map(_tokens, kept)), estimated=True)
+
+
+async def _in_thread(function: ModelFunction, messages: list[Message]) -> Any:
+    """A daemon thread, not the loop's pool: a call that hangs must not hold up a time limit or Ctrl-C."""
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(messages))
+            except StopIteration:  # a future cannot carry this one
+                future.set_exception(RuntimeError("it ran out of replies"))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(future)

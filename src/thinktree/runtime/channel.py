@@ -1,0 +1,106 @@
+"""Turns prompts into one model's requests."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from thinktree.core.model import Message, Model, Request, Sample
+from thinktree.core.task import Prompt
+from thinktree.core.text import until_stop, well_formed, without_thinking
+from thinktree.core.tree import Node
+from thinktree.runtime.ledger import Cost
+
+log = logging.getLogger("thinktree")
+
+STEP_TOKENS = 160  # of a reply, where its prompt sets no limit
+THINKING_TOKENS = 4096  # room given to a model that turns out to reason before it replies
+
+
+class Ask(NamedTuple):
+    """A prompt to be answered n times. Asking the same again draws new samples."""
+
+    about: Sequence[Node]
+    prompt: Prompt
+    n: int = 1
+    temperature: float | None = None  # None: the run's
+    labels: tuple[str, ...] = ()
+    continuations: tuple[str, ...] = ()
+
+
+class Completion(NamedTuple):
+    """A sample as the parts of a search read it: with its prefill, without its reasoning, and cut at its stop."""
+
+    text: str
+    cut: bool
+    logprobs: Mapping[str, float] | None
+    call: int
+
+
+@dataclass
+class Channel:
+    """A model as one run sees it.
+
+    What the run learns of the model, it learns between rounds and from replies alone, so a replay learns the same.
+    """
+
+    model: Model
+    identity: str  # a resumed run keeps its first one, so that a server may move
+    temperature: float
+    preamble: tuple[Message, ...] = ()  # the system prompt and earlier turns
+    loaded: bool = False
+    max_samples: int = field(init=False)
+    thinking_tokens: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.max_samples, self.thinking_tokens = self.model.max_samples, self.model.thinking_tokens
+
+    def request(self, ask: Ask) -> Request:
+        prompt, embedded = ask.prompt, self.model.embedded
+        system = [message for message in self.preamble if message["role"] == "system"]
+        turns = [message for message in self.preamble if message["role"] != "system"]
+        for asked, replied in reversed(prompt.examples):
+            turns[:0] = ({"role": "user", "content": asked}, {"role": "assistant", "content": replied})
+        text = prompt.text if embedded or not prompt.instead else f"{prompt.text}\n\n{prompt.instead.strip()}"
+        return Request(
+            messages=(*system, *turns, {"role": "user", "content": text}),
+            max_tokens=(prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens,
+            temperature=self.temperature if ask.temperature is None else ask.temperature,
+            stop=() if self.thinking_tokens else self.stops(prompt),  # a stop would cut the reasoning short
+            labels=ask.labels,
+            prefill=prompt.so_far + prompt.prefill if embedded else "",
+            continuations=ask.continuations,
+        )
+
+    def stops(self, prompt: Prompt) -> tuple[str, ...]:
+        return prompt.stop + prompt.prefill_stop if self.model.embedded else prompt.stop
+
+    def read(self, prompt: Prompt, sample: Sample, call: int) -> Completion:
+        visible = well_formed(without_thinking(sample.text))
+        body = visible.lstrip()  # a reply that opens with a blank line has not ended there
+        kept = until_stop(body, self.stops(prompt))
+        opening = (prompt.prefill if self.model.embedded else "") + visible[: len(visible) - len(body)]
+        return Completion(opening + kept, sample.cut and kept == body, sample.logprobs, call)
+
+    def key(self, scope: str, role: str, request: Request) -> str:
+        """Where a request's samples are stored. Part of the store's format: a change here orphans them all."""
+        settings = (request.max_tokens, float(request.temperature), request.stop, request.labels, request.continuations)
+        text = json.dumps((self.identity, scope, role, request.messages, request.prefill, settings))
+        return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> Cost:
+        return Cost.of(prompt_tokens, completion_tokens, self.model.price)
+
+    def starved(self, request: Request, samples: Sequence[Sample]) -> bool:
+        """Whether hidden reasoning used up a request that had no room for it."""
+        if self.thinking_tokens or request.continuations:
+            return False
+        return any((s.cut or "<think>" in s.text) and not without_thinking(s.text) for s in samples)
+
+    def make_room_to_think(self) -> None:
+        self.thinking_tokens = THINKING_TOKENS
+        log.warning(
+            "%s reasons before it replies, so each reply gets %d more tokens.", self.model.name, THINKING_TOKENS
+        )

@@ -1,0 +1,76 @@
+"""Runs the rules that confirm or refute an answer: the task's own, then the user's."""
+
+import asyncio
+import inspect
+import numbers
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from thinktree.core.errors import InputError, ThinktreeError
+from thinktree.core.task import Verdict
+from thinktree.core.text import well_formed
+from thinktree.core.tree import Check
+
+Checker = Callable[[str, str], Verdict | Awaitable[Verdict]]
+
+FEEDBACK_LENGTH = 2000  # characters; feedback goes into a prompt
+
+
+def check_answer(checkers: Sequence[Checker], problem: str, answer: str) -> Check | Awaitable[Check | None] | None:
+    """The verdict of all the checkers. It is awaitable only if one of them is, as most answer at once."""
+    return _check(list(checkers), problem, answer, None)
+
+
+def _check(todo: list[Checker], problem: str, answer: str, so_far: Check | None) -> Any:
+    while todo and not (so_far and so_far.passed is False):
+        try:
+            verdict = todo.pop(0)(problem, answer)
+        except (Exception, SystemExit) as error:
+            verdict = _failure(error)
+        if inspect.isawaitable(verdict):
+            return _await(verdict, todo, problem, answer, so_far)
+        so_far = _worse(so_far, as_check(verdict))
+    return so_far
+
+
+async def _await(
+    pending: Awaitable[Verdict], todo: list[Checker], problem: str, answer: str, so_far: Check | None
+) -> Any:
+    try:
+        verdict = await pending
+    except Exception as error:
+        verdict = _failure(error)
+    rest = _check(todo, problem, answer, _worse(so_far, as_check(verdict)))
+    return await rest if asyncio.iscoroutine(rest) else rest
+
+
+def _failure(error: BaseException) -> Check:
+    if isinstance(error, ThinktreeError):
+        raise error  # the check itself cannot run, whatever the answer
+    return Check(0.0, False, f"{type(error).__name__}: {error}")
+
+
+def _worse(first: Check | None, second: Check | None) -> Check | None:
+    if not first or not second:
+        return first or second
+    return min(first, second, key=lambda check: (check.passed is not False, check.passed is True, check.value))
+
+
+def as_check(verdict: Any) -> Check | None:
+    """Read what a check returned: a bool or a score in [0, 1], with or without feedback."""
+    if verdict is None:
+        return None
+    if isinstance(verdict, Check):
+        return verdict._replace(feedback=_trimmed(verdict.feedback))
+    value, feedback = verdict if isinstance(verdict, tuple | list) and len(verdict) == 2 else (verdict, "")
+    if isinstance(value, str) or (isinstance(value, numbers.Real) and not 0 <= float(value) <= 1):
+        raise InputError(
+            f"A check returned {value!r:.80}. Return a bool or a score in [0, 1], alone or with feedback: (False, 'why')."
+        )
+    score = float(value) if isinstance(value, numbers.Real) else float(bool(value))
+    return Check(score, {0.0: False, 1.0: True}.get(score), _trimmed(str(feedback or "")))
+
+
+def _trimmed(feedback: str) -> str:
+    half = FEEDBACK_LENGTH // 2
+    return well_formed(feedback if len(feedback) <= FEEDBACK_LENGTH else f"{feedback[:half]} […] {feedback[-half:]}")

@@ -1,0 +1,182 @@
+"""Takes a run from its first state to its answer, and says why it ended as it did."""
+
+import contextlib
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from thinktree.core.answers import answer_key
+from thinktree.core.text import clip
+from thinktree.core.tree import Node
+from thinktree.runtime.parts import Search
+from thinktree.runtime.run import Halted, Run
+
+Status = Literal["solved", "answered", "no_answer"]
+
+SHORTEST_FINISH = 32  # tokens: a reply with less room is not worth its prompt
+
+
+class Ending(NamedTuple):
+    status: Status
+    reason: str
+    best: Node | None = None  # with no answer, the closest attempt
+    answer: str | None = None
+
+
+async def drive(search: Search, run: Run, min_confidence: float = 0) -> Ending:
+    chosen = None
+    with contextlib.suppress(Halted):
+        await run.prepare()
+        chosen = await search.search(run)
+    if not chosen:
+        with contextlib.suppress(Halted):
+            await _finish(run)
+        with contextlib.suppress(Halted):
+            await _judge_answers(run, even_one=min_confidence > 0)
+    ending = conclude(run, chosen)
+    best = ending.best
+    if best and ending.status == "answered" and min_confidence and confidence(best) < min_confidence:
+        reason = f"The best answer has a confidence of {confidence(best):.2f}, below the {min_confidence} asked for."
+        return Ending("no_answer", reason, best)
+    return ending
+
+
+def confidence(node: Node) -> float:
+    return node.value if node.check or node.score else 0.0
+
+
+def conclude(run: Run, chosen: Node | None = None) -> Ending:
+    """The ending as things stand, with no further call."""
+    ending, halt = _ending(run, chosen), run.gateway.clock.halt
+    for node in run.tree:
+        if node.fate == "open" and node.refuted:
+            run.prune(node, clip(node.check.feedback, 200) if node.check else "")
+        elif node.fate == "open" and not node.why:
+            node.why = "the search ended before it came to this"
+    if halt:
+        return ending._replace(reason=f"Stopped: {halt.reason.rstrip('.')}. {ending.reason}")
+    return ending
+
+
+def _ending(run: Run, chosen: Node | None) -> Ending:
+    answers = _answers(run)
+    best = chosen or (_best_answer(run, answers) if answers else None)
+    if best and best.solved:
+        return Ending("solved", "The answer passes the check.", best, best.answer)
+    if best and best.answer is not None and not best.refuted:
+        return Ending("answered", _why_best(run, best, len(answers)), best, best.answer)
+    if run.task.has("partial_answer"):
+        deepest = max((node for node in run.tree if node.alive), key=lambda n: (n.depth, n.value), default=run.root)
+        if deepest.parent and (partial := run.task.partial_answer(deepest.state)) is not None:
+            return Ending("answered", "No path was completed; this is the deepest state reached.", deepest, partial)
+    refuted = [node for node in run.finished if node.refuted and node.fate != "merged"]
+    return Ending("no_answer", _why_none(run, refuted), best or max(refuted, key=lambda n: n.value, default=None))
+
+
+def _answers(run: Run) -> list[Node]:
+    """The answers that the rules like best."""
+    answers = [node for node in run.finished if node.fate == "answer"]
+
+    def standing(node: Node) -> tuple[bool, float]:
+        return node.solved, node.check.value if node.check else 0.0
+
+    top = max(map(standing, answers), default=None)
+    return [node for node in answers if standing(node) == top]
+
+
+def _best_answer(run: Run, answers: list[Node]) -> Node:
+    votes = Counter(_vote(node) for node in run.finished)
+    return max(answers, key=lambda node: (node.score.value if node.score else _inherited(node), votes[_vote(node)]))
+
+
+def _vote(node: Node) -> str | None:
+    return answer_key(node.answer or "") or node.answer
+
+
+def _inherited(node: Node) -> float:
+    """An unjudged answer stands just behind the last judged step on its path."""
+    return next((above.score.value - 1e-9 for above in node.lineage[::-1] if above.score), 0.0)
+
+
+async def _judge_answers(run: Run, even_one: bool) -> None:
+    answers = _answers(run)
+    if answers and (run.task.judge_solved or not answers[0].check) and (len(answers) > 1 or even_one):
+        await run.score([node for node in answers if not (node.score and run.plan.judge.absolute)])
+
+
+async def _finish(run: Run) -> None:
+    """With no answer in hand, let the model write one from the best open path, out of what was held back."""
+    clock = run.gateway.clock
+    spent = clock.halt
+    if not run.gateway.asked or run.task.has("partial_answer") or (spent and spent.stopped != "budget"):
+        return
+    clock.halt = None
+    try:
+        for _ in range(2):  # the first reply may run out of tokens before its answer
+            if _answers(run) or not (tip := _best_open(run)):
+                return
+            await run.load("attempt")
+            for node in tip.lineage[::-1] if spent else [tip]:
+                if max_tokens := _affordable(run, node, squeeze=spent is not None):
+                    await run.attempt([node], max_tokens=max_tokens)
+                    break
+            if not any(node.attempt and node.fate == "open" for node in run.tree.nodes[-1:]):
+                return
+    finally:
+        clock.halt = clock.halt if clock.halt and clock.halt.stopped != "budget" else spent or clock.halt
+
+
+def _best_open(run: Run) -> Node | None:
+    tips = [node for node in run.tree if node.alive and node.answer is None and node not in run.extended]
+    trusted = [tip if tip.score or tip.attempt or not tip.parent else tip.parent for tip in tips]
+    return max(trusted, key=lambda node: (node.depth, node.value), default=None)
+
+
+def _affordable(run: Run, node: Node, squeeze: bool) -> int | None:
+    """The output limit for finishing a node, lowered to what the budget still covers."""
+    channel = run.plan.channel
+    ask = run.attempt_ask(node)
+    limit, prompt_tokens = ask.prompt.max_tokens or 0, channel.model.count(channel.request(ask))
+    while squeeze and run.gateway.ledger.lacks(channel.cost(prompt_tokens, limit + channel.thinking_tokens)):
+        limit = limit * 7 // 8
+        if limit < SHORTEST_FINISH:
+            return None
+    return limit
+
+
+def _why_best(run: Run, best: Node, rivals: int) -> str:
+    if best.check:
+        feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
+        return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
+    agreeing, total = sum(_vote(node) == _vote(best) for node in run.finished), len(run.finished)
+    if agreeing > 1:
+        return f"{agreeing} of {total} finished paths give this answer" + (
+            f", so {run.settled}." if run.settled else "."
+        )
+    if rivals == 1:
+        return "It is the only answer found, and no rule can confirm it."
+    return (
+        f"It ranks first of {rivals} answers, no other of which is the same."
+        if best.score
+        else f"It is one of {rivals} unjudged answers."
+    )
+
+
+def _why_none(run: Run, refuted: list[Node]) -> str:
+    nodes, plan = run.tree.nodes[1:], run.plan
+
+    def ruled_out(node: Node) -> bool:
+        proven = plan.judge.infallible and node.score is not None and node.score.hopeless
+        return node in run.extended or node.fate == "merged" or node.refuted or proven
+
+    if not nodes:
+        return "No answer: the search did not get as far as a first thought."
+    if plan.proposer.exhaustive and not any(node.attempt for node in nodes) and all(map(ruled_out, run.tree)):
+        return "The problem is unsolvable: every legal path was ruled out."
+    if refuted:
+        closest = max(refuted, key=lambda node: node.value).check
+        feedback = f" The closest: {clip(closest.feedback, 200)}" if closest and closest.feedback else ""
+        return f"No answer passes the check ({len(refuted)} tried).{feedback}"
+    if all(node.fate == "illegal" for node in nodes):
+        ((commonest, _),) = Counter(node.why for node in nodes).most_common(1)
+        return f"No answer: all {len(nodes)} proposals were illegal (most often: {clip(commonest, 200)})."
+    return "No answer: every path was pruned, had no legal next step, or was left unfinished."

@@ -1,0 +1,237 @@
+"""The one path to a model: each request passes the budget, then the store, then the model."""
+
+import asyncio
+import hashlib
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from thinktree.core.errors import InputError, ModelError, TransientError
+from thinktree.core.model import Request, Sample
+from thinktree.core.tree import Call, Tree
+from thinktree.core.usage import Budget, Usage
+from thinktree.runtime.channel import Ask, Channel, Completion
+from thinktree.runtime.clock import LAST_SHARE, Clock, Halt
+from thinktree.runtime.journal import Bought, Journal
+from thinktree.runtime.ledger import FREE, Cost, Ledger
+
+log = logging.getLogger("thinktree")
+
+SEARCH_SHARE = 0.75  # of a time limit, while the rest is held back to finish an answer
+GRACE_SECONDS = 3.0  # after a fatal error, for replies that are already paid for to arrive
+
+
+@dataclass(slots=True)
+class _Order:
+    """Samples `first` to `first + n - 1` of one ask."""
+
+    slot: int
+    ask: Ask
+    request: Request
+    key: str
+    prompt_tokens: int  # at most
+    first: int
+    n: int
+    sent: int = 0  # samples asked for in this round
+    bought: Bought | None = None
+
+
+class Gateway:
+    """Serves one wave at a time, admitting its requests in order, so a tree never depends on which reply came first."""
+
+    def __init__(self, budget: Budget, journal: Journal, tree: Tree, scope: str) -> None:
+        self.ledger, self.clock = Ledger(budget), Clock(budget.seconds)
+        self.usage = Usage()  # stored samples count as if they were bought
+        self.paid = Usage()  # what was really bought
+        self.lost_requests = 0  # may have been billed, but gave no reply
+        self.asked = False
+        self._journal, self._tree = journal, tree
+        self._scope = hashlib.blake2b(scope.encode(), digest_size=16).hexdigest()
+        self._affinity = int(self._scope[:7], 16)
+        self._drawn: Counter[str] = Counter()
+        self._flying: set[asyncio.Task[None]] = set()
+        self._turn = asyncio.Lock()
+
+    async def load(self, channel: Channel) -> None:
+        self.asked = True
+        if not channel.loaded and not self.clock.halt:
+            channel.loaded = True
+            with self.clock.paused():
+                try:
+                    await self.clock.gather([channel.model.load()])
+                except (ModelError, InputError) as error:
+                    self._fail(error)
+
+    async def ask(self, channel: Channel, role: str, asks: Sequence[Ask], hold: Cost = FREE) -> list[list[Completion]]:
+        """The completions of each ask, leaving `hold` unspent. Fewer, or none, once the run has halted."""
+        results: list[list[Completion]] = [[] for _ in asks]
+        async with self._turn:
+            orders = [self._order(channel, role, slot, ask) for slot, ask in enumerate(asks) if ask.n]
+            while orders and not self.clock.halt:
+                orders = [part for order in orders for part in _split(order, channel.max_samples)]
+                await self._round(channel, orders, hold, divisible=role == "attempt")
+                orders = self._collect(channel, role, orders, results)
+        return results
+
+    def _order(self, channel: Channel, role: str, slot: int, ask: Ask) -> _Order:
+        request = channel.request(ask)
+        key = channel.key(self._scope, role, request)
+        first = self._drawn[key]
+        self._drawn[key] += ask.n
+        tokens, context = channel.model.count(request), channel.model.context
+        if context and channel.model.embedded and channel.loaded and not request.continuations:
+            if tokens >= context:
+                self._fail(InputError(
+                    f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of {channel.model.name}. "
+                    "Shorten the problem, lower --depth, or use a model with a longer context."
+                ))  # fmt: skip
+            request = request._replace(max_tokens=max(1, min(request.max_tokens, context - tokens)))
+        return _Order(slot, ask, request, key, tokens, first, ask.n)
+
+    async def _round(self, channel: Channel, orders: list[_Order], hold: Cost, divisible: bool) -> None:
+        clock, flying, share = self.clock, self._flying, LAST_SHARE if hold is FREE else SEARCH_SHARE
+        try:
+            for order in orders:
+                n, worst = order.n, _worst(channel, order, order.n)
+
+                def decided(worst: Cost = worst) -> bool:  # only with every refund in is a budget spent
+                    has_room = len(flying) < channel.model.concurrency and not self.ledger.lacks(worst, hold)
+                    return has_room or not flying or clock.halt is not None
+
+                if clock.left(share) == 0 or not await clock.wait(decided, share) or clock.halt:
+                    break
+                while (limit := self.ledger.lacks(worst, hold)) and divisible and n > 1:
+                    n -= 1
+                    worst = _worst(channel, order, n)
+                if limit:
+                    clock.stop(Halt("budget", f"the {limit} budget is spent"))
+                    break
+                self.ledger.reserve(worst)
+                order.sent = n
+                if stored := self._journal.recall(order.key, order.first, n):
+                    self._settle(channel, order, worst, stored)
+                else:
+                    flying.add(asyncio.create_task(self._buy(channel, order, worst)))
+            await clock.wait(lambda: not flying or bool(clock.halt and clock.halt.error), share)
+            if flying and clock.halt and clock.halt.error:
+                await asyncio.wait(flying, timeout=min(GRACE_SECONDS, clock.left() or GRACE_SECONDS))
+        finally:
+            for task in flying:
+                task.cancel()
+            if flying:
+                await asyncio.wait(flying)
+                flying.clear()
+
+    async def _buy(self, channel: Channel, order: _Order, worst: Cost) -> None:
+        base = int(order.key[:7], 16)
+        request = order.request._replace(
+            seeds=tuple(range(base + order.first, base + order.first + order.sent)),
+            affinity=self._affinity + (order.ask.about[0].subtree if order.ask.about else 0),
+        )
+        try:
+            if bought := await self._attempts(channel, request, worst):
+                self._journal.remember(order.key, order.first, bought)
+                self._settle(channel, order, worst, bought)
+                _count(self.paid, channel, bought)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._flying.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self.clock.changed.set()
+
+    async def _attempts(self, channel: Channel, request: Request, worst: Cost) -> Bought | None:
+        """None if the budget cannot cover another attempt just now: the order then waits for the next round."""
+        tries = 0
+        while True:
+            started, tries = time.monotonic(), tries + 1
+            try:
+                reply = await channel.model.complete(request)
+            except asyncio.CancelledError:
+                self._lose(channel, worst)
+                raise
+            except TransientError as error:
+                if error.billed:
+                    self._lose(channel, worst)
+                if tries >= error.tries:
+                    raise ModelError(f"{error} Gave up after {tries} attempts.") from None
+                if error.billed:
+                    if self.ledger.lacks(worst):
+                        return None
+                    self.ledger.reserve(worst)
+                wait = min(0.1 * 1.6**tries, 5) * random.uniform(0.5, 1) if error.wait is None else error.wait
+                if tries == 3 or wait > 5:  # a single hiccup is not news
+                    log.warning("%s Trying again%s.", error, f" in {wait:.0f} s" if wait > 5 else "")
+                await asyncio.sleep(wait)
+                if self.clock.halt and self.clock.halt.error:
+                    return None
+            else:
+                samples = reply.samples[: len(request.seeds)] or (Sample(""),)
+                if samples is not reply.samples:
+                    reply = reply._replace(samples=samples)
+                return Bought(reply, len(samples) < len(request.seeds), time.monotonic() - started)
+
+    def _lose(self, channel: Channel, worst: Cost) -> None:
+        self.ledger.lose(worst)
+        self.lost_requests += not channel.model.embedded
+
+    def _settle(self, channel: Channel, order: _Order, worst: Cost, bought: Bought) -> None:
+        self.ledger.settle(worst, channel.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
+        order.bought = bought
+
+    def _collect(
+        self, channel: Channel, role: str, orders: list[_Order], results: list[list[Completion]]
+    ) -> list[_Order]:
+        """Record a round's replies in the order asked, and return what is still owed."""
+        owed, starved = [], []
+        for order in orders:
+            if not order.bought:
+                owed.append(order)
+                continue
+            samples, call = order.bought.reply.samples, self._record(channel, role, order, order.bought)
+            if order.bought.short:
+                channel.max_samples = min(channel.max_samples, len(samples))
+            if channel.starved(order.request, samples):
+                starved.append(order)
+                continue
+            results[order.slot] += [channel.read(order.ask.prompt, sample, call) for sample in samples]
+            if len(samples) < order.n:
+                owed.append(replace(order, first=order.first + len(samples), n=order.n - len(samples), bought=None))
+        if starved:
+            channel.make_room_to_think()
+            return [self._order(channel, role, order.slot, order.ask._replace(n=order.n)) for order in starved + owed]
+        return owed
+
+    def _record(self, channel: Channel, role: str, order: _Order, bought: Bought) -> int:
+        request, reply, calls = order.request, bought.reply, self._tree.calls
+        messages = request.messages + (({"role": "assistant", "content": request.prefill},) if request.prefill else ())
+        usd = _count(self.usage, channel, bought)
+        calls.append(
+            Call(role, order.key, messages, request.temperature, reply.samples, *reply[1:3], usd, bought.seconds)
+        )
+        if role == "judge":
+            for node in order.ask.about:
+                node.calls.append(len(calls) - 1)
+        return len(calls) - 1
+
+    def _fail(self, error: Exception) -> None:
+        self.clock.stop(Halt("error", str(error), error))
+
+
+def _split(order: _Order, most: int) -> list[_Order]:
+    if order.n <= most:
+        return [order]
+    return [replace(order, first=order.first + at, n=min(most, order.n - at)) for at in range(0, order.n, most)]
+
+
+def _worst(channel: Channel, order: _Order, n: int) -> Cost:
+    return channel.cost(order.prompt_tokens, n * order.request.max_tokens)
+
+
+def _count(usage: Usage, channel: Channel, bought: Bought) -> float | None:
+    reply, price = bought.reply, channel.model.price
+    usd = price.of(reply.prompt_tokens, reply.completion_tokens) if price else None
+    usage.add(reply.prompt_tokens, reply.completion_tokens, usd, reply.estimated)
+    return usd

@@ -1,0 +1,89 @@
+"""One run's use of the store. If the store fails, the run goes on without it."""
+
+import logging
+import secrets
+from typing import NamedTuple
+
+from thinktree.core.errors import StoreError
+from thinktree.core.model import Reply, Sample
+from thinktree.core.records import Record, call_record, node_record
+from thinktree.core.tree import Tree
+from thinktree.runtime.store import Store
+
+log = logging.getLogger("thinktree")
+
+
+class Bought(NamedTuple):
+    reply: Reply
+    short: bool  # the model gave fewer samples than were asked for
+    seconds: float
+
+
+def _new_id() -> str:
+    return "".join(
+        secrets.choice("abcdefghjkmnpqrstuvwxyz" if i == 0 else "abcdefghjkmnpqrstuvwxyz23456789") for i in range(6)
+    )
+
+
+class Journal:
+    def __init__(self, store: Store | None, resumed: str | None = None) -> None:
+        self.store = store
+        self.run = resumed or _new_id()
+        self._resumed = resumed is not None
+        self._events = self._calls = 0  # saved so far
+
+    def begin(self, setup: Record, summary: Record) -> None:
+        try:
+            while self.store and not self.store.begin(
+                self.run, setup, summary | {"run": self.run}, resumed=self._resumed
+            ):
+                self.run = _new_id()
+        except StoreError as error:
+            self.give_up(error)
+
+    def recall(self, key: str, first: int, n: int) -> Bought | None:
+        """Up to n stored samples from index `first` on, with their share of the reply's tokens."""
+        try:
+            found = self.store and self.store.reply(key, first)
+        except StoreError as error:
+            self.give_up(error)
+            return None
+        if not found:
+            return None
+        start, body = found
+        stored = [Sample(*sample) for sample in body["samples"]]
+        samples = tuple(stored[first - start :][:n])
+        tokens = (
+            body["completion_tokens"] * sum(len(s.text) + 1 for s in samples) // sum(len(s.text) + 1 for s in stored)
+        )
+        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"])
+        return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
+
+    def remember(self, key: str, first: int, bought: Bought) -> None:
+        try:
+            if self.store:
+                body = bought.reply._asdict() | {"short": bought.short, "seconds": bought.seconds}
+                self.store.add_reply(self.run, key, first, body)
+        except StoreError as error:
+            self.give_up(error)
+
+    def save(self, tree: Tree, summary: Record, *, last: bool = False) -> None:
+        """Write what has changed. The last save writes every node, as some changes make no event."""
+        if not self.store:
+            return
+        events = dict(enumerate(tree.events[self._events :], self._events))
+        changed = range(len(tree)) if last else {event.node for event in events.values()}
+        records = {
+            "nodes": {at: node_record(tree.nodes[at]) for at in changed},
+            "calls": {at: call_record(tree.calls[at]) for at in range(self._calls, len(tree.calls))},
+            "events": {at: event._asdict() for at, event in events.items()},
+        }
+        try:
+            self.store.update(self.run, summary, records)
+        except StoreError as error:
+            self.give_up(error)
+        self._events, self._calls = len(tree.events), len(tree.calls)
+
+    def give_up(self, error: StoreError) -> None:
+        log.warning("%s The search goes on, but nothing more of it is saved.", error)
+        self.store = None

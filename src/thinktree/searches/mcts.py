@@ -1,0 +1,83 @@
+"""Monte Carlo tree search: select by UCT, expand, value, back up."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from thinktree.core.tree import Node
+from thinktree.runtime.parts import Search
+from thinktree.runtime.run import Run
+
+
+@dataclass(slots=True, eq=False)
+class _Arm:
+    """What the search knows of a node."""
+
+    node: Node
+    parent: "_Arm | None"
+    visits: int = 0  # a leaf in flight counts as a visit worth nothing (a virtual loss), to steer the next one away
+    total: float = 0.0
+    children: list["_Arm"] = field(default_factory=list)
+    leaves: int = 1  # that can be selected, at or below it: 0 for an exhausted subtree
+    extended: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarlo(Search):
+    branch: int = 3
+    width: int = 2  # leaves in flight
+    steps: int = 20  # states that it may extend
+    exploration: float = 0.7
+    rollout: bool = False  # value a state by a completion from it, not by judging it as it stands
+
+    async def search(self, run: Run) -> None:
+        root, steps = _Arm(run.root, None), 0
+        while root.leaves and steps < self.steps and not run.done:
+            leaves = {}
+            while root.leaves and len(leaves) < min(self.width, self.steps - steps):
+                leaf = self.select(root)
+                leaves[leaf.node] = leaf
+                _back_up(leaf, visits=1, total=0, leaves=-1)
+            steps += len(leaves)
+            children = await run.expand(list(leaves), self.branch)
+            values = dict(zip(children, await self.values(run, children), strict=True))
+            for leaf in leaves.values():
+                self.grow(run, leaf, {child: values[child] for child in leaf.node.children if child in values})
+
+    def select(self, arm: _Arm) -> _Arm:
+        while arm.extended:
+            reach = self.exploration * math.sqrt(math.log(arm.visits))
+            open_arms = (child for child in arm.children if child.leaves)
+            arm = max(open_arms, key=lambda child: child.total / child.visits + reach / math.sqrt(child.visits))
+        return arm
+
+    async def values(self, run: Run, nodes: Sequence[Node]) -> list[float]:
+        ends = {}
+        if self.rollout and not run.done:
+            for end in await run.attempt([node for node in nodes if node.answer is None], guarded=True):
+                ends[end.parent] = end if end.merged_into is None else run.tree.nodes[end.merged_into]
+        judged = dict.fromkeys(ends.get(node, node) for node in nodes)
+        await run.judge([node for node in judged if node.alive and not node.score])
+        return [0.0 if (end := ends.get(node, node)).fate == "illegal" else end.value for node in nodes]
+
+    def grow(self, run: Run, leaf: _Arm, values: dict[Node, float]) -> None:
+        leaf.extended = True
+        for child, value in values.items():
+            child.visits = 1
+            if child.score and child.score.hopeless and run.plan.judge.infallible:
+                run.prune(child, "it cannot lead to an answer")
+            elif run.can_extend(child):
+                leaf.children.append(_Arm(child, leaf, visits=1, total=value))
+        # A dead end keeps its virtual loss as a real one.
+        _back_up(leaf, visits=max(len(values), 1) - 1, total=sum(values.values()), leaves=len(leaf.children))
+
+    def size(self, depth: int) -> tuple[int, int]:
+        return self.steps, self.steps * self.branch
+
+
+def _back_up(arm: _Arm | None, visits: int, total: float, leaves: int) -> None:
+    while arm:
+        arm.node.visits = arm.visits = arm.visits + visits
+        arm.total += total
+        arm.leaves += leaves
+        arm = arm.parent

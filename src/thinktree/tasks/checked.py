@@ -1,0 +1,92 @@
+"""A question with the user's own check: each thought is a whole answer, and its children have seen why it failed."""
+
+import json
+import re
+from collections.abc import Hashable
+from typing import Any
+
+from thinktree.core.errors import Illegal
+from thinktree.core.task import Prompt, Step, Steps, Task
+from thinktree.core.text import fenced
+from thinktree.core.tree import Node
+
+REMEMBERED = 3  # failed attempts shown to the next one
+
+_MARKER = re.compile(r"(?:^[ \t#>]*|(?<=[.!?] ))(\*\*)?(?:final )?answer(?:\*\*)?:(?(1)(?:\*\*)?)", re.I | re.M)
+_QUOTED = re.compile(r"(?:^|:|\bis)\s*`([^`\n]+)`\.?[ \t]*$", re.MULTILINE)
+
+
+class Checked(Task):
+    name = "reason"
+    max_depth = 4
+    whole_answers = True
+
+    def __init__(self, schema: Any = None, embedded: bool = False) -> None:
+        self._schema = schema
+        self._max_tokens = 256 if embedded else 1024
+
+    def defaults(self, embedded: bool) -> dict[str, Any]:
+        return {"judge": "tests", "width": 2, "branch": 4 if embedded else 2}
+
+    def key(self, state: Steps) -> Hashable:
+        return state.steps
+
+    def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
+        answer = _answer_in(reply)
+        if not answer:
+            raise Illegal("it gives no answer")
+        answer = answer if self._schema is None else _json_in(answer)
+        return Step(Steps(node.problem, (answer,)), reply.strip(), answer=answer)
+
+    def goal(self, node: Node) -> str:
+        if self._schema is None:
+            return node.problem
+        return f"{node.problem}\n\nThe answer must be JSON that fits this schema:\n{json.dumps(self._schema)}"
+
+    def attempt_prompt(self, node: Node) -> Prompt:
+        return self._prompt(self.goal(node))
+
+    def direct_prompt(self, node: Node) -> Prompt:
+        return self._prompt(self.goal(node))._replace(instead="Write nothing else.")
+
+    def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
+        earlier = [(old.answer, old.check.feedback) for old in node.lineage[-REMEMBERED:-1] if old.check]
+        lessons = [
+            f"This answer was tried:\n```\n{answer}\n```\nIt fell short. {why}".strip()
+            for answer, why in [*earlier, (node.answer, feedback)]
+        ]
+        return self._prompt("\n\n".join([self.goal(root), *lessons, "Find a different answer that fixes this."]))
+
+    def _prompt(self, text: str) -> Prompt:
+        return Prompt(
+            f"{text}\n\nA program will check your answer, so put it alone in a code block, with no comment.",
+            self._max_tokens,
+            prefill="```\n" if self._schema is None else "```json\n",
+            prefill_stop=("\n```",),
+            instead="You may reason briefly before the block.",
+        )
+
+
+def _answer_in(reply: str) -> str:
+    """The last code block, else what follows 'Answer:', else the reply. Markup inside it is the answer's own."""
+    marks = list(_MARKER.finditer(reply))
+    after = reply[marks[-1].end() :] if marks else reply
+    if blocks := fenced(reply):
+        ends_in_block = not marks or any(marks[-1][0] in block for block in blocks) or fenced(after.lstrip())
+        if ends_in_block:
+            return blocks[-1].strip("\n").rstrip()
+    if blocks := fenced(after.lstrip()):
+        return blocks[-1].strip("\n").rstrip()
+    quoted = _QUOTED.findall(after) or re.findall(r"^\s*```([^`\n]+)```\s*$", after)
+    return str(quoted[0] if len(quoted) == 1 else after).strip().removeprefix("```").strip()
+
+
+def _json_in(text: str) -> str:
+    """The JSON value inside chatter, or the text as it is for the schema's check to refuse."""
+    start = re.search(r"[{\[]", text)
+    try:
+        if start and not text.startswith('"'):
+            return text[start.start() : json.JSONDecoder().raw_decode(text, start.start())[1]]
+    except (ValueError, RecursionError):
+        pass
+    return text
