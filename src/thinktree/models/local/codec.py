@@ -18,6 +18,8 @@ _Turns = tuple[tuple[str, str], ...]
 _ESCAPE = "\ufdd0"  # a noncharacter, which Unicode keeps for a program's own use
 _ESCAPED = re.compile(f"{_ESCAPE}(\\d+){_ESCAPE}")
 
+_VAGUE = ("", "I", "A", "a")  # open too many replies to stand for a label
+
 
 class Codec:
     def __init__(self, tokenizer: Any) -> None:
@@ -96,16 +98,13 @@ class Codec:
         leads = [space] if space else ["", " "]
         usual = {self.piece(lead + word) for lead in leads for word in (label, label.lower(), label.capitalize())}
         shouted = {self.piece(lead + label.upper()) for lead in leads}
-        # Capitals often split into single letters, which say nothing and would each cost a token to read past.
-        return {tokens for tokens in usual if tokens} | {tokens for tokens in shouted if self._telling(tokens[:1])}
+        # Capitals often split into single letters, which say little about the word.
+        shouted = {tokens for tokens in shouted if len(self.text(tokens[:1]).strip()) > 1}
+        return {tokens for tokens in usual | shouted if tokens}
 
     def _shortest(self, tokens: Tokens, taken: set[Tokens]) -> Tokens:
         runs = (tokens[:end] for end in range(1, len(tokens)))
-        return next((run for run in runs if run not in taken and self._telling(run)), tokens)
-
-    def _telling(self, tokens: Tokens) -> bool:
-        """A lone space or letter opens too many other words to stand for a label."""
-        return len(self.text(tokens).strip()) > 1
+        return next((run for run in runs if run not in taken and self.text(run).strip() not in _VAGUE), tokens)
 
     def _encode(self, text: str, *, special: bool = False) -> Tokens:
         with self._lock:

@@ -9,6 +9,9 @@ import torch
 from thinktree.core.errors import InputError
 from thinktree.models.local import int8
 
+# A container's memory limit, which psutil does not see, in both versions of cgroups.
+_CONTAINER = (("/sys/fs/cgroup", "memory.max", "anon"), ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"))
+
 
 def choose_device(name: str) -> torch.device:
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
@@ -36,8 +39,8 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError, KeyError):  # a container's limit, which psutil does not see
-        group = Path("/sys/fs/cgroup")
-        used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
+    for folder, limit, used in _CONTAINER:
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            stats = dict(line.split() for line in Path(folder, "memory.stat").read_text().splitlines())
+            free = min(free, int(Path(folder, limit).read_text()) - int(stats[used]))
     return free

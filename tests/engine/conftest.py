@@ -1,0 +1,74 @@
+"""Tiny random networks of several architectures, with SmolLM2's real tokenizer, saved as model folders."""
+
+import pytest
+import torch
+import transformers
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_COMMON = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2, "initializer_range": 0.2}
+_SHAPE = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+}
+ARCHITECTURES = {
+    "llama": _SHAPE,
+    "qwen2": _SHAPE,  # biases
+    "qwen3": _SHAPE | {"head_dim": 16},  # normalised queries and keys
+    "mistral": _SHAPE | {"sliding_window": 8},
+    "gemma3_text": _SHAPE
+    | {"head_dim": 8, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
+    "granite": _SHAPE | {"logits_scaling": 4.0},
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 512},  # learned positions
+    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},  # ALiBi, so no tree mask
+    "gemma2": _SHAPE | {"head_dim": 8},  # capped attention scores, which show only in a pass
+}
+
+
+@pytest.fixture(scope="session")
+def small():
+    return SMALL
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from huggingface_hub import snapshot_download
+
+    files = ["*.json", "merges.txt", "model.safetensors"]
+    try:
+        folder = snapshot_download(SMALL, allow_patterns=files, local_files_only=True)
+    except OSError:
+        folder = snapshot_download(SMALL, allow_patterns=files)
+    return transformers.AutoTokenizer.from_pretrained(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, tokenizer):
+    """Gives the folder of an architecture, and the network in it as plain transformers runs it."""
+    made = {}
+
+    def make(kind="llama"):
+        if kind not in made:
+            torch.manual_seed(0)
+            config = transformers.AutoConfig.for_model(kind, **_COMMON, **ARCHITECTURES[kind])
+            network = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+            folder = tmp_path_factory.mktemp(kind)
+            network.save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+            made[kind] = str(folder), network.requires_grad_(False)
+        return made[kind]
+
+    return make
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """On a busy machine, threads that wait for each other are far slower than one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

@@ -1,0 +1,239 @@
+"""Finding, downloading and loading a model, and leaving cleanly."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import termios
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from support.engine import ask, engine_logits, loaded, plain_logits, wave
+
+from thinktree.core.errors import InputError, ModelError
+from thinktree.models.local import LocalModel, loading, machine
+from thinktree.models.local.threads import check
+
+
+@pytest.fixture
+def folder(tiny, tmp_path):
+    return Path(shutil.copytree(tiny()[0], tmp_path / "model"))
+
+
+def test_building_a_model_imports_nothing_heavy():
+    script = (
+        "import sys; from thinktree.models.local import LocalModel; from thinktree.core.model import Request\n"
+        "model = LocalModel('owner/name'); model.identity; model.count(Request((), 1))\n"
+        "print({'torch', 'transformers', 'huggingface_hub', 'numpy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_the_count_is_a_bound_before_loading_and_exact_after(folder):
+    model, request = LocalModel(str(folder), precision="fp32"), ask("Hello", prefill="1 2 3 " * 40)
+    bound = model.count(request)
+    assert bound >= wave(model, request)[0].prompt_tokens == model.count(request)
+
+
+def test_identity_follows_the_weights_and_the_precision(folder):
+    first = LocalModel(str(folder)).identity
+    assert first == LocalModel(f"{folder}/").identity != LocalModel(str(folder), precision="fp32").identity
+    os.utime(folder / "model.safetensors", (1, 1))
+    assert LocalModel(str(folder)).identity != first
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"source": " "}, "Name the embedded model"),
+        ({"precision": "int9"}, "Did you mean 'int8'"),
+        ({"device": "tpu"}, "Unknown device"),
+        ({"device": "cuda:99"}, "finds no cuda:99"),
+        ({"cache_mb": 0}, "at least 1"),
+        ({"source": "./no/such/folder"}, "no model folder"),
+    ],
+)
+def test_bad_options(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        asyncio.run(LocalModel(**{"source": str(tmp_path)} | options).load())
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def as_pickle(folder):
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+
+
+def with_custom_code(folder):
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.A", "AutoModelForCausalLM": "own.B"})
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "message"),
+    [
+        (as_pickle, InputError, "no .safetensors weights"),
+        (with_custom_code, ModelError, "without custom code"),
+        (lambda folder: (folder / "config.json").unlink(), InputError, "holds no config.json"),
+        (lambda folder: (folder / "config.json").write_text("{"), InputError, "Cannot read"),
+        (lambda folder: (folder / "chat_template.jinja").unlink(), InputError, "chat template"),
+        (lambda folder: os.truncate(folder / "model.safetensors", 5000), ModelError, "Cannot load"),
+        (lambda folder: edit_config(folder, num_hidden_layers=3), ModelError, "weights lack"),
+    ],
+)
+def test_a_broken_folder_gets_one_clear_error(folder, capfd, damage, error, message):
+    damage(folder)
+    capfd.readouterr()
+    with pytest.raises(error, match=message):
+        loaded(folder)
+    assert capfd.readouterr() == ("", "")
+    assert not (folder / "ran").exists()
+
+
+def test_a_model_that_would_not_fit_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda device: 100_000_000)
+    with pytest.raises(ModelError, match=r"needs about 0\.3 GB .* 0\.1 GB is free"):
+        loaded(folder)
+
+
+def test_a_missing_extra_names_its_install_line(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psutil", None)
+    with pytest.raises(InputError, match=r"thinktree\[local\]"):
+        loaded(folder)
+
+
+def test_an_adapter_is_merged_into_its_base(folder, tmp_path):
+    import peft
+
+    base, tokens = transformers.AutoModelForCausalLM.from_pretrained(folder), list(range(300, 320))
+    before = plain_logits(base, tokens)
+    tuned = peft.get_peft_model(base, peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False))
+    tuned.eval().save_pretrained(tmp_path / "adapter")
+    after, stored = plain_logits(tuned, tokens), (folder / "model.safetensors").read_bytes()
+    assert (engine_logits(loaded(tmp_path / "adapter"), tokens)[0] - after).abs().max() < 1e-3
+    rounded = engine_logits(loaded(tmp_path / "adapter", "int8"), tokens)[0]
+    assert torch.dist(rounded, after) < torch.dist(before, after) / 3
+    assert (folder / "model.safetensors").read_bytes() == stored
+    identity = LocalModel(str(tmp_path / "adapter")).identity
+    os.utime(folder / "model.safetensors", (1, 1))
+    assert LocalModel(str(tmp_path / "adapter")).identity != identity
+
+
+def test_many_threads_load_once(folder, monkeypatch):
+    calls, load = [], loading.load
+    monkeypatch.setattr(loading, "load", lambda *args: calls.append(args) or load(*args))
+    model = LocalModel(str(folder), precision="fp32")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: asyncio.run(model.load()), range(8)))
+    assert len(calls) == 1
+
+
+def test_a_cancelled_load_stops_and_can_start_again(folder, monkeypatch):
+    started, load, stops = threading.Event(), loading.load, []
+
+    def slow(*args):
+        stops.append(args[-1])
+        if len(stops) == 1:
+            started.set()
+            stops[0].wait(30)
+            check(stops[0])
+        return load(*args)
+
+    async def main():
+        task = asyncio.create_task(model.load())
+        await asyncio.to_thread(started.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        await model.load()
+
+    monkeypatch.setattr(loading, "load", slow)
+    model = LocalModel(str(folder), precision="fp32")
+    asyncio.run(main())
+    assert [stop.is_set() for stop in stops] == [True, False]
+    assert model.context == 512
+
+
+@contextlib.contextmanager
+def hub(files):
+    """A loopback stand-in for the hub, with one model, ours/tiny. Yields its address and the paths asked of it."""
+    asked, commit = [], "a" * 40
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            body = files.get(self.path.removeprefix("/ours/tiny/resolve/main/"))
+            if self.path.startswith("/api/models/ours/tiny"):
+                listed = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
+                body = json.dumps({"id": "ours/tiny", "sha": commit, "siblings": listed}).encode()
+            self.send_response(404 if body is None else 200)
+            self.send_header("X-Repo-Commit", commit)
+            self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body or b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def python(script, home, address, **streams):
+    preamble = "import asyncio; from support.engine import *; from thinktree.core.errors import ModelError\n"
+    env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
+        "HF_HOME": str(home),
+        "HF_ENDPOINT": address,
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "OMP_NUM_THREADS": "1",
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+    }
+    return subprocess.Popen([sys.executable, "-c", preamble + script], env=env, text=True, **streams)
+
+
+def test_a_download_has_a_bar_on_a_terminal_and_is_then_used_offline_and_quietly(folder, tmp_path):
+    files = {path.name: path.read_bytes() for path in folder.iterdir()} | {"pytorch_model.bin": b"", "own.py": b""}
+    first = "loaded('ours/tiny')\ntry: loaded('ours/missing')\nexcept ModelError as error: print(error)"
+    second = (
+        "model = loaded('ours/tiny', 'auto')\n"
+        "async def main():\n"
+        "    long = asyncio.create_task(model.complete(ask('Hi', 400, seeds=tuple(range(4000)))))\n"
+        "    await asyncio.sleep(0.2)\n"
+        "    print('busy', flush=True)\n"
+        "    await long\n"
+        "try: asyncio.run(main())\nexcept KeyboardInterrupt: raise SystemExit(130)"
+    )
+    with hub(files) as (address, asked):
+        screen, terminal = pty.openpty()
+        termios.tcsetwinsize(terminal, (24, 100))
+        with python(first, tmp_path, address, stdout=subprocess.PIPE, stderr=terminal) as process:
+            assert "ours/missing is not a folder here, and cannot be downloaded" in process.communicate()[0]
+        os.close(terminal)
+        assert "Downloading ours/tiny: 100%" in os.read(screen, 1 << 16).decode()
+        os.close(screen)
+        assert not [path for path in asked if path.endswith((".bin", ".py"))]
+
+        asked.clear()
+        with python(second, tmp_path, address, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stdout.readline() == "busy\n"
+            process.send_signal(signal.SIGINT)  # in the middle of a pass
+            assert (process.communicate(timeout=60)[1], process.returncode, asked) == ("", 130, [])

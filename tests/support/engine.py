@@ -1,0 +1,65 @@
+"""Short ways to drive the embedded model, and the plain forward pass to hold it against."""
+
+import asyncio
+
+import torch
+
+from thinktree.core.model import Request
+from thinktree.models.local import LocalModel
+from thinktree.models.local.lines import Line
+
+
+def ask(text, max_tokens=8, **options):
+    return Request(({"role": "user", "content": text},), max_tokens, **options)
+
+
+def loaded(source, precision="fp32", **options):
+    model = LocalModel(str(source), precision=precision, device="cpu", **options)
+    asyncio.run(model.load())
+    return model
+
+
+def wave(model, *requests):
+    async def together():
+        return await asyncio.gather(*map(model.complete, requests))
+
+    return asyncio.run(together())
+
+
+def texts(replies):
+    return [[sample.text for sample in reply.samples] for reply in replies]
+
+
+def prompt(model, request):
+    return list(model.engine.codec.prompt(request.messages, request.prefill))
+
+
+class _Logits(Line):
+    def __init__(self, tokens):
+        super().__init__(tokens)
+        self.rows = {}
+
+    def positions(self):
+        return range(len(self.tokens))
+
+    def read(self, position, logits):
+        self.rows[position] = torch.tensor(logits)
+        if position == len(self.tokens) - 1:
+            self.end()
+
+
+def engine_logits(model, *token_lists):
+    """The logits at every position of each list, all computed as one wave."""
+    lines = [_Logits(tokens) for tokens in token_lists]
+    asyncio.run(model.engine.run(lines))
+    return [torch.stack(list(line.rows.values())) for line in lines]
+
+
+@torch.no_grad()
+def plain_logits(network, tokens):
+    return network(torch.tensor([tokens])).logits[0]
+
+
+def plain_logprob(network, before, tokens):
+    logprobs = plain_logits(network, [*before, *tokens])[len(before) - 1 :].log_softmax(-1)
+    return sum(float(logprobs[index, token]) for index, token in enumerate(tokens))
