@@ -1,0 +1,81 @@
+"""The command `doctor`."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+from thinktree.cli import options
+from thinktree.cli.output import complain, dollars, say, say_json, spend
+from thinktree.core.errors import ModelError
+from thinktree.core.usage import Budget
+
+if TYPE_CHECKING:
+    from thinktree.api.doctor import Checkup
+
+
+def doctor(*, json: options.Json = False, model_options: options.Model = None) -> int:
+    """Try a model, and report what it supports, how fast it is and what it costs."""
+    import asyncio
+
+    from thinktree.api.doctor import examine
+    from thinktree.api.models import make_model
+    from thinktree.api.settings import Settings
+
+    settings, code = Settings.of(options.merged(model_options)), 0
+    # Each address is tried alone, or failover would hide one that is down.
+    alone = [replace(settings, base_url=[url]) for url in settings.base_url or ()]
+    for model in map(make_model, alone or [settings]):
+        url = next(iter(getattr(model, "base_urls", ())), None)
+        try:
+            checkup = asyncio.run(examine(model))
+        except ModelError as error:
+            code = 3
+            complain(str(error))
+            if json:
+                say_json({"ok": False, "url": url, "model": model.name, "error": str(error)})
+        else:
+            if json:
+                say_json({"ok": True, "url": url, **asdict(checkup)})
+            else:
+                _say_checkup(checkup, url)
+    return code
+
+
+def _say_checkup(checkup: "Checkup", url: str | None) -> None:
+    from thinktree.api.doctor import WAVE
+
+    def finding(supported: bool | None, otherwise: str, unknown: str = "") -> str:
+        return "yes" if supported else f"not shown: {unknown}" if supported is None else f"no: {otherwise}"
+
+    several = f"yes: {checkup.samples} samples from one request"
+    rows = {
+        "n": several if checkup.samples > 1 else "no: each sample takes its own request",
+        "logprobs": finding(checkup.logprobs, "a judge's verdicts are sampled", "it did not answer yes or no"),
+        "stops": finding(
+            checkup.stops,
+            "replies are cut here, after they are paid for",
+            "a model that reasons is sent none" if checkup.reasons else "its replies were too short or too varied",
+        ),
+        "seed": finding(checkup.repeats, "only the store can repeat a run"),
+        "usage": finding(checkup.counts_tokens, "tokens are estimated"),
+        "reasoning": "yes: each reply gets room for it" if checkup.reasons else "no",
+        "speed": f"{checkup.reply_seconds:.2f} s for a short reply; {checkup.tokens_per_second:,.0f} tokens/s alone, "
+        f"{checkup.wave_tokens_per_second:,.0f} with {WAVE} requests at once",
+        "price": _price(checkup),
+        "spent": spend(checkup.usage),
+    }
+    say(f"{checkup.model}{f' at {url}' if url else ''} is reachable", "bold green")
+    for name, text in rows.items():
+        say(f"  {name:<10} {text}")
+
+
+def _price(checkup: "Checkup") -> str:
+    price, tokens = checkup.price, Budget().or_default().tokens or 0
+    if price is None:
+        return "unknown: give --price IN,OUT to use a dollar budget"
+    if not (price.prompt or price.completion):
+        return "free"
+    most = dollars(max(price.of(tokens, 0), price.of(0, tokens)))
+    return (
+        f"${price.prompt:g} in and ${price.completion:g} out per million tokens; "
+        f"at most {most} a search under the default budget"
+    )
