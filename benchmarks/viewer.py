@@ -69,7 +69,7 @@ def measure(page: Page, file: Path) -> dict[str, float]:
     def click_root() -> None:
         x, y = page.evaluate("[viewer.stage.boxes[0].left + 4, viewer.stage.boxes[0].middle + byId('stage').offsetTop]")
         page.mouse.click(x, y)
-        assert "node 0" in page.inner_text("#panel h2")
+        assert "#0" in page.inner_text("#panel h2")
 
     return {
         "usable (s)": seconds(lambda: page.goto(file.as_uri()), click_root),
@@ -86,7 +86,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
         for size in options.nodes:
             record, file = beam_run(size), Path(folder) / "tree.html"
             start = time.perf_counter()

@@ -70,12 +70,27 @@ def test_it_opens_on_why_the_answer_won(open_page, record):
         "Solved",
         "(13 - 9) * (10 - 4)",
         "The check passed it.",
-        "1 sibling scored higher (0.90), but gave no",
+        "1 sibling scored higher (0.90), but led to no",
     ):
         assert words in panel
     assert page.locator(".steps bdi").all_inner_texts() == ["13 - 9 = 4", "10 - 4 = 6", "4 * 6 = 24"]
     assert all(fate in page.inner_text("#legend") for fate in ("kept", "pruned", "illegal", "merged", "winning path"))
     assert len(boxes(page)) == 9
+
+
+def test_a_revised_answer_and_its_supporters_are_told_apart(open_page, record_of):
+    tree = Tree()
+    root = tree.add(None, "Write it.")
+    draft, other = tree.add(root, "draft"), tree.add(root, "other")
+    best, repeat = tree.add(draft, "fixed"), tree.add(other, "fixed again")
+    draft.answer, draft.check = "wrong", Check(0.5, False, "1 of 2 tests passed.\nThe details.")
+    best.answer = repeat.answer = "right"
+    page = open_page(record_of(tree, best))
+    assert page.locator("section:has-text('Answers reached') .note").all_inner_texts() == [
+        "Chosen · Reached 2 times",
+        "Failed the check, with 0.50 · 1 of 2 tests passed.",
+    ]
+    assert "same answer" in page.inner_text("#legend")
 
 
 def test_values_and_the_winning_path_are_painted(open_page, record):
@@ -102,7 +117,7 @@ def test_a_click_shows_a_nodes_fate_verdicts_and_exact_calls(open_page, record):
     assert page.locator(".path bdi").all_inner_texts() == ["13 - 9 = 4", "10 - 4 = 6"]
     click(page, 5)
     page.click("#panel .row")
-    assert "node 1" in page.inner_text("#panel h2")
+    assert "#1" in page.inner_text("#panel h2")
 
 
 def test_fold_pan_and_zoom(open_page, record):
@@ -135,8 +150,11 @@ def test_search_unfolds_its_matches(open_page, record):
     for key, place, node in [("Enter", 1, 6), ("Enter", 2, 8), ("Enter", 1, 6), ("Shift+Enter", 2, 8)]:
         page.keyboard.press(key)
         assert page.inner_text("#found") == f"{place} of 2"
-        assert f"node {node}" in page.inner_text("#panel h2")
+        assert f"#{node}" in page.inner_text("#panel h2")
         assert node in boxes(page)
+    page.fill("#search", "#3")
+    page.keyboard.press("Enter")
+    assert page.inner_text(".lead") == "9 * 13 = 117"
     page.fill("#search", "(.*")
     assert page.inner_text("#found") == "0 found"
 
@@ -145,7 +163,7 @@ def test_the_keyboard_reaches_everything(open_page, record):
     page = open_page(record)
     for key, node in [("Right", 0), ("Right", 2), ("Down", 3), ("Up", 2), ("Right", 7), ("Up", 6), ("Left", 1)]:
         page.keyboard.press(f"Arrow{key}")
-        assert page.inner_text("#panel h2").endswith(f"node {node}")
+        assert page.inner_text("#panel h2").endswith(f"#{node}")
     page.keyboard.press("Enter")
     assert 6 not in boxes(page)
     page.keyboard.press("a")
@@ -191,12 +209,18 @@ def test_dark_follows_the_system_and_the_switch(open_page, record):
     expect(page.locator("body")).to_have_css("background-color", "rgb(247, 246, 243)")
 
 
-def test_a_phone_needs_no_sideways_scrolling(open_page, record):
+def test_a_phone_can_tap_and_pinch_and_needs_no_sideways_scrolling(open_page, record):
     page = open_page(record, viewport={"width": 360, "height": 740}, has_touch=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     box = boxes(page)[2]
     page.touchscreen.tap(box["left"] + 2, box["middle"])
-    assert "node 2" in page.inner_text("#panel h2")
+    assert "#2" in page.inner_text("#panel h2")
+    zoom, touch = page.evaluate("viewer.stage.goal.zoom"), page.context.new_cdp_session(page)
+    for kind, reach in [("touchStart", 30), ("touchMove", 60), ("touchEnd", 60)]:
+        fingers = [{"x": 180 - reach, "y": 200, "id": 0}, {"x": 180 + reach, "y": 200, "id": 1}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    assert page.evaluate("viewer.stage.goal.zoom") == pytest.approx(2 * zoom)
+    assert "#2" in page.inner_text("#panel h2")
 
 
 def test_hostile_text_stays_text(open_page, record_of):
@@ -236,7 +260,7 @@ def test_unfinished_runs_still_draw(open_page, record_of, size):
     assert len(boxes(page)) == max(1, size)
     for key in ("ArrowRight", "ArrowRight", "Enter", "ArrowDown", "-", "p", ",", "b"):
         page.keyboard.press(key)
-    assert "node" in page.inner_text("#panel h2")
+    assert "#" in page.inner_text("#panel h2")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -302,8 +326,8 @@ def test_follow_keeps_up_and_keeps_the_selection(open_page, record_of, tree):
         click(page, 1)
         records.append(None)
         expect(page.locator("#live")).to_have_text("Not connected")
-        assert "503" in open_page.faults.pop()
         records.append(record_of(tree, tree.nodes[-1]))
         expect(page.locator("#live")).to_have_text("Ended")
     assert len(boxes(page)) == 9
     assert page.inner_text(".fate") == "kept: 1st of 3"
+    open_page.faults[:] = [fault for fault in open_page.faults if "status of 503" not in fault]

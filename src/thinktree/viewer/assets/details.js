@@ -7,7 +7,7 @@ function details(run, node, visit) {
   const fateOf = (other) => element("span.note", clip(fateInWords(other), 120));
   return [
     button("link", () => visit(null), run.answer == null ? "← The outcome" : "← Why the answer won"),
-    element("h2", node.parent ? `${node.attempt ? "Attempt at step" : "Step"} ${node.depth}` : "The problem", element("span.note", ` · node ${node.id}`)),
+    element("h2", node.parent ? `Step ${node.depth}${node.attempt ? ", a whole reply" : ""}` : "The problem", element("span.note", ` · #${node.id}`)),
     passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
     node.repair && note(`Repaired: ${node.repair}`),
     node.parent && section(
@@ -64,8 +64,11 @@ function call(run, index) {
   const made = element("details", element("summary", element("b", ROLES[role] ?? role), " ", element("span.note", cost)));
   const open = async () => {
     const [messages, samples] = await run.transcript(index);
+    const turns = messages.map((message) => [note(message.role), element("pre.text", message.content)]);
+    const earlier = turns.splice(0, Math.max(0, messages.findLastIndex((message) => message.role === "user")));
     made.append(...contents([
-      messages.map((message) => [note(message.role), element("pre.text", message.content)]),
+      earlier.length > 0 && element("details", element("summary.note", count(earlier.length, "earlier message")), earlier),
+      turns,
       samples.map((sample, i) => [
         note(dotted(`reply ${i + 1} of ${samples.length}`, `temperature ${temperature}`, sample.cut && "cut at the token limit")),
         sample.text && element("pre.text.reply", sample.text),
@@ -82,7 +85,7 @@ const odds = ([label, logprob]) => [label, `${(100 * Math.exp(logprob ?? -Infini
 /** What the pointer is over. */
 function tip(node) {
   return [
-    element("div.text", node.thought.length > 400 ? `${node.thought.slice(0, 400)}…` : node.thought),
+    passage(opening(node.thought, 400)),
     node.shown?.includes("\n") && node.shown.length < 200 && passage(node.shown),
     node.parent && note(node.value !== null && [chip(node.value), " "], clip(fateInWords(node), 200)),
   ];

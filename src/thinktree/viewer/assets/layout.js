@@ -18,21 +18,28 @@ class Folds {
     this.mode = "whole";
   }
 
-  /** Show the best path and its closest rivals, then more of the best nodes while there are `rows` to spare. */
+  /**
+   * Show the best path and its closest rivals. Then, while there are `rows` to spare, the other paths to the same
+   * answer, and then the best of the rest.
+   */
   focus(run, rows) {
     this.hidden = new Set(run.nodes.keys());
     this.mode = "focus";
     const path = run.path.length ? run.path : [run.root];
     for (const node of path) this.hidden.delete(node.id);
-    const rivals = Math.max(2, Math.floor(rows / clamp(path.length - 1, 1, 4)));
-    const queue = [...path];
-    for (const node of queue) {
-      const children = ranked(node.children);
-      const shown = children.length <= rivals + 1 ? children : children.slice(0, rivals);
-      const cost = Math.max(0, Math.min(children.length, rivals + 1) - 1);
-      if (!node.winning && node.parent && cost > rows) continue;
-      rows -= node.winning ? cost / 2 : cost; // the path's rivals lie in different columns, and share rows
-      for (const child of shown) if (this.hidden.delete(child.id)) queue.push(child);
+    const rivals = Math.max(2, Math.floor(rows / clamp(path.length, 2, 4)));
+    const [urgent, rest] = [[...path], []];
+    for (const queue of [urgent, rest]) {
+      for (const node of queue) {
+        const optional = node.parent && !node.winning;
+        const children = ranked(node.children);
+        const most = optional && node.agrees ? Math.min(rivals, children.filter((child) => child.agrees).length) : rivals;
+        const shown = children.length <= most + 1 ? children : children.slice(0, most);
+        const cost = Math.max(0, Math.min(children.length, most + 1) - 1);
+        if (optional && cost > rows) continue;
+        rows -= optional ? cost : cost / 2; // the path's rivals lie in different columns, and share rows
+        for (const child of shown) if (this.hidden.delete(child.id)) (child.agrees ? queue : rest).push(child);
+      }
     }
   }
 
@@ -97,7 +104,15 @@ class Ruler {
   }
 }
 
-const labelOf = (node) => (node.label ??= printable(clip(node.thought.replace(/^\s*```.*\n/, ""), 200)));
+const labelOf = (node) => (node.label ??= printable(clip(node.thought, 200)));
+
+/** A box's text. Programs and chains keep their lines, and show their ends, since they tend to begin alike. */
+function linesOf(node, ruler, room) {
+  const lines = node.thought.includes("\n") ? node.thought.split("\n").filter((line) => !/^\s*(```.*)?$/.test(line)) : [];
+  if (lines.length < 2 || node.thought.length > 120 * lines.length) return ruler.wrap(labelOf(node), room, node.parent ? 3 : 6);
+  const shown = lines.length <= 5 ? lines : node.parent ? [lines[0], "…", ...lines.slice(-3)] : [...lines.slice(0, 5), "…"];
+  return shown.map((line) => ruler.cut(printable(line.slice(0, 200).replaceAll("\t", "    ")), room));
+}
 
 /** One width for all boxes: enough for short thoughts on a line, and more where the window has room to spare. */
 function boxWidth(run, ruler, room) {
@@ -120,8 +135,7 @@ function boxesOf(run, folds, moment, ruler, width) {
     boxes.push(box);
     parent?.children.push(box);
     if (more) continue;
-    const room = width - 2 * PADDING - (parent ? SWATCH : 0);
-    node.lines ??= ruler.wrap(labelOf(node), room, parent ? 3 : 5);
+    node.lines ??= linesOf(node, ruler, width - 2 * PADDING - (parent ? SWATCH : 4));
     box.height = node.lines.length * LINE + 26;
     const shown = [];
     const hidden = [];

@@ -32,8 +32,9 @@ function drawGlyph(pen, fate, x, y, radius, colour, theme) {
   else pen.arc(x, y, fate === "open" ? radius * 0.85 : radius, 0, 2 * Math.PI);
   pen.lineWidth = Math.max(1, radius / 3);
   pen.fillStyle = pen.strokeStyle = fate === "illegal" ? theme.bad : colour;
-  if (fate === "illegal" || fate === "merged" || fate === "open") pen.stroke();
-  else pen.fill();
+  if (fate === "illegal" || fate === "merged" || fate === "open") return pen.stroke();
+  if (radius > 3) Object.assign(pen, { strokeStyle: theme.edge, lineWidth: 1.2 }).stroke(); // or the scale's ends get lost
+  pen.fill();
 }
 
 function glyph(fate, theme) {
@@ -53,6 +54,7 @@ function showLegend(run, theme) {
     element("span", "value 0", ramp, "1"),
     run.nodes.some((node) => node.spread >= 0.005) && element("span", "± uncertainty"),
     run.path.length > 1 && element("span", element("span.stroke"), run.answer == null ? "closest path" : "winning path"),
+    run.nodes.some((node) => node.agrees && !node.winning) && element("span", element("span.stroke.thin"), "same answer"),
     Object.keys(FATES).filter((fate) => present.has(fate)).map(entry),
   );
   fill("fates", Object.entries(FATES).map(([fate, meaning]) => [element("dt", glyph(fate, theme), fate), element("dd", meaning)]));

@@ -22,11 +22,13 @@ class Painter {
     const inView = (box) => box.left < width && box.left > -this.column && box.middle > -margin && box.middle < height + margin;
     const seen = this.thinned(boxes.filter(inView), 2.5);
     this.edges();
+    if (this.near) seen.forEach((box) => this.box(box));
+    else {
+      seen.filter((box) => !this.stressed(box)).forEach((box) => this.dot(box));
+      this.labels(seen);
+      seen.filter(this.stressed).forEach((box) => this.dot(box));
+    }
     this.links();
-    if (this.near) return seen.forEach((box) => this.box(box));
-    seen.filter((box) => !this.stressed(box)).forEach((box) => this.dot(box));
-    this.labels(seen);
-    seen.filter(this.stressed).forEach((box) => this.dot(box));
   }
 
   /** Of boxes that fall on the same few pixels, one is enough. */
@@ -60,6 +62,7 @@ class Painter {
     const faint = (box) => box.more || DROPPED.has(fateAt(box.node, this.moment));
     draw(this.thinned(crossing.filter(faint), 2 * apart), theme.edge, 1, 0.5);
     draw(this.thinned(crossing.filter((box) => !faint(box)), apart), theme.edge, this.near ? 1.5 : 1);
+    if (!this.event) draw(this.thinned(crossing.filter((box) => box.node?.agrees), apart), theme.win, 1.3);
     draw(crossing.filter(this.wins), theme.win, 3);
     const trail = new Set(lineage(this.event?.node ?? this.selected));
     draw(crossing.filter((box) => trail.has(box.node) && !this.wins(box)), theme.pick, 2);
@@ -146,10 +149,10 @@ class Painter {
     if (!node.parent) return "the problem";
     if (fate !== node.fate) return fate;
     const visits = node.visits > 0 && !this.event && count(node.visits, "visit");
-    if (fate !== "answer") return visits ? dotted(fate, visits) : fateInWords(node);
-    const verdict = { true: "passed", false: "failed" }[node.check?.passed];
-    const short = node.answer && !node.answer.includes("\n") && node.answer;
-    return verdict ? `${verdict} the check` : dotted(short ? `answer: ${short}` : "answer", visits);
+    if (node.check?.passed) return "passed the check";
+    if (node.check?.passed === false) return `${fate}: ${firstLine(node.check.feedback) || "failed the check"}`;
+    if (node.answer && !node.answer.includes("\n")) return dotted(fate !== "answer" && fate, `answer: ${node.answer}`, visits);
+    return visits || fate === "open" ? dotted(fate, visits, node.repair && "repaired") : fateInWords(node);
   }
 
   swatch(node, fate, height) {
@@ -212,7 +215,8 @@ class Painter {
       const y = box.middle - (inner ? 9 : 0);
       if (this.stressed(box) || this.zoom < (inner ? 0.05 : 0.2) || !claim(box.depth, y, 1)) continue;
       const room = Math.min(this.column - 22, this.stage.width - box.left - 12);
-      const label = fitted(box.more ? `+ ${number(box.more.length)} more` : labelOf(box.node), room);
+      const hidden = box.folded ? `(+${number(box.node.below)}) ` : "";
+      const label = fitted(box.more ? `+ ${number(box.more.length)} more` : hidden + labelOf(box.node), room);
       const dropped = box.more || DROPPED.has(fateAt(box.node, this.moment));
       Object.assign(pen, { font: `${small}px ${theme.sans}`, textAlign: "left", strokeStyle: theme.paper, lineWidth: 4 });
       pen.strokeText(label, box.left + 10, y);

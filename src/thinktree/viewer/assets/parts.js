@@ -7,11 +7,10 @@ function button(selector, action, ...parts) {
   return Object.assign(element(`button.${selector}`, parts), { onclick: action });
 }
 
-/** A text in full. Programs and grids keep their columns. */
-function passage(text, classes = "") {
-  const aligned = /\n[ \t]|```/.test(text) || /^(.{1,24}\n){2}/.test(text);
-  return element(`${aligned ? "pre" : "div"}.text${classes}`, text);
-}
+/** Whether a text looks like a program or a grid, whose columns matter. */
+const aligned = (text) => /\n[ \t]|```/.test(text) || /^(.{1,12}\n){2}/.test(text);
+const opening = (text, length) => (text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…` : text);
+const passage = (text, classes = "") => element(`${aligned(text) ? "pre" : "div"}.text${classes}`, text);
 
 function chip(value) {
   if (value == null) return element("span.chip", "–");
@@ -43,7 +42,8 @@ function paged(selector, items, render, size = 30) {
 
 /** A node as a line that leads to it. */
 function row(node, visit, words, ...under) {
-  return button("row", () => visit(node), chip(node.value), element("span", element("bdi", clip(words, 220) || "(empty)"), under));
+  const text = element(`bdi${aligned(words) ? ".code" : ""}`, opening(words, 400).replace(/\n{2,}/g, "\n") || "(empty)");
+  return button("row", () => visit(node), chip(node.value), element("span", text, under));
 }
 
 function checkInWords({ passed, value }) {

@@ -34,16 +34,19 @@ class Run {
       node.children = [];
       node.thought ??= "";
       node.calls ??= [];
+      node.visits ??= 0;
       node.value = (node.check ?? node.score)?.value ?? null;
       node.spread = node.check ? 0 : Math.sqrt(Math.max(0, node.score?.variance ?? 0));
       node.below = 0;
       node.winning = false;
+      node.agrees = node.answer != null && node.answer === this.answer; // it, or a node below it, has the run's answer
       node.fruitful = node.answer != null && node.check?.passed !== false; // it, or a node below it, has a live answer
     }
     for (const node of this.nodes.toReversed()) {
       this.depth = Math.max(this.depth ?? 0, node.depth);
       if (!node.parent) continue;
       node.parent.below += node.below + 1;
+      node.parent.agrees ||= node.agrees;
       node.parent.fruitful ||= node.fruitful;
     }
   }
@@ -54,6 +57,7 @@ class Run {
       const node = this.nodes[id];
       if (kind === "add") node.added = index + 1;
       if (kind === "judge") node.judged ??= index + 1;
+      if ((kind === "judge" && node.check) || (kind === "expand" && node.fate === "kept")) node.decided ??= index + 1;
       if (kind === "keep" || kind === "expand") node.kept ??= index + 1;
       if (kind === "keep" || kind === "prune") node.decided = index + 1;
     });
@@ -63,8 +67,8 @@ class Run {
   eventAt(moment) {
     if (moment >= this.end) return null;
     const [kind, id, calls] = this.events[moment - 1];
-    const from = kind === "backtrack" && moment > 1 ? this.nodes[this.events[moment - 2][1]] : null;
-    return { kind, node: this.nodes[id], from, calls };
+    const deadEnd = kind === "backtrack" && this.events.slice(0, moment).findLast(([earlier]) => earlier === "expand");
+    return { kind, node: this.nodes[id], from: deadEnd && this.nodes[deadEnd[1]], calls };
   }
 
   search(query) {
@@ -72,6 +76,7 @@ class Run {
     const holds = (text) => text?.toLowerCase().includes(words);
     const found = (node) =>
       [node.thought, node.shown, node.answer, node.fate, node.why, node.check?.feedback, node.score?.feedback].some(holds);
+    if (/^#\d+$/.test(words)) return this.nodes.filter((node) => `#${node.id}` === words); // as fates name nodes
     return words ? this.nodes.filter(found) : [];
   }
 
@@ -100,8 +105,8 @@ const valueAt = (node, moment) => (node.judged > moment ? null : node.value);
 const fateAt = (node, moment) => (node.decided > moment ? (node.kept <= moment ? "kept" : "open") : node.fate);
 const fateInWords = (node) => (node.why ? `${node.fate}: ${node.why}` : node.fate);
 
-/** The nodes that say most about the outcome first: the winner, then by value, then by the work that went into them. */
+/** The nodes that say most about the outcome first: the winner and those that agree with it, then by visits, value and size. */
 function ranked(nodes) {
   const worth = (node) => (node.fate === "illegal" || node.fate === "merged" ? -1 : (node.value ?? 0.5));
-  return nodes.toSorted((a, b) => b.winning - a.winning || worth(b) - worth(a) || b.below - a.below);
+  return nodes.toSorted((a, b) => b.winning - a.winning || b.agrees - a.agrees || b.visits - a.visits || worth(b) - worth(a) || b.below - a.below);
 }

@@ -33,7 +33,7 @@ class Stage {
 
   /** Fold the tree down to its best path and as much else as the window can show legibly. */
   focus(run, folds) {
-    for (const rows of [32, 24, 18, 14, 11, 8, 5]) {
+    for (const rows of [48, 32, 24, 18, 15, 12, 10, 8, 6, 4]) {
       folds.focus(run, rows);
       const { right, top, bottom } = tidy(boxesOf(run, folds, run.end, this.ruler, this.boxWidth));
       if ((bottom - top) * clamp(this.width / right, 0.35, 0.88) < this.height - 2 * MARGIN) break;

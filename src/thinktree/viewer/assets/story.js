@@ -12,7 +12,7 @@ const STOPS = {
   running: "The search had not ended when this was drawn.",
 };
 const METHODS = {
-  beam: "At each step, the search tries several thoughts, judges them, and goes on from the best few.",
+  beam: "At each step, the search goes on from the best few thoughts.",
   dfs: "The search follows the most promising thought, and backtracks when a path looks hopeless.",
   mcts: "The search returns again and again to the branches that have paid off, and now and then tries another.",
   "tout-beam": "At each step, the search goes on from the few thoughts that are judged best and most consistently.",
@@ -22,6 +22,13 @@ const METHODS = {
   refine: "The model answers, gets feedback, and tries again.",
   cot: "The model reasons once, with no search.",
   io: "The model answers once, with no reasoning and no search.",
+};
+const JUDGES = {
+  value: "A value is a model's estimate that a step can work.",
+  vote: "A value is a share of a model's votes.",
+  consensus: "An answer's value is its share of all answers, and a step's is the mean over the replies that finish it.",
+  oracle: "Values come from an exact solver.",
+  random: "Values are random.",
 };
 
 function story(run, visit) {
@@ -36,7 +43,7 @@ function story(run, visit) {
     element("p", capital(run.reason || STOPS[run.stopped] || "")),
     section(
       answered ? "The winning path" : "The closest path",
-      steps.length > 0 && Object.hasOwn(METHODS, run.settings.method) && note(METHODS[run.settings.method]),
+      steps.length > 0 && note(METHODS[run.settings.method], " ", steps.some((node) => node.score) && JUDGES[run.settings.judge]),
       paged("ol.steps", steps, (node) => step(node, visit)),
     ),
     last?.shown?.includes("\n") && last.shown !== run.answer && section("Where it ends", passage(last.shown)),
@@ -49,8 +56,9 @@ function story(run, visit) {
 
 function step(node, visit) {
   const rivals = node.parent.children.filter((other) => other !== node && other.value !== null);
-  const outcome = node.check ? checkInWords(node.check) : capital(fateInWords(node));
-  const lines = [dotted(clip(outcome, 160), node.visits > 0 && count(node.visits, "visit")), standing(node, rivals)];
+  const outcome = node.check ? dotted(checkInWords(node.check), firstLine(node.check.feedback)) : node.why && fateInWords(node);
+  const confidence = node.confidence != null && `proposed with confidence ${decimal(node.confidence)}`;
+  const lines = [capital(dotted(outcome && clip(outcome, 110), node.visits > 0 && count(node.visits, "visit"), confidence)), standing(node, rivals)];
   return row(node, visit, node.thought, lines.map((line) => line && element("span.note", line)), strip(node, rivals));
 }
 
@@ -61,10 +69,13 @@ function standing(node, rivals) {
   const higher = rivals.filter((rival) => rival.value > node.value);
   const tied = rivals.filter((rival) => rival.value === node.value);
   if (higher.length) {
-    const barren = node.fruitful && !higher.some((rival) => rival.fruitful) ? ", but gave no good answer" : "";
-    return `${count(higher.length, "sibling")} scored higher (${higher.length > 1 ? "up to " : ""}${decimal(best)})${barren}.`;
+    const untried = higher.every((rival) => rival.fate === "open" && !rival.children.length);
+    const only = (quality) => node[quality] && !higher.some((rival) => rival[quality]);
+    const outcome = untried ? "went unexplored" : only("fruitful") ? "led to no good answer" : only("agrees") && "led to other answers";
+    const sequel = outcome ? `, but ${outcome}` : "";
+    return `${count(higher.length, "sibling")} scored higher (${higher.length > 1 ? "up to " : ""}${decimal(best)})${sequel}.`;
   }
-  if (tied.length) return `Tied for best with ${count(tied.length, "sibling")}.`;
+  if (tied.length) return `Tied with ${count(tied.length, "sibling")}.`;
   return `Beat ${count(rivals.length, "sibling")} (${rivals.length > 1 ? "at most " : ""}${decimal(best)}).`;
 }
 
@@ -84,17 +95,18 @@ function strip(node, rivals) {
 /** Every distinct answer, where the winner was not the only one. */
 function answers(run, visit) {
   const groups = new Map();
-  for (const node of ranked(run.nodes.filter((node) => node.answer != null))) {
+  const chosen = (node) => node.id === run.best && run.answer != null;
+  const finished = run.nodes.filter((node) => node.answer != null);
+  for (const node of finished.sort((a, b) => chosen(b) - chosen(a) || (b.value ?? -1) - (a.value ?? -1))) {
     if (!groups.has(node.answer)) groups.set(node.answer, []);
     groups.get(node.answer).push(node);
   }
   const line = ([node, ...same]) => {
-    const chosen = node.winning && run.answer != null;
-    const verdict = node.check && dotted(checkInWords(node.check), clip(node.check.feedback, 100));
-    const times = same.length > 0 && `Reached ${number(same.length + 1)} times`;
-    return row(node, visit, clip(node.answer, 90), element("span.note", dotted(chosen && "Chosen", times, verdict)));
+    const verdict = node.check && dotted(checkInWords(node.check), clip(firstLine(node.check.feedback), 100));
+    const times = same.length ? `Reached ${number(same.length + 1)} times` : !verdict && "Reached once";
+    return row(node, visit, opening(node.answer.trim(), 140), element("span.note", dotted(chosen(node) && "Chosen", times, verdict)));
   };
-  const order = [...groups.values()].sort((a, b) => b[0].winning - a[0].winning || b.length - a.length);
+  const order = [...groups.values()].sort((a, b) => chosen(b[0]) - chosen(a[0]) || b[0].fruitful - a[0].fruitful || b.length - a.length);
   return (order.length > 1 || order[0]?.length > 1) && section("Answers reached", paged("ol", order, line, 5));
 }
 

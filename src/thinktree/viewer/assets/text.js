@@ -11,7 +11,7 @@ function printable(text) {
 
 /** One line of at most `length` characters. */
 function clip(text, length) {
-  const line = text.slice(0, length * 8).replace(/\s+/g, " ").trim();
+  const line = text.slice(0, length * 8).trim().replace(/\s+/g, (gap) => (gap.includes("\n") ? " ↵ " : " "));
   return line.length <= length ? line : `${line.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
@@ -38,5 +38,6 @@ const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const decimal = (value) => value.toFixed(2);
 const dollars = (usd) => `$${usd >= 1 ? usd.toFixed(2) : usd.toPrecision(2)}`;
 const duration = (seconds) => (seconds < 120 ? `${seconds.toFixed(1)} s` : `${(seconds / 60).toFixed(1)} min`);
+const firstLine = (text) => text.split("\n", 1)[0];
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
