@@ -49,6 +49,7 @@ TEST_FILES = {
     "any module": "import my.maths\nfrom other import *\nassert my.maths.double(2) == 4\nassert double(3) == 6",
     "relative": "from . import maths\nfrom .maths import double\nassert maths.double(2) == 4\nassert double(3) == 6",
     "named like a library": "from numbers import double\nassert double(2) == 4\nassert double(3) == 6",
+    "path": "import os, sys\nsys.path.append(os.path.dirname(__file__))\nassert double(2) == 4\nassert double(3) == 6",
     "state": "seen = [double(2)]\nassert seen == [4]\nseen.append(double(3))\nassert seen[1] == 6\nprint('ok')",
     "loops": "for x in (0, 2):\n    assert double(x) == x + x\nfor x in (2, 3):\n    assert double(x) == x + x",
     "helper": "def same(a, b):\n    assert a == b\nsame(double(2), 4)\nsame(double(3), 6)",
@@ -129,6 +130,11 @@ def test_tests_that_import_several_missing_modules_get_a_warning(with_tests, cap
     assert "import solution and my_cases" in caplog.text
 
 
+def test_the_prompt_shows_the_tests_but_not_their_import_of_the_program(with_tests):
+    task = with_tests("from math import pi\nfrom solution import double\nassert double(pi) > 6")
+    assert "from math import pi\nassert double(pi) > 6" in task.attempt_prompt(root_of(task, "Double.")).text
+
+
 def test_an_error_after_the_last_assert_is_no_pass(with_tests):
     assert check(with_tests("assert double(2) == 4\ndouble(None)"), RIGHT)[:2] == (0.5, False)
 
@@ -156,6 +162,7 @@ def test_feedback_shows_the_values_and_the_line(with_tests):
         (">>> x = [1]\n>>> f(x)\n[1,\n 2]", ["x = [1]", "assert f(x) == [1, 2]"]),
         ("* f('a)') => true\nf([1]) ➞ [2]  # why", ["assert f('a)') == True", "assert f([1]) == [2]"]),
         ("So f(3) returns 4.", ["assert f(3) == 4"]),
+        ("`f(1)` returns `[1, 2]`, f(2) -> 1, 2 and f(0) is odd", ["assert f(1) == [1, 2]", "assert f(2) == (1, 2)"]),
         ("assert g(1) == 2\nassert f(1) == 2, 'why'", ["assert f(1) == 2"]),
         ("f(n) = 2\nf(2) = f(1) + 1\n1 + f(1) = 3\ng(1) -> 2\nf(1) returns a list", []),
     ],
@@ -229,6 +236,7 @@ def test_grading_without_a_target():
         ("def helper():\n    return 1\n\ndef f():\n", "f"),
         ("Fix this:\n```python\nclass Stack:\n    def pop(self): return 1\n```", "Stack"),
         ("Write a function called `slug` that shortens title(s).", "slug"),
+        ("Use find(x) in log(n) time.\nassert peak([1, 2, 1]) == 1", "peak"),
         ("Without sorted(), write merge(a, b).", "merge"),
         ("Reverse the word(s) of a sentence (in place).", ""),
     ],
@@ -270,7 +278,7 @@ def test_written_tests_name_the_function_of_a_bare_description():
 
 
 def test_with_no_tests_at_all_a_program_only_has_to_load(caplog):
-    task = prepared(BARE)
+    task = prepared(BARE, "I cannot.")
     assert "no usable test" in caplog.text
     assert [check(task, program, BARE).passed for program in (RIGHT, "1 / 0", "x = 1")] == [None, False, False]
 

@@ -37,6 +37,7 @@ def after(*thoughts, task=None):
         "\n".join(f"{i}. {clue}" for i, clue in enumerate(ACROSS + DOWN, 1)),
         "\n".join(["DOWN", *DOWN, "Across:", *ACROSS]),
         json.dumps(ACROSS + DOWN),
+        PROBLEM.replace(" ", "\xa0"),
     ],
 )
 def test_ways_to_write_the_clues(problem):
@@ -65,6 +66,7 @@ def test_a_crossword_without_ten_clues(lines, message):
         ("**v2.** What a fire leaves (e.g. a coal): Ember (confidence: medium) since it glows", 0.2),
         ("2 down - EMBER, low", 0.1),
         ("v2. EMBER.", 0.1),
+        ("v2. A coal, low in the grate: EMBER (high)", 0.5),
     ],
 )
 def test_listed_words_get_one_spelling_and_a_weight(line, confidence):
@@ -164,7 +166,7 @@ def test_the_grader_agrees_with_the_paper(shared_data):
 
 def test_the_papers_clues_load_unchanged(shared_data):
     for clues, _ in json.loads((shared_data / "crosswords.json").read_text()):
-        assert Crossword().start("\n".join(clues)).clues == tuple(clue.strip() for clue in clues)
+        assert Crossword().start("\n".join(clues)).clues == tuple(" ".join(clue.split()) for clue in clues)
 
 
 def solver(messages):

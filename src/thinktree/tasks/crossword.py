@@ -21,7 +21,7 @@ LONGEST_CLUE = 1000  # characters
 _SLOT = re.compile(r"(?i)\W*(?:([hv])[ -]?(\d+)|(across|down) (\d+)|(\d+)[ -]?(across|down|[ad]))\b[\s.:)*=–-]*")
 _HEADING = re.compile(r"(?i)\W*(?:(across|horizontal)|(down|vertical))(?: clues)?\W*")
 _NUMBERING = re.compile(r"(?:\d{1,2}[.):]|[-*•])\s+")
-_CONFIDENCE = re.compile(r"(?i)(?:[(\[,]|\s[-–])\s*\**(?:confidence:?\s*)?(certain|high|medium|low)\b.*")
+_CONFIDENCE = re.compile(r"(?i)(?:[(\[,]|\s[-–])\s*\**(?:confidence:?\s*)?(certain|high|medium|low)\b[^:]*$")
 _CELLS = re.compile(r"[a-zA-Z_.?](?:[\s|,]+[a-zA-Z_.?]){1,30}")
 _ROW_LABEL = re.compile(r"(?i)^(?:row ?\d|answer|output|grid):")
 _ONE_LINE = re.compile(r"(?:[a-zA-Z_]{5}[ /,]{0,3}){5}|(?:[a-zA-Z_][ /,]{1,3}){24}[a-zA-Z_]")
@@ -75,7 +75,7 @@ class Crossword(Task):
         return Step(Board(state.clues, grid, frozenset({*intact, slot})), f"{slot}. {word}")
 
     def confidence(self, thought: str) -> tuple[str, float | None]:
-        stated = _CONFIDENCE.findall(thought)
+        stated = _CONFIDENCE.findall(thought[: 2 * LONGEST_CLUE])
         weight = CONFIDENCES[stated[-1].lower() if stated else "low"]
         try:
             return "{}. {}".format(*_read_move(thought)), weight  # one spelling, so that lists merge
@@ -108,12 +108,12 @@ class Crossword(Task):
         return _puzzle(node.state)
 
     def list_prompt(self, node: Node, n: int) -> Prompt:
-        example = (_list_request(_EXAMPLE_STARTED), "v1. SCARF (certain)\nh2. CANOE (high)\nv5. TRUTH (low)")
-        return Prompt(_list_request(node.state), 100, (example,))
+        example = (_list_request(_EXAMPLE_STARTED), _LISTED)
+        return Prompt(_list_request(node.state), 256, (example,), prefill=_opening(node.state))
 
     def sample_prompt(self, node: Node) -> Prompt:
         how = f"\n\nFill the open clue that you are surest of. Reply with one line: {_MOVE}."
-        return Prompt(_puzzle(node.state) + how, 24, ((_puzzle(_EXAMPLE_STARTED) + how, "v1. SCARF"),))
+        return Prompt(_puzzle(node.state) + how, 64, ((_puzzle(_EXAMPLE_STARTED) + how, _MOVED),))
 
     def value_prompts(self, node: Node) -> Sequence[Prompt]:
         """One question for each open clue. A clue with no letters yet says nothing about the words placed."""
@@ -146,7 +146,7 @@ class Crossword(Task):
 
 
 def _read_clues(problem: str) -> tuple[str, ...]:
-    lines = [line.strip() for line in problem.splitlines() if line.strip()]
+    lines = [" ".join(line.split()) for line in problem.splitlines() if line.strip()]
     if problem.lstrip().startswith("[") and len(problem) <= LONGEST:
         with contextlib.suppress(ValueError, AttributeError, RecursionError):  # a clue may begin with a bracket
             lines = [clue.strip() for clue in json.loads(problem)]
@@ -227,6 +227,14 @@ def _puzzle(board: Board) -> str:
     return f"{_RULES}\n\nGrid so far:\n{_rows(board.grid)}\n\nOpen clues, with their known letters:\n{clues}"
 
 
+def _opening(board: Board) -> str:
+    """The unfinished clue with the most letters. A small model left to choose copies the example's words."""
+    slot = min(
+        (slot for slot in board.open if BLANK in board.letters(slot)), key=lambda s: board.letters(s).count(BLANK)
+    )
+    return f"{slot}. {board.open[slot]}:"
+
+
 def _list_request(board: Board) -> str:
     return (
         f"{_puzzle(board)}\n\nList words for the open clues, surest first, and nothing else. "
@@ -243,7 +251,9 @@ def _fit_request(clue: str, letters: str) -> str:
 
 
 _RULES = "Solve a 5x5 crossword. Every word has five letters. h1 to h5 are the rows, and v1 to v5 the columns."
-_MOVE = "the clue's label, a full stop and the word"
+_MOVE = "the label and clue, a colon and the word"
+_MOVED = "v1. It warms the neck: SCARF"
+_LISTED = f"{_MOVED} (certain)\nh2. A narrow boat with paddles: CANOE (high)\nv5. A held belief: TRUTH (low)"
 _SOLVED = "SCENTCANOEARSONROUSEFLEET"
 _ACROSS = ("A smell", "A narrow boat with paddles", "The crime of setting fires", "To wake", "Many ships")
 _DOWN = ("It warms the neck", "A Christmas song", "To follow as a result", "A loop of rope", "A held belief")

@@ -134,7 +134,7 @@ _SCALE = "from 1 (unrelated sentences) to 10 (every sentence follows naturally f
 def _read_endings(problem: str) -> tuple[str, ...]:
     if len(problem) > LONGEST_PROBLEM:
         raise InputError(f"The four sentences are longer than the limit of {LONGEST_PROBLEM:,} characters.")
-    lines = [_NUMBERING.sub("", line.strip()) for line in problem.splitlines() if line.strip()]
+    lines = [_NUMBERING.sub("", " ".join(line.split())) for line in problem.splitlines() if line.strip()]
     marked = [part for part in _BETWEEN.split(" ".join(lines)) if part]
     # A few lines of the paper's data hold a fragment with no full stop.
     for found in (lines, marked, [piece for part in marked for piece in _UNMARKED.split(part)]):

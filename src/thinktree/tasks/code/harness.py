@@ -96,6 +96,7 @@ class Harness:
         """Let tests use the program's names with no import, or import them from any module that does not exist."""
         own = {name: value for name, value in vars(self.program).items() if not name.startswith("__")}
         helpers = {"__import__": self.import_, "assert_example": self.assert_example}
+        namespace.setdefault("__file__", str(Path("test_program.py").resolve()))
         namespace["__builtins__"] = vars(builtins) | own | helpers
         return namespace
 

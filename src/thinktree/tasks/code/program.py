@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import keyword
 import re
 import textwrap
 from typing import NamedTuple
@@ -9,8 +10,11 @@ from typing import NamedTuple
 from thinktree.core.text import fenced, without_thinking
 from thinktree.tasks.code.syntax import Definition, Function, bound, called, is_main_guard, parsed
 
-_NAMED = re.compile(
-    r"\bdef (\w+)|\bfunction,? (?:called|named) [`'\"]?(\w+)|\bfunction [`'\"](\w+)|(?<![\w.])([a-z_]\w*)\((?!s\))"
+_NAMINGS = (  # surest first
+    r"\bdef (\w+)\(",
+    r"\bfunction,? (?:(?:called|named) [`'\"]?|[`'\"])(\w+)",
+    r"(?:\bassert|>>>) (?:not )?(\w+)\(",
+    r"(?<![\w.])([a-z_]\w*)\((?!s\))",
 )
 
 
@@ -36,8 +40,10 @@ def read_spec(problem: str) -> Spec:
             text = "\n\n".join(_docstrings(source, node) for node in definitions if node is target or _is_empty(node))
             text += "\n\n" + (problem.replace(source, "") if "```" in problem else "")
             return Spec(target.name, text, given, *_heading(source, target))
-    names = ["".join(groups) for groups in _NAMED.findall(problem)]
-    return Spec(next((name for name in names if name.isidentifier() and not hasattr(builtins, name)), ""), problem)
+    stated = [name for naming in _NAMINGS[:2] for name in re.findall(naming, problem)]
+    used = [name for naming in _NAMINGS[2:] for name in re.findall(naming, problem)]
+    names = stated + [name for name in used if not hasattr(builtins, name) and name not in ("log", "sqrt", "exp")]
+    return Spec(next((name for name in names if name.isidentifier() and not keyword.iskeyword(name)), ""), problem)
 
 
 def _is_empty(node: ast.stmt) -> bool:

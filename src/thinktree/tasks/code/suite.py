@@ -16,7 +16,7 @@ from thinktree.tasks.code.syntax import Function, called, executed, is_main_guar
 
 MOST_WRITTEN = 16  # tests kept from a model
 
-_ARROW = re.compile(r"\s*(?:#\s*)?(?:={1,2}>|-{1,2}>|==?|[➞→⇒]|(?:should return|returns)\b)\s*(.+)")
+_ARROW = re.compile(r"`?\s*(?:#\s*)?(?:={1,2}>|-{1,2}>|==?|[➞→⇒]|(?:should return|returns)\b)\s*`?(.+)")
 _SPELLINGS = {"true": "True", "false": "False"}
 _SET_UP = re.compile(r"(?i)(setup|teardown)_?(module|function)")
 
@@ -73,7 +73,7 @@ def _checks(statements: Sequence[ast.stmt], checkers: set[str]) -> bool:
         name = called(node)
         if isinstance(node, ast.Assert) or name in checkers or name.startswith("assert") or name == "raises":
             return True
-        if isinstance(node, ast.Raise) and node.exc and called(node.exc) == "AssertionError":
+        if isinstance(node, ast.Raise) and node.exc and ast.unparse(node.exc).startswith("AssertionError"):
             return True
     return False
 
@@ -138,16 +138,22 @@ def _session(source: str, want: list[str], entry: str) -> list[str]:
 
 
 def _informal(line: str, entry: str) -> list[str]:
-    start = re.search(rf"(?<![\w.(]){re.escape(entry)}\(", line) if entry and len(line) < 1000 else None
-    if start is None or re.search(r"[-+*/=%] *$", line[: start.start()].lstrip(" -*+")):  # part of a formula
-        return []
-    for close in re.compile(r"\)").finditer(line, start.end()):
-        call = line[start.start() : close.end()]
-        if (tree := parsed(call)) and (arrow := _ARROW.match(line, close.end())):
-            names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-            literal = _literal(arrow[1].strip("`").rstrip(".,;`"))
-            return [f"assert {ast.unparse(tree)} == {literal}"] if literal and len(names) == 1 else []
-    return []
+    starts = re.finditer(rf"(?<![\w.(]){re.escape(entry)}\(", line) if entry and len(line) < 1000 else ()
+    in_formula = re.compile(r"[-+*/=%] *$").search
+    tests = [_example(line[at.start() :]) for at in starts if not in_formula(line[: at.start()].lstrip(" -*+"))]
+    return [test for test in tests if test]
+
+
+def _example(text: str) -> str | None:
+    """The test in text that begins with a call on literals, an arrow and a literal. A sentence may go on after it."""
+    for close in re.finditer(r"\)", text):
+        if (arrow := _ARROW.match(text, close.end())) and (call := parsed(text[: close.end()])):
+            result = arrow[1]
+            ends = [len(result), *(end.start() for end in re.finditer(r"`|[.,;](?= |$)| and ", result))]
+            literal = next(filter(None, (_literal(result[:end].rstrip(".,")) for end in sorted(ends)[::-1][:30])), None)
+            names = sum(isinstance(node, ast.Name) for node in ast.walk(call))
+            return f"assert {ast.unparse(call)} == {literal}" if literal and names == 1 else None
+    return None
 
 
 def _literal(text: str) -> str | None:

@@ -3,6 +3,7 @@
 import ast
 import copy
 import logging
+import re
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -90,12 +91,13 @@ class Code(Task):
         spec = read_spec(problem)
         text = (
             f"{_statement(problem, spec)}\n\nDo not write the program. Write six tests of it in one ```python block, "
-            f"typical cases first. Each test is one line: assert {spec.entry or 'function'}(arguments) == expected"
+            f"typical cases first. Each test is one line: assert {spec.entry or 'NAME'}(arguments) == expected"
+            + ("" if spec.entry else ", where NAME is a good name for the function.")
         )
         prefill = f"```python\nassert {spec.entry}(" if spec.entry else "```python\nassert"
         replies = await ask(Prompt(text, 256, prefill=prefill, prefill_stop=("\n```",)), TEST_REPLIES)
         tests, entry = written_tests(replies, spec.entry)
-        if not tests:
+        if replies and not tests:
             log.warning("The model wrote no usable test, so programs are only checked to load. Give yours in --tests.")
         task = copy.copy(self)
         task._written = read_suite("\n".join(tests), "The model's tests") if tests else Suite()
@@ -165,7 +167,9 @@ class Code(Task):
         spec = read_spec(node.problem)
         text = _statement(node.problem, spec)
         if self._tests is not None:
-            tests = self._tests.strip()
+            # A model that sees the program imported tends to import it too.
+            modules = "|".join(missing_modules(read_suite(self._tests, self._origin, spec.entry)))
+            tests = re.sub(rf"(?m)^from (?:{modules}) import [\w, *]+\n", "", self._tests).strip()
             shown = tests if len(tests) <= SHOWN_TESTS else tests[:SHOWN_TESTS].rpartition("\n")[0] + "\n# and more"
             return f"{text}\n\nThe program must define what these tests use, and pass them:\n```python\n{shown}\n```"
         if self._written and self._written.source and not spec.signature:
