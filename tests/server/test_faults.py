@@ -90,14 +90,14 @@ def test_a_fatal_fault_keeps_what_was_bought(server, unbroken, tmp_path):
 
 
 @pytest.mark.parametrize("fault", PASSING)
-def test_a_passing_fault_leaves_the_tree_as_it_was(fault, server, unbroken, caplog):
+def test_a_passing_fault_leaves_the_tree_as_it_was(fault, server, unbroken):
     action, billed = PASSING[fault]
     timeout = 2 if fault in ("A hang", "An endless reply") else None
     server.fault = lambda seen: seen.number == 2 and action
     result = solve(server, timeout=timeout)
     assert shape(result) == shape(unbroken)
     assert (result.usage.tokens, result.lost_requests) == (unbroken.usage.tokens, billed)
-    assert server.url in caplog.text
+    assert len(server.requests) == unbroken.usage.requests + 1
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,11 @@ def test_a_key_that_cannot_be_sent_is_not_shown(options):
     assert KEY not in str(caught.value)
 
 
+def test_a_header_that_would_break_the_request_is_refused():
+    with pytest.raises(InputError, match="content-length"):
+        headers_sent(headers={"Content-Length": "3"})
+
+
 def test_a_redirect_is_not_followed():
     with FakeServer() as other:
         moved = send(b"", 307, {"Location": f"{other.url}/chat/completions"})

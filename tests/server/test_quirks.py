@@ -64,6 +64,12 @@ def test_only_needed_fields_are_sent():
     assert fields(server.bodies[0]) == {"max_tokens": 16, "temperature": 0.7, "seed": 5}
 
 
+def test_half_a_surrogate_pair_can_be_sent():
+    with FakeServer() as server:
+        ask(model_at(server), "a\ud83d", stop=("b\ud83d",))
+    assert (server.bodies[0]["messages"][0]["content"], server.bodies[0]["stop"]) == ("a?", ["b?"])
+
+
 def test_vllm_gets_one_greedy_sample_at_a_time():
     with FakeServer() as server:
         assert len(ask(model_at(server, provider="vllm"), n=3, temperature=0).samples) == 1

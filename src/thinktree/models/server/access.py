@@ -103,6 +103,8 @@ class Access:
         for name, value in self.headers.items():
             if not _HEADER_NAME.fullmatch(name):
                 raise InputError("A header's name is not valid. Write --header 'Name: value'.")
+            if name in ("content-length", "transfer-encoding"):
+                raise InputError(f"The {name} header is worked out for each request. Leave it out of --header.")
             if not (value.isascii() and value.isprintable()):
                 raise InputError(f"The key or value for the {name} header has a character that is not printable ASCII.")
 

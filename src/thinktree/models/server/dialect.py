@@ -40,7 +40,7 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
     if n > 1:
         optional["n"] = n
     if stops := [stop for stop in request.stop if stop.strip() or (stop and quirks.blank_stops)][: quirks.max_stops]:
-        optional["stop"] = stops
+        optional["stop"] = [well_formed(stop) for stop in stops]
     if request.labels and "logprobs" not in quirks.refused:
         top = quirks.top_logprobs
         optional |= {"logprobs": top} if quirks.logprobs_is_count else {"logprobs": True, "top_logprobs": top}

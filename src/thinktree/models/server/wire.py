@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ class Wire:
     def __init__(self, access: Access) -> None:
         self._access, address = access, access.address
         self._users, self._closing = 0, False
+        plain = address.origin[0] == "http"
         try:
             self._client = openai.AsyncOpenAI(
                 api_key="unused",  # or the SDK would look for one itself
@@ -33,7 +35,8 @@ class Wire:
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
                 http_client=httpx2.AsyncClient(
                     follow_redirects=False,
-                    trust_env=not (address.loopback and address.origin[0] == "http"),  # no proxy for this machine
+                    trust_env=not (plain and address.loopback),  # no proxy for this machine
+                    verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,  # certificates are slow to load
                     # Many servers hang up after five idle seconds, and a request sent just then would be lost.
                     limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=4),
                     event_hooks={"response": [_shorten_error]},
