@@ -125,7 +125,8 @@ def _table_rows(text: str, path: Path, skip: int, mark: str, names: list[str]) -
                 cells = [mark.join(cells)]  # one column needs no quotes
             if any(cell.strip() for cell in cells[len(names) :]):
                 raise InputError(
-                    f"{path}, line {line}: {len(cells)} cells under {len(names)} columns. Put quotes around text that holds '{mark}'."
+                    f"{path}, line {line}: {len(cells)} cells under {len(names)} columns. "
+                    f"Put quotes around text that holds '{mark}'."
                 )
             if any(cell.strip() for cell in cells) and [_name(cell) for cell in cells] != names:
                 yield f"line {line}", {name: cell for name, cell in itertools.zip_longest(names, cells) if name}

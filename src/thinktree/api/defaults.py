@@ -47,7 +47,8 @@ def complete(given: dict[str, Any], task: Task, embedded: bool) -> dict[str, Any
     preset = _preset(given["preset"], task) if "preset" in given else {}
     usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(embedded)
     method = str(given.get("method") or preset.get("method") or usual["method"]).lower()
-    own, preset = preset.get(method, {}), {key: value for key, value in preset.items() if not isinstance(value, dict)}
+    own: dict[str, Any] = preset.get(method, {})
+    preset = {key: value for key, value in preset.items() if not isinstance(value, dict)}
     if method in _BASELINES and usual["method"] != method:
         usual = {key: value for key, value in usual.items() if key not in _SHAPE}
     if method in _BASELINES:

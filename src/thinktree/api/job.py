@@ -3,18 +3,15 @@
 import asyncio
 import copy
 import dataclasses
-import logging
-import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 from thinktree.api import names
-from thinktree.api.recipe import Recipe, plain_options
+from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
+from thinktree.api.resuming import read_setup, without_secrets, write_setup
 from thinktree.api.stores import StoreArgument, existing, store_path
 from thinktree.core.errors import InputError, StoreError, ThinktreeError
-from thinktree.core.records import Record
 from thinktree.core.text import well_formed
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime.clock import Halt
@@ -23,8 +20,6 @@ from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
 from thinktree.runtime.run import Run
 from thinktree.runtime.store import Store
-
-log = logging.getLogger("thinktree")
 
 LONGEST_PROBLEM = 2_000_000  # characters
 
@@ -40,12 +35,13 @@ class Job:
         recipe: Recipe,
         store: StoreArgument = None,
         on_progress: Progress | None = None,
-        resumed: Record | None = None,
+        resumed: tuple[str, dict[str, str]] | None = None,
     ) -> None:
         self.problem, self.recipe = _checked(problem), recipe
-        self._store, self._on_progress, self._resumed = store, on_progress, resumed or {}
-        self.search, self.plan, options = recipe.make(self._resumed.get("identities", {}))
-        self.settings = self._public(options)
+        self._store, self._on_progress = store, on_progress
+        run, identities = resumed or (None, {})
+        self.search, self.plan, options = recipe.make(identities)
+        self.settings = without_secrets(options, self.plan)
         self.tree = Tree()
         root = self.tree.add(None, self.problem)
         try:
@@ -53,7 +49,7 @@ class Job:
             root.shown = self.plan.task.show(root.state)
         except Exception as error:
             raise self._explained(error) from error.__cause__
-        self._journal = Journal(None, self._resumed.get("run"))
+        self._journal = Journal(None, run)
         self.gateway = Gateway(recipe.settings.budget, self._journal, self.tree, f"{self.plan.seed} {self.problem}")
         self._leader: Node | None = None
         self._events_seen = 0
@@ -64,38 +60,10 @@ class Job:
     ) -> Self:
         """A stored run again, under its own settings but for those that `arguments` change."""
         with existing(store) as opened:
-            setup = opened.setup(run) | {"run": opened.find(run)}
-        changes = plain_options({name: value for name, value in arguments.items() if value is not None})
-        if missing := [name for name in setup["objects"] if name not in changes]:
-            again = ", ".join(f"{name}=..." for name in missing)
-            raise InputError(
-                f"This run used your own Python objects. Pass them again: thinktree.resume({setup['run']!r}, {again})"
-            )
-        if setup["headers"] and "header" not in changes:
-            log.warning("Headers are never stored. If the server needs them, give --header again.")
-        settings = setup["settings"]
-        if changes.get("model", settings.get("model")) != settings.get("model"):
-            settings = {
-                name: value for name, value in settings.items() if name not in ("base_url", "price", "extra_body")
-            }
-        if {"extra_body", "reasoning_effort", "precision"} & {
-            name for name in changes if changes[name] != settings.get(name)
-        }:
-            setup["identities"] = {}
-        job = cls(
-            setup["problem"],
-            Recipe.of(settings | setup["data"] | changes, Path(setup["folder"])),
-            store,
-            on_progress,
-            setup,
-        )
-        for path, fingerprint in job.recipe.fingerprints().items():
-            if setup["files"].get(path, fingerprint) != fingerprint:
-                log.warning(
-                    "%s has changed since this run. Stored samples are reused only where the prompts are the same.",
-                    path,
-                )
-        return job
+            run = opened.find(run)
+            setup = opened.setup(run)
+        recipe, identities = read_setup(run, setup, arguments)
+        return cls(setup["problem"], recipe, store, on_progress, resumed=(run, identities))
 
     @property
     def saved(self) -> bool:
@@ -113,7 +81,7 @@ class Job:
         opened = self._open_store()
         try:
             clock.start()
-            journal.begin(self._setup(), self._running().to_dict())
+            journal.begin(write_setup(self.problem, self.recipe, self.plan), self._running().to_dict())
             journal.save(self.tree, self._running().to_dict())
             try:
                 ending = await drive(self.search, run, self.recipe.settings.min_confidence or 0)
@@ -150,42 +118,6 @@ class Job:
         except StoreError as error:
             self._journal.give_up(error)
         return self._journal.store
-
-    def _setup(self) -> Record:
-        """What it takes to resume this run, from any folder. No key or header is among it."""
-        recipe, channels = self.recipe, (self.plan.channel, self.plan.judge_channel)
-        settings = self._public(recipe.settings.given)
-        for name, path in recipe.files().items():
-            settings[name] = f"{path}:{settings[name].rpartition(':')[2]}" if ".py:" in settings[name] else str(path)
-        for name in ("model", "judge_model"):
-            if (source := settings.get(name, "").partition("local:")[2]) and Path(source).is_dir():
-                settings[name] = f"local:{Path(source).resolve()}"
-        data = {
-            name: value
-            for name, value in recipe.objects.items()
-            if name in ("history", "schema", "check") and not callable(value)
-        }
-        return {
-            "problem": self.problem,
-            "settings": settings,
-            "data": data,
-            "objects": [name for name in recipe.objects if name not in data and name != "api_key"],
-            "headers": bool(recipe.settings.header),
-            "identities": {channel.model.name: channel.identity for channel in channels},
-            "files": recipe.fingerprints(),
-            "folder": str(recipe.folder),
-        }
-
-    def _public(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Options without headers, and with servers' addresses as in force but free of credentials."""
-        public = {name: value for name, value in options.items() if value is not None and name != "header"}
-        for name, channel in (("base_url", self.plan.channel), ("judge_base_url", self.plan.judge_channel)):
-            from_environment = (
-                name == "base_url" and channel.model.name.startswith("openai:") and os.environ.get("OPENAI_BASE_URL")
-            )
-            if (public.pop(name, None) or from_environment) and hasattr(channel.model, "base_urls"):
-                public[name] = list(channel.model.base_urls)
-        return public
 
     def _report(self) -> None:
         if self._journal.store or self._on_progress:

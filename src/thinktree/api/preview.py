@@ -11,11 +11,13 @@ from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.run import Halted, Run
 
+_Wave = list[tuple[str, Request, int, float | None]]  # role, request, and its worst case in tokens and dollars
+
 
 class _DryRun(Run):
     """Notes the first wave that it is asked for, and halts."""
 
-    wave: list[tuple[str, Request, int, float | None]]  # role, request, and its worst case in tokens and dollars
+    wave: _Wave
 
     async def ask(self, role: str, asks: Sequence[Ask]) -> list[list[Completion]]:
         channel = self.channel(role)
@@ -30,7 +32,7 @@ class _DryRun(Run):
     async def load(self, role: str) -> None:
         pass
 
-    async def first_wave(self, work: Awaitable[object]) -> list[tuple[str, Request, int, float | None]]:
+    async def first_wave(self, work: Awaitable[object]) -> _Wave:
         self.wave, self.gateway.clock.halt = [], None
         with contextlib.suppress(Halted):
             await work
@@ -38,7 +40,7 @@ class _DryRun(Run):
 
 
 async def preview(job: Job) -> Record:
-    """`most` is a hard bound, from the budget. `estimate` scales the first prompts' worst case to the search's shape."""
+    """`most` is a hard bound, from the budget. `estimate` scales the first prompts' worst case to the whole tree."""
     run = _DryRun(job.plan, job.tree, job.gateway, lambda: None)
     preparing = await run.first_wave(run.prepare())
     first = await run.first_wave(job.search.search(run))
@@ -50,6 +52,7 @@ async def preview(job: Job) -> Record:
         twin.state, twin.shown = node.state, node.shown
         judging = await run.first_wave(run.judge([node] if job.plan.judge.absolute else [node, twin]))
     estimate = None
+    scaled: list[tuple[float, _Wave]]
     if size := job.search.size(run.depth):
         extended, judged = size
         if first and first[0][0] == "judge":  # the proposer needs no model, so this wave judges one state's children

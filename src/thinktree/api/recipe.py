@@ -15,6 +15,7 @@ from typing import Any
 from thinktree.api import defaults, names
 from thinktree.api.models import make_model, model_name
 from thinktree.api.settings import ModelOptions, Settings
+from thinktree.api.trained import judge_folder, trained_judge
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model, Price
 from thinktree.core.task import Task
@@ -56,6 +57,7 @@ class Recipe:
             "task": names.task_file(self.settings.task or ""),
             "schema": self.settings.schema,
             "tests": self.settings.tests,
+            "judge": judge_folder(self.settings.judge or ""),
         }
         return {name: Path(path).expanduser().resolve() for name, path in paths.items() if path}
 
@@ -137,11 +139,14 @@ class Recipe:
         return make_model(options, given, self.objects.get("api_key") if same else None)
 
     def _part(self, kind: str, base: type, options: Mapping[str, Any]) -> Any:
-        part = self.objects.get(kind) or names.factory(kind, options[kind])
+        part = self.objects.get(kind)
+        if kind == "judge" and part is None:
+            part = trained_judge(options[kind], self.settings.device, options.get("samples") and self.settings.samples)
+        part = part or names.factory(kind, options[kind])
         part = names.build(part, options) if isinstance(part, type) else part
         if kind == "judge" and not isinstance(part, Judge) and callable(part):
             part = FunctionJudge(part)
-            part.samples = options.get("samples") if "samples" in self.settings.given else 1
+            part.samples = (options.get("samples") and self.settings.samples) or 1
         if not isinstance(part, base):
             raise InputError(f"A {kind} is a name or a thinktree.{base.__name__}, not {type(part).__name__}.")
         return part

@@ -34,7 +34,9 @@ class SearchOptions:
     )
     preset: str | None = _option("A paper's settings for the task and method: tot, mctot or tout.")
     proposer: str | None = _option("sample, list, legal or ranked.")
-    judge: str | None = _option("value, vote, consensus, tests, oracle or random.")
+    judge: str | None = _option(
+        "value, vote, consensus, tests, oracle, random, a trained FOLDER or local:REWARD_MODEL."
+    )
     width: int | None = _option("States kept (mcts: leaves in flight).", 1, 10**6)
     branch: int | None = _option("Thoughts asked of a state (self-consistency and best-of-n: chains).", 1, 10**4)
     depth: int | None = _option("Steps of a path (refine: attempts).", 1, 10**5)
@@ -77,7 +79,7 @@ class ModelOptions:
     tpm: int | None = _option("Most tokens a minute.", 1)
     concurrency: int | None = _option("Most requests in flight.", 1)
     timeout: float | None = _option("Seconds to wait for one request.", 0.001)
-    precision: str | None = _option("Embedded model: auto, fp32, bf16 or int8.")
+    precision: str | None = _option("Embedded model: auto, fp32, bf16, fp16 or int8.")
     device: str | None = _option("Embedded model: auto, cpu, cuda or mps.")
     cache_mb: int | None = _option("Embedded model: megabytes of key-value cache.", 1)
 

@@ -55,7 +55,7 @@ async def asolve(
 def resume(
     run: str = "last", *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
 ) -> Result:
-    """Go on with a stored run. It is replayed from its samples at no cost; `options` replace its own, as a budget may."""
+    """Go on with a stored run. It is replayed from its samples at no cost. `options` replace its own."""
     return run_job(Job.resuming(run, options, store, on_progress))
 
 

@@ -3,15 +3,25 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from thinktree.cli import grade, runs, solve
+from thinktree.cli import doctor, grade, runs, serve, solve, train, view
 from thinktree.cli.output import Notices, complain
 from thinktree.core.errors import ModelError, ThinktreeError
 
-COMMANDS = (solve.solve, solve.resume, runs.runs, runs.show, runs.delete, grade.grade)
+COMMANDS: tuple[Callable[..., int], ...] = (
+    solve.solve,
+    solve.resume,
+    runs.runs,
+    runs.show,
+    view.view,
+    runs.delete,
+    grade.grade,
+    doctor.doctor,
+    serve.serve,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     for place, command in enumerate(COMMANDS):
         app.command(command, sort_key=place)
+    app.command(train.commands(len(COMMANDS)))
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
     log, notices = logging.getLogger("thinktree"), Notices()

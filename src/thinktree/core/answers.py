@@ -15,6 +15,11 @@ _FRAC = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,60})(?:\.\d{1,60})?|\.\d{1,60}"
 _NUMBER = re.compile(rf"(?<![\w.])(-?)[$€£]?({_DIGITS})(?: ?/ ?([1-9]\d{{0,59}}))?(?!\d)( (?:thousand|[mb]illion))?")
 _COMPOUND = re.compile(r"\d[:^-]\d|\d\.\d+\.\d|\d/\d+/\d|\\sqrt|\\pi|[√π]")  # a time, date, version or formula
+# Beside a number, these change what it means, where a unit does not.
+_QUALIFIED = re.compile(
+    r"\b(?:not|than|[ap]\.?m|bce?|january|february|march|april|may|june|july|august|september|october|november"
+    r"|december)\b|[<>]|\d[a-z]\b *[-+]|[a-z] *[-+] +\d|\d[ap]m"
+)
 _SCALES = {"": 1, " thousand": 10**3, " million": 10**6, " billion": 10**9}
 
 
@@ -45,40 +50,27 @@ def answer_key(answer: str) -> str | None:
         return str(numbers[0])
     if yes_or_no := re.match(r"(yes|no)[,.!]", text):
         return yes_or_no[1]
-    words = [word.strip(".,;:!?\"'`") for word in text.split()]
-    return " ".join(words[1:] if len(words) > 1 and words[0] in ("a", "an", "the") else words) or text
-
-
-# Beside a number, these change what it means, where a unit does not.
-_QUALIFIED = re.compile(
-    r"\b(?:not|than|[ap]\.?m|bce?|january|february|march|april|may|june|july|august|september|october|november"
-    r"|december)\b|[<>]|\d[a-z]\b *[-+]|[a-z] *[-+] +\d|\d[ap]m"
-)
+    return " ".join(_words(text))
 
 
 def same_answer(answer: str, target: str) -> bool:
-    """Whether a reply gives the target, as a number where the target is one, else as normalised text."""
+    """Whether a reply gives the target: as a number where the target is one, else as normalised text."""
     if len(answer) > LONGEST:
         return False
-    wanted = marked_answer(target) or target
     marked = marked_answer(answer)
-    given = marked or without_thinking(answer)
+    given, wanted = _plain(marked or without_thinking(answer)), _plain(marked_answer(target) or target)
     key = answer_key(wanted)
-    if key is None or not re.fullmatch(r"-?\d+(/\d+)?", key) or not _NUMBER.match(_plain(wanted)):
-        return _plain(given).strip(" .") == _plain(wanted).strip(" .") or _same_words(given, wanted)
-    if answer_key(given) == key:
-        return True
-    numbers = _numbers(_plain(given).rpartition("=")[2] if marked else _plain(given))
-    return bool(numbers) and not _COMPOUND.fullmatch(given) and numbers[0 if marked else -1] == Fraction(key)
-
-
-def _same_words(given: str, wanted: str) -> bool:
-    key = answer_key(wanted)
-    return (key is not None and answer_key(given) == key and not _numbers(key)) or _words(given) == _words(wanted)
+    if not (key and _NUMBER.match(wanted) and re.fullmatch(r"-?\d+(/\d+)?", key)):
+        return _words(given) == _words(wanted) or (key in ("yes", "no") and answer_key(given) == key)
+    numbers = _numbers(given.rpartition("=")[2] if marked else given)
+    if marked and (_COMPOUND.search(given.rpartition("=")[2]) or re.search(r"\d or \W?\d", given)):
+        return False  # a time or a formula, or a hedge between two answers
+    return bool(numbers) and numbers[0 if marked else -1] == Fraction(key)
 
 
 def _words(text: str) -> list[str]:
-    return [word.strip(".,;:!?\"'`") for word in _plain(text).split()]
+    words = [word.strip(".,;:!?\"'`") or word for word in text.split()]
+    return words[1:] if len(words) > 1 and words[0] in ("a", "an", "the") else words
 
 
 def _plain(text: str) -> str:

@@ -37,7 +37,7 @@ class Value(Judge):
 
     samples: int = 3
     judge_reasoning: bool = False
-    _logprobs: bool = field(default=True, init=False)  # until the model shows that it gives none
+    _logprobs: bool | None = field(default=None, init=False)  # whether the model gives them, once that is known
     _known: dict[Prompt, Score] = field(default_factory=dict, init=False)  # questions that states share
 
     async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
@@ -49,7 +49,7 @@ class Value(Judge):
                     questions[prompt].nodes.append(node)
                 elif node.score or prompt not in self._known:
                     questions[prompt] = _Question(self._instructed(run, prompt), [node], list(temperatures))
-        if self._logprobs and not self.judge_reasoning:
+        if self._logprobs is not False and not self.judge_reasoning:
             await self._read_odds(run, list(questions.values()))
         for _ in range(1 + RESAMPLES):
             await self._sample(run, [question for question in questions.values() if question.owed])
@@ -66,21 +66,30 @@ class Value(Judge):
         if self.judge_reasoning:
             ending = f"\nReason briefly and name any mistake. Then end with a line that holds only one of: {labels}."
             return Prompt(prompt.text + ending, REASONING_TOKENS)
-        ending = f"\nReply with only one of: {labels}."
-        examples = tuple((asked + ending, label) for asked, label in prompt.examples)
-        return Prompt(prompt.text + ending, LABEL_TOKENS, examples, prompt.stop, prompt.prefill, prompt.instead)
+        how = f"Reply with only one of: {labels}."
+        if not prompt.examples:
+            return prompt._replace(text=f"{prompt.text}\n{how}", max_tokens=LABEL_TOKENS)
+        # The examples show how to reply, so the state can come last, where the most text before it is shared.
+        (asked, label), *others = prompt.examples
+        examples = ((f"{how}\n{asked}", label), *others)
+        return prompt._replace(text=f"{how}\n{prompt.text}", max_tokens=LABEL_TOKENS, examples=examples)
 
     async def _read_odds(self, run: Run, questions: list[_Question]) -> None:
-        """One request a question. Where it brings no odds, its reply still counts as the first sampled verdict."""
+        """One request a question. Until a server has shown odds, it asks for verdicts too, so no round is lost."""
         labels, embedded = run.task.labels, run.plan.judge_channel.model.embedded
-        asks = [Ask(q.nodes, q.prompt, 1, q.owed[0], tuple(labels)) for q in questions]
+        one = embedded or self._logprobs
+        asks = [
+            Ask(q.nodes, q.prompt, 1 if one else q.owed.count(q.owed[0]), q.owed[0], tuple(labels)) for q in questions
+        ]
         for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
+            if odds := next(
+                (r.logprobs for r in replies if r.logprobs and (embedded or _is_bare(r.text, labels))), None
+            ):
+                question.exact, question.owed = _from_odds(odds, labels, run.spread or question.owed), []
+                continue
+            temperature = question.owed[0]
             for reply in replies:
-                bare = embedded or reply.text.strip(" \n*.`").casefold() in map(str.casefold, labels)
-                if reply.logprobs and bare:
-                    question.exact, question.owed = _from_odds(reply.logprobs, labels, question.owed), []
-                else:
-                    _note(question, question.owed[0], reply, labels)
+                _note(question, temperature, reply, labels)
         if questions:
             self._logprobs = any(question.exact for question in questions)
 
@@ -90,6 +99,11 @@ class Value(Judge):
         for (question, heat, _), replies in zip(wave, await run.ask("judge", asks), strict=True):
             for reply in replies:
                 _note(question, heat, reply, run.task.labels)
+
+
+def _is_bare(reply: str, labels: Mapping[str, float]) -> bool:
+    """The odds of a first word are a verdict only if it is the whole reply: 'Sure, let me see' is none."""
+    return reply.strip(" \n*.`").casefold() in map(str.casefold, labels)
 
 
 def _note(question: _Question, temperature: float, reply: Completion, labels: Mapping[str, float]) -> None:

@@ -55,6 +55,7 @@ class Channel:
     thinking_tokens: int = field(init=False)
 
     def __post_init__(self) -> None:
+        self._model_digest = digest(self.identity)
         self.max_samples, self.thinking_tokens = self.model.max_samples, self.model.thinking_tokens
 
     def request(self, ask: Ask) -> Request:
@@ -85,10 +86,13 @@ class Channel:
         return Completion(opening + kept, sample.cut and kept == body, sample.logprobs, call)
 
     def key(self, scope: str, role: str, request: Request) -> str:
-        """Where a request's samples are stored. Part of the store's format: a change here orphans them all."""
+        """Where a request's samples are stored. Part of the store's format: a change here orphans them all.
+
+        Seeds come from its first half, which leaves out the model: a seed means the same on any server.
+        """
         settings = (request.max_tokens, float(request.temperature), request.stop, request.labels, request.continuations)
-        text = json.dumps((self.identity, scope, role, request.messages, request.prefill, settings))
-        return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+        text = json.dumps((scope, role, request.messages, request.prefill, settings))
+        return digest(text) + self._model_digest
 
     def cost(self, prompt_tokens: int, completion_tokens: int) -> Cost:
         return Cost.of(prompt_tokens, completion_tokens, self.model.price)
@@ -104,3 +108,7 @@ class Channel:
         log.warning(
             "%s reasons before it replies, so each reply gets %d more tokens.", self.model.name, THINKING_TOKENS
         )
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()

@@ -12,16 +12,17 @@ from thinktree.core.text import well_formed
 from thinktree.core.tree import Check
 
 Checker = Callable[[str, str], Verdict | Awaitable[Verdict]]
+_Outcome = Check | Awaitable[Check | None] | None
 
 FEEDBACK_LENGTH = 2000  # characters; feedback goes into a prompt
 
 
-def check_answer(checkers: Sequence[Checker], problem: str, answer: str) -> Check | Awaitable[Check | None] | None:
+def check_answer(checkers: Sequence[Checker], problem: str, answer: str) -> _Outcome:
     """The verdict of all the checkers. It is awaitable only if one of them is, as most answer at once."""
     return _check(list(checkers), problem, answer, None)
 
 
-def _check(todo: list[Checker], problem: str, answer: str, so_far: Check | None) -> Any:
+def _check(todo: list[Checker], problem: str, answer: str, so_far: Check | None) -> _Outcome:
     while todo and not (so_far and so_far.passed is False):
         try:
             verdict = todo.pop(0)(problem, answer)
@@ -64,9 +65,7 @@ def as_check(verdict: Any) -> Check | None:
         return verdict._replace(feedback=_trimmed(verdict.feedback))
     value, feedback = verdict if isinstance(verdict, tuple | list) and len(verdict) == 2 else (verdict, "")
     if isinstance(value, str) or (isinstance(value, numbers.Real) and not 0 <= float(value) <= 1):
-        raise InputError(
-            f"A check returned {value!r:.80}. Return a bool or a score in [0, 1], alone or with feedback: (False, 'why')."
-        )
+        raise InputError(f"A check returned {value!r:.80}. Return a bool or a score in [0, 1], or (that, 'feedback').")
     score = float(value) if isinstance(value, numbers.Real) else float(bool(value))
     return Check(score, {0.0: False, 1.0: True}.get(score), _trimmed(str(feedback or "")))
 

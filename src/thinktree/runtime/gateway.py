@@ -1,7 +1,6 @@
 """The one path to a model: each request passes the budget, then the store, then the model."""
 
 import asyncio
-import hashlib
 import logging
 import random
 import time
@@ -13,7 +12,7 @@ from thinktree.core.errors import InputError, ModelError, TransientError
 from thinktree.core.model import Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
-from thinktree.runtime.channel import Ask, Channel, Completion
+from thinktree.runtime.channel import Ask, Channel, Completion, digest
 from thinktree.runtime.clock import LAST_SHARE, Clock, Halt
 from thinktree.runtime.journal import Bought, Journal
 from thinktree.runtime.ledger import FREE, Cost, Ledger
@@ -49,7 +48,7 @@ class Gateway:
         self.lost_requests = 0  # may have been billed, but gave no reply
         self.asked = False
         self._journal, self._tree = journal, tree
-        self._scope = hashlib.blake2b(scope.encode(), digest_size=16).hexdigest()
+        self._scope = digest(scope)
         self._affinity = int(self._scope[:7], 16)
         self._drawn: Counter[str] = Counter()
         self._flying: set[asyncio.Task[None]] = set()
@@ -85,8 +84,8 @@ class Gateway:
         if context and channel.model.embedded and channel.loaded and not request.continuations:
             if tokens >= context:
                 self._fail(InputError(
-                    f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of {channel.model.name}. "
-                    "Shorten the problem, lower --depth, or use a model with a longer context."
+                    f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of "
+                    f"{channel.model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
                 ))  # fmt: skip
             request = request._replace(max_tokens=max(1, min(request.max_tokens, context - tokens)))
         return _Order(slot, ask, request, key, tokens, first, ask.n)
@@ -139,20 +138,22 @@ class Gateway:
         except Exception as error:
             self._fail(error)
         finally:
-            self._flying.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self._flying.discard(asyncio.current_task())
             self.clock.changed.set()
 
     async def _attempts(self, channel: Channel, request: Request, worst: Cost) -> Bought | None:
         """None if the budget cannot cover another attempt just now: the order then waits for the next round."""
-        tries = 0
+        failures: Counter[int] = Counter()  # by kind, as told by the patience that each kind deserves
         while True:
-            started, tries = time.monotonic(), tries + 1
+            started = time.monotonic()
             try:
                 reply = await channel.model.complete(request)
             except asyncio.CancelledError:
                 self._lose(channel, worst)
                 raise
             except TransientError as error:
+                failures[error.tries] += 1
+                tries = failures[error.tries]
                 if error.billed:
                     self._lose(channel, worst)
                 if tries >= error.tries:

@@ -44,6 +44,7 @@ class Run:
         self.task, self.root = plan.task, tree.root
         self.random = random.Random(f"{plan.seed} {self.root.problem}")
         self.settled = ""  # why a judge holds that more search would not change the answer
+        self.spread: Sequence[float] = ()  # all the temperatures of a search that judges in instalments
         self.extended: set[Node] = set()
         self._on_change = on_change
         self._growth = Growth(self.task, tree, plan.checkers, gateway.clock)

@@ -47,7 +47,7 @@ class DepthFirst(Search):
     def objection(self, node: Node) -> str | None:
         if self.threshold is None:
             return "judged impossible" if node.score and node.score.hopeless else None
-        if (node.score or node.check) and node.value <= self.threshold:
+        if node.score and node.value <= self.threshold:
             return f"{node.value:.2f} is not above the threshold of {self.threshold}"
         return None
 

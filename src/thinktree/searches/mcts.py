@@ -33,7 +33,7 @@ class MonteCarlo(Search):
     async def search(self, run: Run) -> None:
         root, steps = _Arm(run.root, None), 0
         while root.leaves and steps < self.steps and not run.done:
-            leaves = {}
+            leaves: dict[Node, _Arm] = {}
             while root.leaves and len(leaves) < min(self.width, self.steps - steps):
                 leaf = self.select(root)
                 leaves[leaf.node] = leaf

@@ -34,11 +34,13 @@ class _Uncertain:
         """Judge each node at every temperature or, adaptively, until it is clearly on one side of the cut."""
         temperatures = self.temperatures(run)
         if not self.adaptive:
-            return await run.judge(nodes, temperatures)
+            await run.judge(nodes, temperatures)
+            return
         if not run.plan.judge.absolute:
             raise InputError(
                 "--adaptive adds up judgments of one state, which this judge cannot give. Use --judge value."
             )
+        run.spread = temperatures
         taken = dict.fromkeys(nodes, 0)
         doubtful = list(nodes)
         while doubtful and not run.done:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import random
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
@@ -40,7 +41,7 @@ class Game24(Task):
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
         # A small model seldom writes a legal step, so it is given them.
-        return {"proposer": "legal" if embedded else "list", "width": 5, "branch": 12}
+        return {"proposer": "legal" if embedded else "list", "width": 5, "branch": 12, "steps": 100}
 
     async def prepare(self, problem: str, ask: Any) -> Task:
         task = copy.copy(self)
@@ -67,7 +68,8 @@ class Game24(Task):
             raise Illegal("it divides by zero")
         result = OPERATIONS[sign](a, b)
         rest = [pair for at, pair in enumerate(zip(state.numbers, state.expressions, strict=True)) if at not in (i, j)]
-        pairs = sorted([*rest, (result, f"({state.expressions[i]} {sign} {state.expressions[j]})")])
+        made = (result, f"({state.expressions[i]} {sign} {state.expressions[j]})")
+        pairs = sorted([*rest, made], key=lambda pair: pair[0])
         hand = Hand(tuple([number for number, _ in pairs]), tuple([text for _, text in pairs]), state.goal)
         said = match and match[2]
         slip = f"{a} {sign} {b} is {result}, not {said}" if said and not _denotes(said, result) else ""
@@ -104,6 +106,17 @@ class Game24(Task):
         if len(state.numbers) > MOST_FOR_ORACLE:
             raise InputError(f"The oracle takes states of at most {MOST_FOR_ORACLE} numbers. Use another judge.")
         return float(_solvable(state.numbers, state.goal))
+
+    def wordings(self, state: Hand) -> list[str]:
+        """For a trained judge: the bare numbers, in up to six orders."""
+        goal, numbers = "" if state.goal == 24 else f"{state.goal}: ", [str(number) for number in state.numbers]
+        orders = itertools.islice(itertools.permutations(numbers), 6)
+        return list(dict.fromkeys(goal + " ".join(order) for order in orders))
+
+    def practice(self, chance: random.Random) -> str:
+        """A made-up puzzle to train on. Larger cards than the usual 13 show the same arithmetic in new states."""
+        largest = chance.choice((13, 13, 20, 30))
+        return " ".join(map(str, sorted(chance.randint(1, largest) for _ in range(4))))
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         """Steps that reach the goal give the answer, whatever equation the model writes after them."""
@@ -182,4 +195,4 @@ def _successors(
 
 @functools.lru_cache(maxsize=200_000)
 def _solvable(numbers: tuple[Fraction, ...], goal: int) -> bool:
-    return numbers == (goal,) or any(_solvable(left, goal) for *_, left in _successors(numbers))
+    return numbers == (Fraction(goal),) or any(_solvable(left, goal) for *_, left in _successors(numbers))

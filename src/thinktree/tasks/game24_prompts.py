@@ -46,7 +46,7 @@ def listing(numbers: str, goal: int, n: int) -> Prompt:
 
 def value(numbers: str, goal: int) -> Prompt:
     def ask(numbers: str, goal: int) -> str:
-        return f"Can {numbers} make {goal}, each used once with + - * /?"
+        return f"Can these make {goal}, each used once with + - * /?\n{numbers}"
 
     return Prompt(ask(numbers, goal), examples=tuple([(ask(shown, 24), label) for shown, label in _VERDICTS]))
 

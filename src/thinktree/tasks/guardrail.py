@@ -10,7 +10,7 @@ LONGEST = 2000  # characters of a step
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
 _TERM = rf"\(*[$€£]?{_NUMBER}%?\)*"
 _EQUATION = re.compile(
-    rf"(?<![\w.,$€£^/(-])(?P<left>{_TERM}(?: ?[-+*/x×÷−] ?{_TERM})+) ?= ?[$€£]?(?P<right>-?(?>{_NUMBER}))"
+    rf"(?<![\w.,$€£^/(-])(?P<left>{_TERM}(?: ?[-+*/x×÷−] ?{_TERM})+) ?= ?[$€£]?(?P<right>-?(?!0\d)(?>{_NUMBER}))"
 )
 # What comes before shows that the sum is only the end of a longer one.
 _CONTINUES = re.compile(
@@ -20,8 +20,8 @@ _CONTINUES = re.compile(
 # What comes after shows that the number is not the whole result.
 _INCOMPLETE = re.compile(
     r"[\w%°:!^²³½¼¾⅓⅔π√]|[.,]\d|\s*(?:[-+*/×÷−^·%=\\\d]|\(\s*\d|x\b|r\d)"
-    r"|,?\s*\(?(?:r|rem|remainder|with|and|percent|dozen|hundred|thousand|[mb]illion|[ap]\.?m|o'clock|squared|cubed"
-    r"|times|plus|minus|hal(?:f|ves)|thirds?|quarters?)\b|\s+[a-z]+,? (?:and )?\d"
+    r"|,?\s*\(?(?:r|rem|remainder|with|and (?:an?|one|\d+)|percent|dozen|hundred|thousand|[mb]illion|[ap]\.?m"
+    r"|o'clock|squared|cubed|times|plus|minus|hal(?:f|ves)|thirds?|quarters?)\b|\s+[a-z]+,? (?:and )?\d"
 )
 _NOT_ORDINARY = re.compile(
     r"\b(?:mod|modulo|binary|base|hex\w*|octal|remainder|not|false|wrong|incorrect|if|approx\w*|about|round\w*)\b"

@@ -1,0 +1,30 @@
+# `make solve` and `make test` need only Python 3.11+, and install into .venv.
+
+PYTHON ?= python3
+PROBLEM ?= A bakery bakes 12 trays of 8 rolls. It sells 75 rolls and gives away 6. How many rolls are left?
+BIN := .venv/bin
+
+# A pin lets pip take a CPU build where one is at hand; an open range may fetch gigabytes of CUDA libraries.
+TORCH ?= torch==2.13.0
+
+.PHONY: solve test lint
+
+# The problem goes through the environment, so that its quotes and dollar signs stay text.
+solve: override export PROBLEM := $(value PROBLEM)
+solve: .venv/local.installed
+	@$(BIN)/thinktree solve "$$PROBLEM"
+
+test: .venv/dev.installed
+	@scripts/test-tools
+	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/%.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[$*]"
+	@touch $@

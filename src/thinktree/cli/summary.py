@@ -1,0 +1,58 @@
+"""A search's result, or a dry run's, for a person to read."""
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from thinktree.cli.output import count, dollars, say, spend
+
+if TYPE_CHECKING:
+    from thinktree.api.result import Result
+
+
+def say_result(result: "Result", saved: bool, store: str | None) -> None:
+    if result.answer is not None:
+        say(f"{result.answer}\n", "bold green" if result.status == "solved" else "bold")
+    elif result.best and result.best.answer:
+        say(f"No answer. The closest attempt:\n\n{result.best.answer}\n")
+    if result.path not in ([], [result.answer]) and "```" not in result.path[0]:
+        for number, step in enumerate(result.path, 1):
+            say(f"{number:>3}. " + step.replace("\n", "\n     "))
+        say()
+    score = f" (score {result.score:.2f})" if result.status == "answered" and result.score is not None else ""
+    say(result.reason if result.answer is None else f"{result.status.capitalize()}{score}. {result.reason}")
+    say(_cost(result), "dim")
+    if saved:
+        command = f"{'view' if result.stopped == 'finished' else 'resume'} {result.run}"
+        command += f" --store {shlex.quote(store)}" if store else ""
+        command += " (with a larger budget)" if result.stopped == "budget" else ""
+        say(f"run {result.run}, seed {result.settings['seed']}: thinktree {command}", "dim")
+
+
+def _cost(result: "Result") -> str:
+    usage, paid = result.usage, result.paid
+    cost = f"{result.settings['method']}: {count(result.nodes, 'node')}, {spend(usage)}, {usage.seconds:.1f} s"
+    if paid.requests < usage.requests:
+        cost += f"; bought now: {spend(paid) if paid.requests else 'nothing, it was all in the store'}"
+    if result.lost_requests:
+        cost += f"; {count(result.lost_requests, 'unanswered request')} may have been billed too"
+    return cost
+
+
+def say_preview(preview: dict[str, Any]) -> None:
+    shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", "steps", "model")
+    say(", ".join(f"{name} {preview['settings'][name]}" for name in shown if name in preview["settings"]), "bold")
+    for prompt in preview["prompts"]:
+        size = f"{count(prompt['samples'], 'sample')} of up to {count(prompt['max_tokens'], 'token')}"
+        say(f"\nFirst '{prompt['role']}' prompt, for {size}:", "bold")
+        opening = [{"role": "assistant begins", "content": prompt["prefill"]}] if prompt["prefill"] else []
+        for message in prompt["messages"] + opening:
+            say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
+    most, estimate = preview["most"], preview["estimate"]
+    limits = [count(most[f"{unit}s"], unit) for unit in ("token", "request", "second") if most[f"{unit}s"] is not None]
+    limits += [] if most["usd"] is None else [dollars(most["usd"])]
+    hint = " For a bound in dollars, give --price and a budget in tokens or dollars." if most["usd"] is None else ""
+    say(f"\nIt can cost at most {', '.join(limits)}.{hint}", "bold")
+    if estimate:
+        money = f", {dollars(estimate['usd'])}" if estimate["usd"] else ""
+        say(f"A full tree of this shape, every reply at its limit: about {count(estimate['tokens'], 'token')}{money}.")
+    say("Nothing was called.")
