@@ -1,0 +1,131 @@
+"""One training from start to end. Whatever can be refused is refused before the long work."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from thinktree.api import names
+from thinktree.api.recipe import Recipe
+from thinktree.api.settings import TaskOptions
+from thinktree.core.errors import InputError, ThinktreeError, require
+from thinktree.core.task import Task
+from thinktree.judges.trained import way_of_writing
+from thinktree.train import labels, sources
+from thinktree.train.folder import Folder
+from thinktree.train.options import Options
+from thinktree.train.report import Report
+
+PRACTICE_A_MINUTE, PRACTICE_FEWEST, PRACTICE_MOST = 80, 60, 5000  # made-up problems
+
+
+def train(
+    kind: str, out: str | os.PathLike[str], arguments: dict[str, Any], on_progress: Callable[[Report], None] | None
+) -> Report:
+    task_names = {option.name for option in fields(TaskOptions)}
+    task_options = {name: value for name, value in arguments.items() if name in task_names}
+    given = Options.of(kind, {name: value for name, value in arguments.items() if name not in task_names})
+    require("train", "Training", "torch", "transformers", "peft", "psutil")
+    recipe = Recipe.of(task_options)
+    try:
+        return _train(kind, out, given, recipe, task_options, on_progress or (lambda report: None))
+    except Exception as error:
+        path = None if isinstance(error, ThinktreeError) else recipe.files().get("task")
+        if blamed := path and names.blame(path, error):
+            raise blamed from error
+        raise
+
+
+def _train(
+    kind: str,
+    out: str | os.PathLike[str],
+    given: Options,
+    recipe: Recipe,
+    task_options: dict[str, Any],
+    on_progress: Callable[[Report], None],
+) -> Report:
+    task, checkers = recipe.task(embedded=True)
+    short = way_of_writing(task) == "wordings"
+    folder = Folder(out, way_of_writing(task))
+    earlier, memory = folder.earlier() or (None, {})
+    options = _settled(given.completed(short and kind == "judge"), task, earlier)
+    public = {name: value for name, value in options.given.items() if name != "base_url"}  # it may hold a password
+    if earlier:
+        folder.check_same(earlier, kind, task.name, public)
+        if earlier.done >= 1 and earlier.curve[-1]["steps"] == earlier.steps and not _longer(options, earlier):
+            return earlier
+    if given.rollouts or not given.data:
+        _check_model(options)  # finding these labels may be long work too
+    found, account = sources.gather(task, checkers, options, task_options)
+    if kind == "judge" and task.has("check"):  # a search never asks about what a rule decides
+        found = [label for label in found if label.state.own is None or task.answer(label.state.own) is None]
+    split = labels.split(found, options.seed or 0, both_kinds=kind == "judge")
+    data = account | split.counts | {"fingerprint": _fingerprint(split)}
+    if earlier and earlier.data["fingerprint"] != data["fingerprint"]:
+        raise InputError(f"{folder.path} holds a training on other labels. Choose another --out.")
+    _check_model(options)
+
+    from thinktree.train.judge import JudgeLearner
+    from thinktree.train.loop import Loop
+    from thinktree.train.proposer import ProposerLearner
+
+    report = earlier or Report(kind=kind, out=str(folder.path), task=task.name, options=public, data=data)
+    report.options = public
+    learner = (
+        JudgeLearner(split, options, short, memory)
+        if kind == "judge"
+        else ProposerLearner(split, options, task, memory)
+    )
+    Loop(learner, options, report, folder).run(on_progress)
+    if report.best[report.measure] <= report.curve[0][report.measure]:
+        logging.getLogger("thinktree").warning(
+            f"The {kind} does no better on validation than it did untrained. Give it more --minutes or more labels."
+        )
+    return report
+
+
+def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
+    """With the base model as peft names it, and what depends on the task and the machine."""
+    model = str(options.model).removeprefix("local:")
+    if os.path.isdir(os.path.expanduser(model)):  # noqa: PTH111, PTH112 - these two never raise
+        model = str(Path(model).expanduser().resolve())
+    elif ":" in model and not Path(model).drive:
+        raise InputError(
+            f"Only a model on this machine can be trained, not {model}. Give a Hugging Face name or a folder; "
+            "a server can write the labels, as --rollout-model."
+        )
+    practice, four_bit = options.practice, options.four_bit
+    if practice is None and earlier:
+        practice = earlier.options.get("practice")
+    elif practice is None and hasattr(task, "practice") and not options.rollouts:
+        practice = min(max(round((options.minutes or 0) * PRACTICE_A_MINUTE), PRACTICE_FEWEST), PRACTICE_MOST)
+    if four_bit or (four_bit is None and options.preset):
+        from thinktree.models.local.machine import choose_device
+
+        cuda = choose_device(str(options.device)).type == "cuda"
+        if four_bit and not cuda:
+            raise InputError(
+                "--four-bit needs a CUDA device. Leave it out, and use a smaller model if memory is short."
+            )
+        four_bit = cuda or None
+    return replace(options, model=model, practice=practice, four_bit=four_bit)
+
+
+def _longer(options: Options, earlier: Report) -> bool:
+    return any(options.given.get(name, 0) > earlier.options.get(name, 0) for name in ("minutes", "epochs"))
+
+
+def _check_model(options: Options) -> None:
+    from thinktree.models.scorer.pretrained import locate
+
+    locate(str(options.model))
+
+
+def _fingerprint(split: labels.Split) -> str:
+    digest = hashlib.blake2b(digest_size=8)
+    for state, value in split.training + split.validation:
+        digest.update(f"{state.key} {value}\n".encode(errors="replace"))
+    return digest.hexdigest()

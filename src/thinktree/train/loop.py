@@ -1,0 +1,120 @@
+"""The training loop: a time limit, validation, the best weights kept, and checkpoints."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+
+from thinktree.core.errors import InputError
+from thinktree.train.folder import Folder
+from thinktree.train.learner import Learner
+from thinktree.train.options import Options
+from thinktree.train.report import Report
+
+POINTS = 12  # of the learning curve, if validation is quick enough
+VALIDATION_SHARE = 0.15  # of the time, at most
+CHECKPOINT_SECONDS = 60
+WARM_STEPS = 20
+
+
+class Loop:
+    def __init__(self, learner: Learner, options: Options, report: Report, folder: Folder) -> None:
+        self._learner, self._options, self._report, self._folder = learner, options, report, folder
+        self._limit = (options.minutes or 0) * 60
+        self._weights = {name: weight for name, weight in learner.network.named_parameters() if weight.requires_grad}
+        self._optimiser = torch.optim.AdamW(self._weights.values(), betas=(0.9, 0.98), weight_decay=0.1, fused=True)
+        self._losses: list[float] = []
+        if report.curve:
+            self._restore()
+        self._began = time.monotonic() - report.seconds
+
+    def run(self, on_progress: Callable[[Report], None]) -> None:
+        report, memory = self._report, self._learner.memory
+        if not report.curve:
+            self._validate()
+        saved, validated = report.seconds, self._done()
+        try:
+            while report.steps == 0 or self._done() < 1:
+                self._step()
+                rested = report.seconds - report.curve[-1]["seconds"] >= memory["validation_seconds"] / VALIDATION_SHARE
+                if rested and validated + 1 / POINTS <= report.done < 1 - 0.5 / POINTS:
+                    self._validate()
+                    saved, validated = report.seconds, report.done
+                elif report.seconds - saved >= CHECKPOINT_SECONDS:
+                    self._checkpoint()
+                    saved = report.seconds
+                on_progress(report)
+        except KeyboardInterrupt:
+            self._checkpoint()
+            logging.getLogger("thinktree").warning("Stopped. The same command goes on from here.")
+            raise
+        if report.steps > report.curve[-1]["steps"]:
+            self._validate()
+
+    def _done(self) -> float:
+        report = self._report
+        report.seconds = time.monotonic() - self._began
+        by_time = (
+            report.seconds + self._learner.memory["validation_seconds"]
+        ) / self._limit  # leaves room for the last
+        report.done = min(1.0, max(by_time, report.epochs / (self._options.epochs or float("inf"))))
+        return report.done
+
+    def _step(self) -> None:
+        report = self._report
+        chance = random.Random(f"{self._options.seed} {report.steps}")
+        with self._learner.dropout.seeded(chance.getrandbits(63)):
+            batch = self._learner.batch(chance)
+        if not batch.loss.isfinite():
+            raise InputError(
+                f"Training diverged at step {report.steps + 1}. Lower --rate, and train into a new folder."
+            )
+        self._optimiser.zero_grad()
+        torch.autograd.backward(batch.loss)
+        torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0)
+        warmth = min(1, max((report.steps + 1) / WARM_STEPS, 5 * report.done))
+        self._optimiser.param_groups[0]["lr"] = (self._options.rate or 0) * warmth * min(1, 2.02 - 2 * report.done)
+        self._optimiser.step()
+        self._losses.append(batch.loss.item())
+        report.steps += 1
+        report.tokens += batch.tokens
+        report.epochs += batch.epochs
+        self._done()
+
+    def _validate(self) -> None:
+        report, began = self._report, time.monotonic()
+        measures = self._learner.validate(self._limit * VALIDATION_SHARE / 2)
+        self._learner.memory["validation_seconds"] = time.monotonic() - began
+        self._done()
+        point: dict[str, Any] = {"steps": report.steps, "seconds": round(report.seconds, 1)}
+        point |= {"training_loss": round(fmean(self._losses), 4) if self._losses else None} | measures
+        report.curve.append(point)
+        self._losses.clear()
+        # The untrained start is only the yardstick: a judge's would tie every state.
+        if report.steps and (not report.best or point[report.measure] >= report.best[report.measure]):
+            report.best = point
+            self._folder.keep(self._learner.network, report)
+        self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        tensors = {f"weight/{name}": weight.data for name, weight in self._weights.items()}
+        for name, weight in self._weights.items():
+            tensors |= {f"{part}/{name}": value for part, value in self._optimiser.state.get(weight, {}).items()}
+        plain = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        self._folder.checkpoint(lambda metadata: save(plain, metadata), self._report, self._learner.memory)
+
+    def _restore(self) -> None:
+        for key, tensor in load_file(self._folder.checkpoint_path).items():
+            part, _, name = key.partition("/")
+            weight = self._weights.get(name)
+            if weight is None or (part != "step" and weight.shape != tensor.shape):
+                raise InputError(f"The checkpoint in {self._folder.path} does not fit the model. Choose another --out.")
+            if part == "weight":
+                weight.data.copy_(tensor)
+            else:
+                self._optimiser.state[weight][part] = tensor.to(weight.device, copy=True)

@@ -1,0 +1,110 @@
+"""Picks the source of the labels, and reads the user's files."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from thinktree.api.data import Row, read_rows
+from thinktree.core.errors import Illegal, InputError
+from thinktree.core.task import Task
+from thinktree.core.text import clip, well_formed
+from thinktree.runtime.checks import Checker
+from thinktree.train import labels, oracle, solutions
+from thinktree.train.labels import Label
+from thinktree.train.options import Options
+
+MOST_STEPS = 1000  # of one row
+_LABEL_COLUMNS = ("label", "correct")
+_WORDS = dict.fromkeys(("true", "yes", "good", "right"), 1.0) | dict.fromkeys(("false", "no", "bad", "wrong"), 0.0)
+
+
+def gather(
+    task: Task, checkers: Sequence[Checker], options: Options, task_options: Mapping[str, Any]
+) -> tuple[list[Label], dict[str, Any]]:
+    """The labels, less what is held out for a test, and an account of them."""
+    if options.runs and options.rollouts:
+        raise InputError("Give one source of labels: --runs or --rollouts.")
+    for name, needs in (("rows", "data"), ("ray", "rollouts"), ("rollout_model", "rollouts"), ("base_url", "rollouts")):
+        if getattr(options, name) and not getattr(options, needs):
+            raise InputError(f"--{name.replace('_', '-')} needs --{needs}.")
+    rows = _rows(task, options.data, options.rows, options.problem_column) if options.data else []
+    tests = [row.problem for row in _test_rows(task, options)]
+    barred, seed = labels.surroundings(task, tests), options.seed or 0
+    targets = {row.problem: row.text("target", "answer") for row in rows}
+    problems = [problem for problem in targets if labels.start(task, problem).key not in barred]
+    labelled = any(row.cells.keys() & {"steps", *_LABEL_COLUMNS} for row in rows[:1])
+    if options.rollouts:
+        source, model = "roll-outs", options.rollout_model or f"local:{options.model}"
+        if not (problems := problems or oracle.made_up(task, options.practice or 0, seed)):
+            raise InputError("--rollouts needs problems to solve. Give --data, with their targets.")
+        if not (any(targets.values()) or checkers or task.has("check") or task.has("grade")):
+            raise InputError(f"Nothing could grade the roll-outs. Give {options.data} a 'target' column, or --check.")
+        search = dict(task_options, model=model, base_url=options.base_url, seed=seed, store=options.store)
+        solved = solutions.rolled_out(problems, options.rollouts, search, options.ray)
+        found = list(solutions.solution_labels(task, checkers, solved, targets))
+    elif labelled and not options.runs:
+        source, found = "rows", [_label(task, row) for row in rows]
+    elif task.has("oracle") and task.has("moves") and not options.runs:
+        problems = list(dict.fromkeys(problems + oracle.made_up(task, options.practice or 0, seed)))
+        if not problems:
+            raise InputError(f"The oracle of '{task.name}' needs problems to label. Give them with --data.")
+        source, found = "the oracle", list(oracle.oracle_labels(task, problems, barred, seed))
+    else:
+        source, solved = "stored runs", solutions.stored(task, options.runs or options.store, targets)
+        found = list(solutions.solution_labels(task, checkers, solved, targets))
+    return labels.without(found, barred), {"source": source, "test_problems": len(tests), "test_states": len(barred)}
+
+
+def _test_rows(task: Task, options: Options) -> list[Row]:
+    if not options.hold_out and not options.hold_out_rows:
+        return []
+    if not (path := options.hold_out or options.data):
+        raise InputError("--hold-out-rows needs a file: --hold-out or --data.")
+    return _rows(task, path, options.hold_out_rows, options.problem_column)
+
+
+def _rows(task: Task, path: str, spans: str | None, column: str | None) -> list[Row]:
+    rows = list(read_rows(path, column))
+    if spans:
+        found = [re.fullmatch(r"\s*(\d{1,9})(?:\s*-\s*(\d{1,9}))?\s*", span) for span in spans.split(",")]
+        ends = [(int(span[1]), int(span[2] or span[1])) if span else (0, 0) for span in found]
+        if not all(1 <= first <= last <= len(rows) for first, last in ends):
+            raise InputError(f"{path} has rows 1-{len(rows)}, and {clip(spans, 40)!r} is not a range of them.")
+        rows = [row for at, row in enumerate(rows, 1) if any(first <= at <= last for first, last in ends)]
+    # A problem as a search keeps it, so that it finds its runs.
+    rows = [row._replace(problem=well_formed(row.problem.replace("\r\n", "\n").strip("\n").rstrip())) for row in rows]
+    for row in rows:
+        try:
+            task.start(row.problem)
+        except InputError as error:
+            raise InputError(f"{row.where}: {error}") from None
+    return rows
+
+
+def _label(task: Task, row: Row) -> Label:
+    text = (row.text(*_LABEL_COLUMNS) or "").strip().lower()
+    value = float(text) if re.fullmatch(r"[01]?\.\d{1,20}|[01]", text) else _WORDS.get(text, -1)
+    if not 0 <= value <= 1:
+        raise InputError(f"{row.where}: the label must be true, false or a share from 0 to 1, not {clip(text, 40)!r}.")
+    state = labels.start(task, row.problem)
+    try:
+        *_, state = state, *labels.follow(task, state, _steps(row))
+    except Illegal as error:
+        raise InputError(f"{row.where}: a step breaks the rules ({error}). Fix or delete the row.") from None
+    return Label(state, value)
+
+
+def _steps(row: Row) -> list[str]:
+    steps = row.cells.get("steps", row.text("answer", "solution"))
+    if isinstance(steps, str):
+        try:
+            listed = json.loads(steps) if "steps" in row.cells and steps.lstrip().startswith("[") else None  # in CSV
+        except (ValueError, RecursionError):
+            listed = None
+        steps = listed if isinstance(listed, list) else [steps]
+    if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
+        raise InputError(f'{row.where}: \'steps\' must be a list of texts, as in ["First...", "Then..."].')
+    if sum(step.count("\n") + 1 for step in steps) > MOST_STEPS:
+        raise InputError(f"{row.where}: its steps pass the limit of {MOST_STEPS:,} lines. Shorten or delete the row.")
+    return steps
