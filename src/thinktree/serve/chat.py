@@ -1,0 +1,173 @@
+"""Reads a chat completion request. Each field is honoured, ignored where that does no harm, or refused."""
+
+import difflib
+import json
+from dataclasses import dataclass, fields
+from typing import Any, NoReturn, TypeVar
+
+from thinktree.api.settings import Settings
+from thinktree.core.model import Message
+from thinktree.core.records import Record
+from thinktree.core.text import well_formed
+from thinktree.serve.errors import ApiError, invalid, unsupported
+from thinktree.serve.schemas import read_format
+
+T = TypeVar("T")
+
+FIELD = "thinktree"  # of a request, for options; of a reply, for the run
+MOST_MESSAGES = 2000
+MOST_STOPS = 16
+MOST_DIGITS = 30
+
+# A reply that ignored one of these would not be what was asked for. By field: the values that ask for nothing, and why.
+_NO_TOOLS = "a search calls no tools. For structured output, use response_format"
+_REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
+    "tools": (([],), _NO_TOOLS),
+    "functions": (([],), _NO_TOOLS),
+    "tool_choice": (("none", "auto"), _NO_TOOLS),
+    "function_call": (("none", "auto"), _NO_TOOLS),
+    "web_search_options": ((), "this server does not search the web"),
+    "n": ((1,), "a search gives one answer. Send n requests"),
+    "logprobs": ((False,), "an answer is chosen from many replies, and has no token probabilities"),
+    "top_logprobs": ((0,), "an answer is chosen from many replies, and has no token probabilities"),
+    "logit_bias": (({},), "it would bend the judge too"),
+    "modalities": ((["text"],), "replies are text"),
+    "audio": ((), "replies are text"),
+    "moderation": ((), "this server moderates nothing"),
+}
+_OPTIONS = {option.name for option in fields(Settings)} - {"model", "seed", "temperature", "reasoning_effort"}
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat:
+    model: str | None
+    problem: str
+    system: str
+    history: list[Message]
+    sampling: Record  # these two are as yet unchecked
+    options: Record
+    schema: Record | None
+    max_tokens: int | None
+    stop: list[str]
+    stream: bool
+    stream_usage: bool
+
+    @property
+    def characters(self) -> int:
+        return len(self.problem) + len(self.system) + sum(len(turn["content"]) for turn in self.history)
+
+
+def read_chat(data: bytes) -> Chat:
+    body = _decoded(data)
+    for name, value in body.items():
+        _check_supported(name, value)
+    system, turns = _conversation(_get(body, "messages", list) or [])
+    limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+    if (max_tokens := _get(body, limit, int)) is not None and max_tokens < 1:
+        raise invalid(limit, f"{limit} must be 1 or more.")
+    return Chat(
+        model=_get(body, "model", str),
+        problem=turns[-1]["content"],
+        system=system,
+        history=turns[:-1],
+        sampling={name: body[name] for name in ("temperature", "seed") if name in body},
+        options=_present(_get(body, FIELD, dict) or {}),
+        schema=read_format(_get(body, "response_format", dict)),
+        max_tokens=max_tokens,
+        stop=_stops(body.get("stop", [])),
+        stream=bool(_get(body, "stream", bool)),
+        stream_usage=bool(_get(_get(body, "stream_options", dict) or {}, "include_usage", bool)),
+    )
+
+
+def _decoded(data: bytes) -> Record:
+    def not_json(text: str) -> NoReturn:
+        raise ValueError(f"{text[:MOST_DIGITS]} is not a usable number")
+
+    def whole(text: str) -> int:
+        return int(text) if len(text) <= MOST_DIGITS else not_json(text)
+
+    try:
+        body = json.loads(data, parse_constant=not_json, parse_int=whole)
+    except ValueError as error:
+        raise ApiError(400, "invalid_json", f"The body is not JSON: {error}.") from None
+    except RecursionError:
+        raise ApiError(400, "invalid_json", "The body is nested too deeply.") from None
+    if not isinstance(body, dict):
+        raise invalid(None, "The body must be a JSON object with 'model' and 'messages'.")
+    return _present(body)
+
+
+def _present(record: Record) -> Record:
+    """Clients write null for what they leave unset."""
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def _get(record: Record, name: str, kind: type[T]) -> T | None:
+    value = record.get(name)
+    if value is not None and type(value) is not kind:
+        raise invalid(name, f"{name} must be {_KINDS[kind]}.")
+    return value
+
+
+def _check_supported(name: str, value: Any) -> None:
+    if name in _REFUSED and value not in _REFUSED[name][0]:
+        raise unsupported(name, f"'{name}' is not supported: {_REFUSED[name][1]}.")
+    misspelt = name != FIELD and isinstance(value, dict) and difflib.get_close_matches(name[:20].lower(), [FIELD])
+    if name in _OPTIONS or name == "budget" or misspelt:  # ignoring it could cost the client money
+        raise unsupported(name[:80], f"'{name[:80]}' is not a field. A search's options go in the object '{FIELD}'.")
+
+
+def _conversation(messages: list[Any]) -> tuple[str, list[Message]]:
+    """The system prompt, and turns that alternate, as many chat templates demand."""
+    if not 0 < len(messages) <= MOST_MESSAGES:
+        raise invalid("messages", f"messages must be a list of 1 to {MOST_MESSAGES:,} messages.")
+    system: list[str] = []
+    turns: list[tuple[str, list[str]]] = []
+    for at, message in enumerate(messages):
+        role, text = _message(message, f"messages[{at}]")
+        if role == "system":
+            system += [text] if text.strip() else []
+        elif not text.strip():
+            continue
+        elif turns and turns[-1][0] == role:
+            turns[-1][1].append(text)
+        else:
+            turns.append((role, [text]))
+    if not turns or turns[-1][0] != "user":
+        raise invalid("messages", "The last message must be the user's, and not empty: it is the problem to solve.")
+    return "\n\n".join(system), [{"role": role, "content": "\n\n".join(texts)} for role, texts in turns]
+
+
+def _message(message: Any, where: str) -> tuple[str, str]:
+    if not isinstance(message, dict):
+        raise invalid(where, f"{where} must be an object with 'role' and 'content'.")
+    role, content = message.get("role"), message.get("content")
+    if role in ("tool", "function") or message.get("tool_calls") or message.get("function_call"):
+        raise unsupported(where, f"{where} is part of a tool call, and a search calls no tools.")
+    if not isinstance(role, str) or role not in _ROLES:
+        raise invalid(f"{where}.role", f"{where}.role must be system, developer, user or assistant.")
+    if content is None and role == "assistant":
+        content = message.get("refusal") or ""
+    if isinstance(content, list):
+        content = "\n".join(_part(part, f"{where}.content") for part in content)
+    if not isinstance(content, str):
+        raise invalid(f"{where}.content", f"{where}.content must be text, or a list of text parts.")
+    return _ROLES[role], well_formed(content)
+
+
+def _part(part: Any, where: str) -> str:
+    if isinstance(part, dict) and part.get("type") in ("text", "refusal"):
+        part = part.get(part["type"])
+    if not isinstance(part, str):
+        raise unsupported(where, f"{where} may hold only text: no images, audio or files.")
+    return part
+
+
+def _stops(stop: Any) -> list[str]:
+    stops = [stop] if isinstance(stop, str) else stop
+    if not isinstance(stops, list) or len(stops) > MOST_STOPS or not all(isinstance(one, str) for one in stops):
+        raise invalid("stop", f"stop must be text, or a list of up to {MOST_STOPS} texts.")
+    return [one for one in stops if one]

@@ -1,0 +1,180 @@
+"""The searches in progress, and what they share: the models, the server's own task and the store."""
+
+import asyncio
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from thinktree.api.job import Job
+from thinktree.api.recipe import Recipe
+from thinktree.api.result import Result
+from thinktree.api.settings import Settings
+from thinktree.api.stores import store_path
+from thinktree.core.errors import InputError, ModelError, ThinktreeError
+from thinktree.core.records import Record
+from thinktree.runtime.store import Store
+from thinktree.serve.chat import Chat
+from thinktree.serve.errors import ApiError, for_client, invalid, without_places
+from thinktree.serve.policy import ALLOWED, OPEN_TASKS, Policy
+
+log = logging.getLogger("thinktree")
+
+CONCURRENCY = 128  # requests in flight at a model's server, over all searches, unless --concurrency says otherwise
+VIEWABLE = 10_000  # of the latest runs
+LONGEST_TOKEN = 16  # characters: no real text averages more, so a longer prompt is refused before it is tokenized
+
+_FAILED = "The search failed. The server's log says why."
+_TOO_LONG = "The messages and their reply do not fit the model's context. Shorten them."
+
+
+class Underway:
+    """One request's search. It ends with a `result`, an `error`, or both."""
+
+    def __init__(self, chat: Chat, recipe: Recipe, store: Store | None, on_progress: Callable[[Result], None]) -> None:
+        self.chat, self._on_progress = chat, on_progress
+        self.result: Result | None = None  # so far
+        self.error: ApiError | None = None
+        self.began, self.ended = asyncio.Event(), asyncio.Event()
+        self.job = Job(chat.problem, recipe, store or False, self.report)
+
+    def report(self, result: Result) -> None:
+        self.result = result
+        self._on_progress(result)
+        self.began.set()
+
+
+class Service:
+    """Takes the options of `solve`. Making one checks them, and calls nothing."""
+
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        store: str | None = None,
+        max_searches: int = 256,
+        on_result: Callable[[Result], None] | None = None,
+    ) -> None:
+        settings = Settings.of({"concurrency": CONCURRENCY, **options})
+        if settings.unsafe_no_sandbox:
+            raise InputError("With --unsafe-no-sandbox, any client could run code as you. Install bubblewrap instead.")
+        if max_searches < 1:
+            raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")
+        recipe = Recipe.of(settings.given)
+        _, plan, _ = recipe.make({})
+        self.model, self._models = plan.channel.model, (plan.channel.model, plan.judge_channel.model)
+        self.policy = Policy(settings, self.model.name)
+        shared = {
+            "model": self.model,
+            "judge_model": settings.judge_model and plan.judge_channel.model,
+            "task": (settings.task or "reason") not in OPEN_TASKS and plan.task,
+            "check": settings.check and plan.checkers[-1],  # it runs one command at a time
+        }
+        self._shared = {name: part for name, part in shared.items() if part}
+        self._trained_judge = plan.judge if settings.judge and Path(settings.judge).is_dir() else None
+        self._task_file = recipe.files().get("task")
+        self._store = Store(path) if (path := store_path(store)) else None
+        self.max_searches, self._on_result = max_searches, on_result
+        self.searches: dict[Underway, asyncio.Task[None]] = {}
+        self._viewable: dict[str, None] = {}
+        self._stopping = False
+
+    async def load(self) -> None:
+        for model in self._models:
+            await model.load()
+
+    def stop(self) -> None:
+        """Take no more searches, and end those in progress with their best answer so far."""
+        self._stopping = True
+        for search in self.searches:
+            search.job.interrupt()
+
+    async def close(self) -> None:
+        self.stop()
+        await asyncio.gather(*self.searches.values())
+        for model in self._models:
+            await model.close()
+        if self._store:
+            self._store.close()
+
+    def start(self, chat: Chat) -> Underway:
+        options = self.policy.options(chat)
+        if self._stopping:
+            raise _shutting_down()
+        if len(self.searches) >= self.max_searches:
+            message = f"The server is at its limit of {self.max_searches} searches at once. Try again shortly."
+            raise ApiError(429, "too_many_searches", message, headers={"Retry-After": "1"})
+        if self.model.context and chat.characters > self.model.context * LONGEST_TOKEN:
+            raise ApiError(400, "context_length_exceeded", _TOO_LONG, "messages")
+        try:
+            search = Underway(chat, self._recipe(options), self._store, self._note)
+        except Exception as error:
+            raise self._explained(error) from None
+        self.searches[search] = asyncio.create_task(self._run(search))
+        return search
+
+    def record(self, run: str) -> Record:
+        """A run to draw. The store also holds its owner's other runs, which are not for clients."""
+        try:
+            record = self._store.record(run) if self._store and run in self._viewable else None
+        except InputError:  # it has been deleted
+            record = None
+        if record is None:
+            message = f"This server has no such run. It shows its latest {VIEWABLE:,}, if it has a store."
+            raise ApiError(404, "run_not_found", message)
+        settings = {
+            name: without_places(value) if isinstance(value, str) else value
+            for name, value in record["settings"].items()
+            if name in ALLOWED or name == "model"
+        }
+        return record | {"settings": settings, "reason": public_reason(record["stopped"], record["reason"])}
+
+    def _recipe(self, options: Record) -> Recipe:
+        """The settings go on naming the shared parts, so that the stored run says what they were."""
+        recipe = Recipe.of(options)
+        own_judge = self._trained_judge and options["judge"] == self.policy.defaults["judge"]
+        objects = recipe.objects | self._shared | ({"judge": self._trained_judge} if own_judge else {})
+        return dataclasses.replace(recipe, objects=objects)
+
+    def _note(self, result: Result) -> None:
+        self._viewable[result.run] = None
+        if len(self._viewable) > VIEWABLE:
+            del self._viewable[next(iter(self._viewable))]
+
+    async def _run(self, search: Underway) -> None:
+        try:
+            result = await search.job.run()
+            search.report(result)
+            if result.stopped == "interrupted" and result.answer is None:
+                search.error = _shutting_down()  # a client that hung up is not there to read it
+        except Exception as error:
+            if isinstance(error, ThinktreeError) and error.result:
+                search.report(error.result)
+            search.error = self._explained(error)
+        finally:
+            del self.searches[search]
+            search.began.set()
+            search.ended.set()
+        if self._on_result and search.result:
+            self._on_result(search.result)
+
+    def _explained(self, error: Exception) -> ApiError:
+        """A fault of the request's is told in full. A model's server may quote keys, so its words go to the log."""
+        text = str(error)
+        if isinstance(error, InputError) and not (self._task_file and self._task_file.name in text):
+            if "context" in text and "prompt" in text:
+                return ApiError(400, "context_length_exceeded", _TOO_LONG, "messages")
+            return invalid(None, for_client(text))
+        log.warning("A search failed: %s", text if isinstance(error, ThinktreeError) else repr(error))
+        final = {"X-Should-Retry": "false"}  # the runtime has retried, and a client's retry would buy it all again
+        if isinstance(error, ModelError):
+            return ApiError(502, "model_failed", "The model behind this server failed. Its log says why.", None, final)
+        return ApiError(500, "search_failed", _FAILED, None, final)
+
+
+def public_reason(stopped: str, reason: str) -> str:
+    return _FAILED if stopped == "error" else without_places(reason)
+
+
+def _shutting_down() -> ApiError:
+    return ApiError(503, "shutting_down", "The server is shutting down. Send the request again when it is back.")
