@@ -92,6 +92,6 @@ if __name__ == "__main__":
         for nodes in (1_000, 10_000, 100_000):
             times, memories, depths = zip(*(fresh(method, nodes) for _ in range(REPEATS)), strict=True)
             print(
-                f"{method:5} {nodes:>7,} nodes: {spread(times)} µs, {max(memories):.2f} KB a node; depth {max(depths):,}"
+                f"{method:5} {nodes:>7,} nodes: {spread(times)} µs, {max(memories):.2f} KB each; depth {max(depths):,}"
             )
         print(f"{method:5} one path: depth {fresh(method, 5_000, 1)[2]:,}", flush=True)

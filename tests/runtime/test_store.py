@@ -220,6 +220,15 @@ def test_deleting_a_run_deletes_only_the_samples_that_no_other_used(path):
     assert b"secret" not in path.read_bytes() and b"We think" not in path.read_bytes()
 
 
+def test_the_usual_store_is_private_and_in_the_users_data_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("THINKTREE_STORE")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert solve("?", model=ScriptedModel(["Answer: 1"])).run == load().run
+    (store,) = tmp_path.rglob("thinktree/store.db")
+    assert store.stat().st_mode & 0o777 == 0o600
+
+
 def test_the_store_can_be_switched_off(path):
     solve("?", model=ScriptedModel(["Answer: 1"]), store="off")
     assert not path.exists()

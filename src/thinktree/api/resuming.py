@@ -39,7 +39,7 @@ def write_setup(problem: str, recipe: Recipe, plan: Plan) -> Record:
             settings[name] = f"local:{Path(source).resolve()}"
     if (judge := settings.get("judge")) and judge not in BUILT_IN["judge"] and Path(judge).is_dir():
         settings["judge"] = str(Path(judge).resolve())
-    objects = {name: value for name, value in recipe.objects.items() if name != "api_key"}
+    objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
     data = {name: objects.pop(name) for name in ("history", "schema", "check") if not callable(objects.get(name, id))}
     return {
         "problem": problem,

@@ -15,7 +15,7 @@ StoreArgument = str | os.PathLike[str] | bool | Store | None  # None and True: t
 def store_path(store: str | os.PathLike[str] | bool | None) -> Path | None:
     if store is None or store is True:
         store = os.environ.get("THINKTREE_STORE") or None
-    if store is False or str(store).lower() in ("off", "none"):
+    if store is False or store == "off":
         return None
     if store is None:
         import platformdirs
