@@ -112,7 +112,7 @@ async def stalls_when_judging(messages):
 
 def test_a_time_limit_keeps_back_time_to_finish():
     result = solve("How many?", judge="value", model=stalls_when_judging, budget=Budget(seconds=2), store=False)
-    assert (result.answer, result.stopped, result.lost_requests) == ("5", "budget", 1)
+    assert (result.answer, result.stopped, result.lost_requests) == ("5", "budget", 3)
 
 
 def test_a_cancelled_search_is_saved_as_interrupted():

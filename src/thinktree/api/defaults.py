@@ -84,4 +84,4 @@ def _chains(method: str, usual: dict[str, Any], given: dict[str, Any]) -> dict[s
     if method == "best-of-n":
         chains = given.get("branch") or given.get("samples") or usual.get("chains", 8)
         return {"chains": chains} | ({} if "branch" in given else {"samples": None})
-    return {"direct": True} if method == "io" else {}
+    return {"direct": True, "chains": given.get("branch")} if method == "io" else {}

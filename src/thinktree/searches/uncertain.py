@@ -13,7 +13,7 @@ from thinktree.searches.dfs import DepthFirst
 COOLEST, HOTTEST = 0.2, 1.4
 MAX_VARIANCE = 0.25  # of anything in [0, 1]
 FIRST_SAMPLES = 2
-DOUBT = 1.0  # standard errors from the cut within which a state's side of it is in doubt
+DOUBT = 1.5  # standard errors from the cut within which a state's side of it is in doubt
 
 
 @dataclass(frozen=True, kw_only=True)
