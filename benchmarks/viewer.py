@@ -71,8 +71,16 @@ def measure(page: Page, file: Path) -> dict[str, float]:
         page.mouse.click(x, y)
         assert "#0" in page.inner_text("#panel h2")
 
+    def processor_seconds() -> float:
+        """Of the page's process. Other programs on a busy machine change this far less than they do the clock."""
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
     return {
         "usable (s)": seconds(lambda: page.goto(file.as_uri()), click_root),
+        "CPU by then (s)": processor_seconds(),
         "boxes at first": page.evaluate("viewer.stage.boxes.length"),
         "search (s)": seconds(lambda: page.fill("#search", "apples price each")),
         "unfold all (s)": seconds(lambda: page.click("#whole")),

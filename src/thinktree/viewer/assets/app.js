@@ -1,7 +1,10 @@
 // Ties the page together: selection, folding, search, replay, keys, and live updates.
 
 const EVENTS = {
-  add: (node) => [node.parent ? "Proposed" : "Started from", ["illegal", "merged"].includes(node.fate) && fateInWords(node)],
+  add: (node) => [
+    node.parent ? "Proposed" : "Started from",
+    ["illegal", "merged"].includes(node.fate) && fateInWords(node),
+  ],
   expand: () => ["Going on from"],
   judge: (node) => ["Judged", node.value !== null && decimal(node.value)],
   keep: (node) => ["Kept", node.fate === "kept" && node.why],
@@ -34,7 +37,16 @@ class Viewer {
     this.selected = run.nodes[this.selected?.id] ?? null;
     const { method, task, model, judge } = run.settings;
     fill("problem", clip(run.problem, 300));
-    fill("about", dotted(method && `method ${method}`, task && `task ${task}`, judge && `judge ${judge}`, model, count(run.nodes.length, "node")));
+    fill(
+      "about",
+      dotted(
+        method && `method ${method}`,
+        task && `task ${task}`,
+        judge && `judge ${judge}`,
+        model,
+        count(run.nodes.length, "node"),
+      ),
+    );
     showLegend(run, this.stage.theme);
     this.stage.prepare(run);
     if (this.folds.mode === "focus") this.stage.focus(run, this.folds);
@@ -56,7 +68,12 @@ class Viewer {
     const { tokens, usd } = run.spent[calls];
     const shown = stage.boxes.reduce((n, box) => n + !box.more, 0);
     const idle = `${shown < run.nodes.length ? `${number(shown)} of ` : ""}${count(run.nodes.length, "node")} shown. Press play to watch the search.`;
-    fill("event", event ? [element("b", verb), " ", element("bdi", clip(event.node.thought, 60)), outcome && ` · ${clip(outcome, 120)}`] : idle);
+    fill(
+      "event",
+      event
+        ? [element("b", verb), " ", element("bdi", clip(event.node.thought, 60)), outcome && ` · ${clip(outcome, 120)}`]
+        : idle,
+    );
     byId("event").classList.toggle("idle", !event);
     fill("spend", dotted(count(calls, "request"), count(tokens, "token"), usd > 0 && dollars(usd)));
   }
@@ -126,7 +143,10 @@ class Viewer {
       place = (Math.max(place, step > 0 ? -1 : 0) + step + found.length) % found.length;
       this.visit(found[place]);
     }
-    fill("found", query.trim() && (place < 0 ? `${number(found.length)} found` : `${number(place + 1)} of ${number(found.length)}`));
+    fill(
+      "found",
+      query.trim() && (place < 0 ? `${number(found.length)} found` : `${number(place + 1)} of ${number(found.length)}`),
+    );
     this.stage.redraw();
   }
 
@@ -207,12 +227,23 @@ class Viewer {
       close: () => byId("help").close(),
     };
     const keys = {
-      b: buttons.focus, a: buttons.whole, p: buttons.play, t: buttons.theme, "?": buttons.ask,
-      "+": buttons.in, "=": buttons.in, "-": buttons.out, 0: buttons.fit,
-      arrowleft: () => this.walk(-1, 0), arrowright: () => this.walk(1, 0),
-      arrowup: () => this.walk(0, -1), arrowdown: () => this.walk(0, 1),
-      enter: () => this.fold(this.selected), escape: () => this.select(null),
-      ",": () => this.scrub(this.moment - 1), ".": () => this.scrub(this.moment + 1),
+      b: buttons.focus,
+      a: buttons.whole,
+      p: buttons.play,
+      t: buttons.theme,
+      "?": buttons.ask,
+      "+": buttons.in,
+      "=": buttons.in,
+      "-": buttons.out,
+      0: buttons.fit,
+      arrowleft: () => this.walk(-1, 0),
+      arrowright: () => this.walk(1, 0),
+      arrowup: () => this.walk(0, -1),
+      arrowdown: () => this.walk(0, 1),
+      enter: () => this.fold(this.selected),
+      escape: () => this.select(null),
+      ",": () => this.scrub(this.moment - 1),
+      ".": () => this.scrub(this.moment + 1),
       "/": () => byId("search").select(),
     };
     for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;
@@ -228,7 +259,15 @@ class Viewer {
     document.onkeydown = (event) => {
       const key = event.key.toLowerCase();
       const owner = key === "enter" ? "button, summary, #search" : key.startsWith("arrow") ? "input, .text" : "#search";
-      if (!keys[key] || event.ctrlKey || event.metaKey || event.altKey || byId("help").open || event.target.matches(owner)) return;
+      if (
+        !keys[key] ||
+        event.ctrlKey ||
+        event.metaKey ||
+        event.altKey ||
+        byId("help").open ||
+        event.target.matches(owner)
+      )
+        return;
       event.preventDefault();
       keys[key]();
     };

@@ -7,22 +7,40 @@ function details(run, node, visit) {
   const fateOf = (other) => element("span.note", clip(fateInWords(other), 120));
   return [
     button("link", () => visit(null), run.answer == null ? "← The outcome" : "← Why the answer won"),
-    element("h2", node.parent ? `Step ${node.depth}${node.attempt ? ", a whole reply" : ""}` : "The problem", element("span.note", ` · #${node.id}`)),
+    element(
+      "h2",
+      node.parent ? `Step ${node.depth}${node.attempt ? ", a whole reply" : ""}` : "The problem",
+      element("span.note", ` · #${node.id}`),
+    ),
     passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
     node.repair && note(`Repaired: ${node.repair}`),
-    node.parent && section(
-      "Fate",
-      element("p.fate", element("b", node.fate), node.why && `: ${node.why}`),
-      note(node.winning ? `On the ${run.answer == null ? "closest" : "winning"} path.` : FATES[node.fate]),
-      twin && row(twin, visit, twin.thought, fateOf(twin)),
-    ),
+    node.parent &&
+      section(
+        "Fate",
+        element("p.fate", element("b", node.fate), node.why && `: ${node.why}`),
+        note(node.winning ? `On the ${run.answer == null ? "closest" : "winning"} path.` : FATES[node.fate]),
+        twin && row(twin, visit, twin.thought, fateOf(twin)),
+      ),
     node.shown && node.shown !== node.thought && section("State", passage(node.shown)),
-    node.answer != null && !node.thought.includes(`\n${node.answer}`) && node.answer !== node.thought && section("Answer", passage(node.answer)),
+    node.answer != null &&
+      !node.thought.includes(`\n${node.answer}`) &&
+      node.answer !== node.thought &&
+      section("Answer", passage(node.answer)),
     section("Verdicts", verdicts(node)),
     section("Numbers", numbers(run, node)),
-    section("Prompts and replies", paged("ol.calls", callsOf(run, node), (index) => call(run, index))),
-    node.depth > 1 && section("Path", paged("ol.path", lineage(node).slice(1), (step) => row(step, visit, step.thought))),
-    section("Next steps", paged("ol", ranked(node.children), (child) => row(child, visit, child.thought, fateOf(child)), 8)),
+    section(
+      "Prompts and replies",
+      paged("ol.calls", callsOf(run, node), (index) => call(run, index)),
+    ),
+    node.depth > 1 &&
+      section(
+        "Path",
+        paged("ol.path", lineage(node).slice(1), (step) => row(step, visit, step.thought)),
+      ),
+    section(
+      "Next steps",
+      paged("ol", ranked(node.children), (child) => row(child, visit, child.thought, fateOf(child)), 8),
+    ),
   ];
 }
 
@@ -32,8 +50,16 @@ function verdicts({ check, score, parent }) {
   return [
     check && element("p", chip(check.value), " ", element(`b${tone}`, checkInWords(check))),
     check?.feedback && passage(check.feedback),
-    score && element("p", chip(score.value), " from the judge", spread >= 0.005 && `, ± ${decimal(spread)}`, score.hopeless && ": hopeless"),
-    score?.samples.length > 1 && element("p.chips", element("span.note", `${count(score.samples.length, "judgment")}:`), score.samples.map(chip)),
+    score &&
+      element(
+        "p",
+        chip(score.value),
+        " from the judge",
+        spread >= 0.005 && `, ± ${decimal(spread)}`,
+        score.hopeless && ": hopeless",
+      ),
+    score?.samples.length > 1 &&
+      element("p.chips", element("span.note", `${count(score.samples.length, "judgment")}:`), score.samples.map(chip)),
     score?.feedback && passage(score.feedback),
     parent && !check && !score && note("It was not judged."),
   ];
@@ -52,7 +78,10 @@ function numbers(run, node) {
   return facts([
     ["visits", node.visits > 0 && number(node.visits)],
     ["proposer's confidence", node.confidence != null && decimal(node.confidence)],
-    ["tokens", node.calls.length > 0 && `${tokens}, in ${count(node.calls.length, "call")} (which other nodes may share)`],
+    [
+      "tokens",
+      node.calls.length > 0 && `${tokens}, in ${count(node.calls.length, "call")} (which other nodes may share)`,
+    ],
     ["cost", sum("usd") > 0 && dollars(sum("usd"))],
     ["nodes below", node.below > 0 && number(node.below)],
   ]);
@@ -60,21 +89,43 @@ function numbers(run, node) {
 
 function call(run, index) {
   const { role, temperature, prompt_tokens, completion_tokens, usd, seconds } = run.calls[index];
-  const cost = dotted(`${number(prompt_tokens)} + ${count(completion_tokens, "token")}`, usd > 0 && dollars(usd), duration(seconds));
-  const made = element("details", element("summary", element("b", ROLES[role] ?? role), " ", element("span.note", cost)));
+  const cost = dotted(
+    `${number(prompt_tokens)} + ${count(completion_tokens, "token")}`,
+    usd > 0 && dollars(usd),
+    duration(seconds),
+  );
+  const made = element(
+    "details",
+    element("summary", element("b", ROLES[role] ?? role), " ", element("span.note", cost)),
+  );
   const open = async () => {
     const [messages, samples] = await run.transcript(index);
     const turns = messages.map((message) => [note(message.role), element("pre.text", message.content)]);
-    const earlier = turns.splice(0, Math.max(0, messages.findLastIndex((message) => message.role === "user")));
-    made.append(...contents([
-      earlier.length > 0 && element("details", element("summary.note", count(earlier.length, "earlier message")), earlier),
-      turns,
-      samples.map((sample, i) => [
-        note(dotted(`reply ${i + 1} of ${samples.length}`, `temperature ${temperature}`, sample.cut && "cut at the token limit")),
-        sample.text && element("pre.text.reply", sample.text),
-        sample.logprobs && facts(Object.entries(sample.logprobs).map(odds)),
+    const earlier = turns.splice(
+      0,
+      Math.max(
+        0,
+        messages.findLastIndex((message) => message.role === "user"),
+      ),
+    );
+    made.append(
+      ...contents([
+        earlier.length > 0 &&
+          element("details", element("summary.note", count(earlier.length, "earlier message")), earlier),
+        turns,
+        samples.map((sample, i) => [
+          note(
+            dotted(
+              `reply ${i + 1} of ${samples.length}`,
+              `temperature ${temperature}`,
+              sample.cut && "cut at the token limit",
+            ),
+          ),
+          sample.text && element("pre.text.reply", sample.text),
+          sample.logprobs && facts(Object.entries(sample.logprobs).map(odds)),
+        ]),
       ]),
-    ]));
+    );
   };
   made.addEventListener("toggle", open, { once: true });
   return made;

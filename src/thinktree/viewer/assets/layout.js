@@ -33,7 +33,8 @@ class Folds {
       for (const node of queue) {
         const optional = node.parent && !node.winning;
         const children = ranked(node.children);
-        const most = optional && node.agrees ? Math.min(rivals, children.filter((child) => child.agrees).length) : rivals;
+        const most =
+          optional && node.agrees ? Math.min(rivals, children.filter((child) => child.agrees).length) : rivals;
         const shown = children.length <= most + 1 ? children : children.slice(0, most);
         const cost = Math.max(0, Math.min(children.length, most + 1) - 1);
         if (optional && cost > rows) continue;
@@ -94,7 +95,7 @@ class Ruler {
 
   wrap(text, width, most) {
     const lines = [];
-    for (let head; lines.length < most - 1 && (head = this.head(text, width)) !== text; ) {
+    for (let head; lines.length < most - 1 && (head = this.head(text, width)) !== text;) {
       const space = text.lastIndexOf(" ", head.length);
       const end = space > head.length / 2 ? space : head.length;
       lines.push(text.slice(0, end));
@@ -108,15 +109,22 @@ const labelOf = (node) => (node.label ??= printable(clip(node.thought, 200)));
 
 /** A box's text. Programs and chains keep their lines, and show their ends, since they tend to begin alike. */
 function linesOf(node, ruler, room) {
-  const lines = node.thought.includes("\n") ? node.thought.split("\n").filter((line) => !/^\s*(```.*)?$/.test(line)) : [];
-  if (lines.length < 2 || node.thought.length > 120 * lines.length) return ruler.wrap(labelOf(node), room, node.parent ? 3 : 6);
-  const shown = lines.length <= 5 ? lines : node.parent ? [lines[0], "…", ...lines.slice(-3)] : [...lines.slice(0, 5), "…"];
+  const lines = node.thought.includes("\n")
+    ? node.thought.split("\n").filter((line) => !/^\s*(```.*)?$/.test(line))
+    : [];
+  if (lines.length < 2 || node.thought.length > 120 * lines.length)
+    return ruler.wrap(labelOf(node), room, node.parent ? 3 : 6);
+  const shown =
+    lines.length <= 5 ? lines : node.parent ? [lines[0], "…", ...lines.slice(-3)] : [...lines.slice(0, 5), "…"];
   return shown.map((line) => ruler.cut(printable(line.slice(0, 200).replaceAll("\t", "    ")), room));
 }
 
 /** One width for all boxes: enough for short thoughts on a line, and more where the window has room to spare. */
 function boxWidth(run, ruler, room) {
-  const widths = run.nodes.slice(1, 200).map((node) => ruler.width(labelOf(node))).sort((a, b) => a - b);
+  const widths = run.nodes
+    .slice(1, 200)
+    .map((node) => ruler.width(labelOf(node)))
+    .sort((a, b) => a - b);
   const usual = widths[Math.floor(widths.length * 0.8)] ?? Infinity;
   const frame = SWATCH + 2 * PADDING;
   const spare = room / (run.depth + 1) - COLUMN_GAP - frame;
@@ -139,7 +147,8 @@ function boxesOf(run, folds, moment, ruler, width) {
     box.height = node.lines.length * LINE + 26;
     const shown = [];
     const hidden = [];
-    for (const child of node.children) if (existsAt(child, moment)) (folds.hidden.has(child.id) ? hidden : shown).push(child);
+    for (const child of node.children)
+      if (existsAt(child, moment)) (folds.hidden.has(child.id) ? hidden : shown).push(child);
     box.folded = hidden.length > 0 && !shown.length;
     if (hidden.length && shown.length) stack.push({ node: null, parent: box, more: hidden });
     for (const child of shown.reverse()) stack.push({ node: child, parent: box });

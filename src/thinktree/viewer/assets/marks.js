@@ -16,14 +16,29 @@ const inkOn = (value) => (value < 0.4 ? "#ffffff" : "#0c1014");
 /** The stylesheet's colours, for the canvas. */
 function readTheme() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["paper", "card", "sunk", "ink", "muted", "line", "edge", "win", "win-soft", "pick", "match", "bad", "sans"];
+  const names = [
+    "paper",
+    "card",
+    "sunk",
+    "ink",
+    "muted",
+    "line",
+    "edge",
+    "win",
+    "win-soft",
+    "pick",
+    "match",
+    "bad",
+    "sans",
+  ];
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
 }
 
 /** Fates differ in shape, so that colour is free to show the value. */
 function drawGlyph(pen, fate, x, y, radius, colour, theme) {
   const corner = (angle, reach) => pen.lineTo(x + Math.sin(angle) * reach, y - Math.cos(angle) * reach);
-  const stroke = (...points) => points.forEach(([dx, dy], i) => pen[i % 2 ? "lineTo" : "moveTo"](x + dx * radius, y + dy * radius));
+  const stroke = (...points) =>
+    points.forEach(([dx, dy], i) => pen[i % 2 ? "lineTo" : "moveTo"](x + dx * radius, y + dy * radius));
   pen.beginPath();
   if (fate === "illegal") stroke([-0.8, -0.8], [0.8, 0.8], [-0.8, 0.8], [0.8, -0.8]);
   else if (fate === "merged") stroke([-0.9, -0.4], [0.9, -0.4], [-0.9, 0.4], [0.9, 0.4]);
@@ -53,9 +68,16 @@ function showLegend(run, theme) {
     "legend",
     element("span", "value 0", ramp, "1"),
     run.nodes.some((node) => node.spread >= 0.005) && element("span", "± uncertainty"),
-    run.path.length > 1 && element("span", element("span.stroke"), run.answer == null ? "closest path" : "winning path"),
-    run.nodes.some((node) => node.agrees && !node.winning) && element("span", element("span.stroke.thin"), "same answer"),
-    Object.keys(FATES).filter((fate) => present.has(fate)).map(entry),
+    run.path.length > 1 &&
+      element("span", element("span.stroke"), run.answer == null ? "closest path" : "winning path"),
+    run.nodes.some((node) => node.agrees && !node.winning) &&
+      element("span", element("span.stroke.thin"), "same answer"),
+    Object.keys(FATES)
+      .filter((fate) => present.has(fate))
+      .map(entry),
   );
-  fill("fates", Object.entries(FATES).map(([fate, meaning]) => [element("dt", glyph(fate, theme), fate), element("dd", meaning)]));
+  fill(
+    "fates",
+    Object.entries(FATES).map(([fate, meaning]) => [element("dt", glyph(fate, theme), fate), element("dd", meaning)]),
+  );
 }

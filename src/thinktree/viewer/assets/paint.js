@@ -19,7 +19,8 @@ class Painter {
   paint() {
     const { boxes, width, height } = this.stage;
     const margin = 70 * this.zoom + 10;
-    const inView = (box) => box.left < width && box.left > -this.column && box.middle > -margin && box.middle < height + margin;
+    const inView = (box) =>
+      box.left < width && box.left > -this.column && box.middle > -margin && box.middle < height + margin;
     const seen = this.thinned(boxes.filter(inView), 2.5);
     this.edges();
     if (this.near) seen.forEach((box) => this.box(box));
@@ -35,7 +36,8 @@ class Painter {
   thinned(boxes, pixels) {
     const last = [];
     return boxes.filter((box) => {
-      if (Math.abs(box.middle - last[box.depth]) < pixels && !this.stressed(box) && !this.matches.has(box.node)) return false;
+      if (Math.abs(box.middle - last[box.depth]) < pixels && !this.stressed(box) && !this.matches.has(box.node))
+        return false;
       last[box.depth] = box.middle;
       return true;
     });
@@ -45,7 +47,11 @@ class Painter {
     const { pen, theme } = this;
     const { boxes, width, height } = this.stage;
     const crosses = ({ parent, left, middle }) =>
-      parent && left > 0 && parent.left < width && Math.max(middle, parent.middle) > 0 && Math.min(middle, parent.middle) < height;
+      parent &&
+      left > 0 &&
+      parent.left < width &&
+      Math.max(middle, parent.middle) > 0 &&
+      Math.min(middle, parent.middle) < height;
     const draw = (chosen, colour, thickness, alpha = 1) => {
       Object.assign(pen, { strokeStyle: colour, lineWidth: thickness, globalAlpha: alpha });
       for (const { parent, left, middle } of chosen) {
@@ -61,11 +67,30 @@ class Painter {
     const apart = clamp(crossing.length / 500, 1, 5); // closer lines than this are a solid fan
     const faint = (box) => box.more || DROPPED.has(fateAt(box.node, this.moment));
     draw(this.thinned(crossing.filter(faint), 2 * apart), theme.edge, 1, 0.5);
-    draw(this.thinned(crossing.filter((box) => !faint(box)), apart), theme.edge, this.near ? 1.5 : 1);
-    if (!this.event) draw(this.thinned(crossing.filter((box) => box.node?.agrees), apart), theme.win, 1.3);
+    draw(
+      this.thinned(
+        crossing.filter((box) => !faint(box)),
+        apart,
+      ),
+      theme.edge,
+      this.near ? 1.5 : 1,
+    );
+    if (!this.event)
+      draw(
+        this.thinned(
+          crossing.filter((box) => box.node?.agrees),
+          apart,
+        ),
+        theme.win,
+        1.3,
+      );
     draw(crossing.filter(this.wins), theme.win, 3);
     const trail = new Set(lineage(this.event?.node ?? this.selected));
-    draw(crossing.filter((box) => trail.has(box.node) && !this.wins(box)), theme.pick, 2);
+    draw(
+      crossing.filter((box) => trail.has(box.node) && !this.wins(box)),
+      theme.pick,
+      2,
+    );
   }
 
   /** Dashed arrows: a backtrack, and the node into which the chosen one was merged. */
@@ -129,17 +154,25 @@ class Painter {
     const dropped = DROPPED.has(fate) && !wins;
     const whole = [0, 0, width, height];
     const left = PADDING + (node.parent ? SWATCH : 0);
-    this.rounded(whole, 7, this.matches.has(node) ? theme.match : wins ? theme["win-soft"] : dropped ? theme.paper : theme.card);
+    this.rounded(
+      whole,
+      7,
+      this.matches.has(node) ? theme.match : wins ? theme["win-soft"] : dropped ? theme.paper : theme.card,
+    );
     if (node.parent) this.swatch(node, fate, height);
     const dash = { illegal: [4, 3], merged: [1.5, 2.5] }[fate];
     const border = wins ? theme.win : fate === "illegal" ? theme.bad : fate === "pruned" ? theme.line : theme.edge;
     this.rounded(whole, 7, null, border, wins ? 2 : 1, dash);
-    if (node === this.selected || node === this.event?.node) this.rounded([-3, -3, width + 6, height + 6], 10, null, theme.pick, 2.5);
+    if (node === this.selected || node === this.event?.node)
+      this.rounded([-3, -3, width + 6, height + 6], 10, null, theme.pick, 2.5);
     node.lines.forEach((line, i) => this.text(line, left, 15 + i * LINE, FONT, dropped ? theme.muted : theme.ink));
 
     const indent = node.parent ? 13 : 0;
     const colour = wins ? theme.win : fate === "illegal" ? theme.bad : theme.muted;
-    const caption = this.ruler.cut(printable(clip(this.caption(node, fate), 80)), ((width - left - indent - 8) * FONT) / 11);
+    const caption = this.ruler.cut(
+      printable(clip(this.caption(node, fate), 80)),
+      ((width - left - indent - 8) * FONT) / 11,
+    );
     if (node.parent) drawGlyph(pen, fate, left + 4, height - 12, 3.6, colour, theme);
     this.text(caption, left + indent, height - 11, 11, colour);
     if (box.folded || box.children.length) this.tab(box);
@@ -151,7 +184,8 @@ class Painter {
     const visits = node.visits > 0 && !this.event && count(node.visits, "visit");
     if (node.check?.passed) return "passed the check";
     if (node.check?.passed === false) return `${fate}: ${firstLine(node.check.feedback) || "failed the check"}`;
-    if (node.answer && !node.answer.includes("\n")) return dotted(fate !== "answer" && fate, `answer: ${node.answer}`, visits);
+    if (node.answer && !node.answer.includes("\n"))
+      return dotted(fate !== "answer" && fate, `answer: ${node.answer}`, visits);
     return visits || fate === "open" ? dotted(fate, visits, node.repair && "repaired") : fateInWords(node);
   }
 
@@ -160,8 +194,12 @@ class Painter {
     this.rounded([0, 0, SWATCH, height], [7, 0, 0, 7], value === null ? this.theme.sunk : colourOf(value));
     if (value === null) return drawGlyph(this.pen, fate, SWATCH / 2, height / 2, 5.5, this.theme.edge, this.theme);
     const unsure = node.spread >= 0.005;
-    this.text(decimal(value), SWATCH / 2, height / 2 + (unsure ? -5 : 1), 13, inkOn(value), { weight: 700, align: "center" });
-    if (unsure) this.text(`±${decimal(node.spread)}`, SWATCH / 2, height / 2 + 9, 10, inkOn(value), { align: "center" });
+    this.text(decimal(value), SWATCH / 2, height / 2 + (unsure ? -5 : 1), 13, inkOn(value), {
+      weight: 700,
+      align: "center",
+    });
+    if (unsure)
+      this.text(`±${decimal(node.spread)}`, SWATCH / 2, height / 2 + 9, 10, inkOn(value), { align: "center" });
   }
 
   /** The handle that folds a box. Folded, it counts the nodes that it hides. */
@@ -180,7 +218,8 @@ class Painter {
     const { node, left, middle } = box;
     const stressed = this.stressed(box);
     const radius = stressed ? clamp(this.column / 4, 2, 5.5) : clamp(this.zoom * 24, 2.4, 5);
-    const disc = (size, colour, border) => this.rounded([left - size, middle - size, 2 * size, 2 * size], size, colour, border, 2);
+    const disc = (size, colour, border) =>
+      this.rounded([left - size, middle - size, 2 * size, 2 * size], size, colour, border, 2);
     if (!node) return disc(2, theme.edge);
     const value = valueAt(node, this.moment);
     const colour = value === null ? theme.muted : colourOf(value);
@@ -218,7 +257,12 @@ class Painter {
       const hidden = box.folded ? `(+${number(box.node.below)}) ` : "";
       const label = fitted(box.more ? `+ ${number(box.more.length)} more` : hidden + labelOf(box.node), room);
       const dropped = box.more || DROPPED.has(fateAt(box.node, this.moment));
-      Object.assign(pen, { font: `${small}px ${theme.sans}`, textAlign: "left", strokeStyle: theme.paper, lineWidth: 4 });
+      Object.assign(pen, {
+        font: `${small}px ${theme.sans}`,
+        textAlign: "left",
+        strokeStyle: theme.paper,
+        lineWidth: 4,
+      });
       pen.strokeText(label, box.left + 10, y);
       this.text(label, box.left + 10, y, small, dropped ? theme.muted : theme.ink);
     }

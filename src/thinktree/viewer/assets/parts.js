@@ -9,7 +9,8 @@ function button(selector, action, ...parts) {
 
 /** Whether a text looks like a program or a grid, whose columns matter. */
 const aligned = (text) => /\n[ \t]|```/.test(text) || /^(.{1,12}\n){2}/.test(text);
-const opening = (text, length) => (text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…` : text);
+const opening = (text, length) =>
+  text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, "")}…` : text;
 const passage = (text, classes = "") => element(`${aligned(text) ? "pre" : "div"}.text${classes}`, text);
 
 function chip(value) {
@@ -21,7 +22,13 @@ function chip(value) {
 
 function facts(pairs) {
   const known = pairs.filter(([, value]) => value || value === 0);
-  return known.length > 0 && element("dl", known.map(([name, value]) => [element("dt", name), element("dd", String(value))]));
+  return (
+    known.length > 0 &&
+    element(
+      "dl",
+      known.map(([name, value]) => [element("dt", name), element("dd", String(value))]),
+    )
+  );
 }
 
 /** A list that shows `size` items, and more on request. */
@@ -42,7 +49,10 @@ function paged(selector, items, render, size = 30) {
 
 /** A node as a line that leads to it. */
 function row(node, visit, words, ...under) {
-  const text = element(`bdi${aligned(words) ? ".code" : ""}`, opening(words, 400).replace(/\n{2,}/g, "\n") || "(empty)");
+  const text = element(
+    `bdi${aligned(words) ? ".code" : ""}`,
+    opening(words, 400).replace(/\n{2,}/g, "\n") || "(empty)",
+  );
   return button("row", () => visit(node), chip(node.value), element("span", text, under));
 }
 

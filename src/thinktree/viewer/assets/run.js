@@ -75,7 +75,9 @@ class Run {
     const words = query.trim().toLowerCase();
     const holds = (text) => text?.toLowerCase().includes(words);
     const found = (node) =>
-      [node.thought, node.shown, node.answer, node.fate, node.why, node.check?.feedback, node.score?.feedback].some(holds);
+      [node.thought, node.shown, node.answer, node.fate, node.why, node.check?.feedback, node.score?.feedback].some(
+        holds,
+      );
     if (/^#\d+$/.test(words)) return this.nodes.filter((node) => `#${node.id}` === words); // as fates name nodes
     return words ? this.nodes.filter(found) : [];
   }
@@ -108,5 +110,8 @@ const fateInWords = (node) => (node.why ? `${node.fate}: ${node.why}` : node.fat
 /** The nodes that say most about the outcome first: the winner and those that agree with it, then by visits, value and size. */
 function ranked(nodes) {
   const worth = (node) => (node.fate === "illegal" || node.fate === "merged" ? -1 : (node.value ?? 0.5));
-  return nodes.toSorted((a, b) => b.winning - a.winning || b.agrees - a.agrees || b.visits - a.visits || worth(b) - worth(a) || b.below - a.below);
+  return nodes.toSorted(
+    (a, b) =>
+      b.winning - a.winning || b.agrees - a.agrees || b.visits - a.visits || worth(b) - worth(a) || b.below - a.below,
+  );
 }

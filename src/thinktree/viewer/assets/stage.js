@@ -117,7 +117,12 @@ class Stage {
     const left = this.glide ? Math.max(0, 1 - (performance.now() - this.glide.start) / GLIDE) ** 3 : 0;
     const eased = (from, to) => (left && from !== undefined ? to + (from - to) * left : to);
     const { x, y, zoom, stretch } = this.goal;
-    this.camera = { x, y, zoom: eased(this.glide?.camera.zoom, zoom), stretch: eased(this.glide?.camera.stretch, stretch) };
+    this.camera = {
+      x,
+      y,
+      zoom: eased(this.glide?.camera.zoom, zoom),
+      stretch: eased(this.glide?.camera.stretch, stretch),
+    };
     for (const box of this.boxes) {
       box.left = eased(box.from?.[0], x + box.x * stretch);
       box.middle = eased(box.from?.[1], y + box.y * zoom);
@@ -145,7 +150,8 @@ class Stage {
     }
     for (const box of this.boxes) {
       const [across, down] = [(x - box.left) / zoom, Math.abs(y - box.middle) / zoom];
-      const tab = (box.folded || box.children.length > 0) && down < 13 && across > box.width - 8 && across < box.width + 30;
+      const tab =
+        (box.folded || box.children.length > 0) && down < 13 && across > box.width - 8 && across < box.width + 30;
       if (tab || (across >= 0 && across <= box.width && down <= box.height / 2)) return { box, tab };
     }
     return null;

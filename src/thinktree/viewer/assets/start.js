@@ -2,7 +2,8 @@
 
 /** Ask for the run about once a second until it ends, and less often if it is large or the server is away. */
 async function keepUp(viewer) {
-  const say = (words, tone) => Object.assign(byId("live"), { hidden: false, textContent: words, className: `badge ${tone}` });
+  const say = (words, tone) =>
+    Object.assign(byId("live"), { hidden: false, textContent: words, className: `badge ${tone}` });
   let [tag, wait] = ["", 500];
   say("Live", "good");
   while (viewer.run.running) {

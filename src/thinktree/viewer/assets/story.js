@@ -32,7 +32,8 @@ const JUDGES = {
 };
 
 function story(run, visit) {
-  const [tone, status] = run.running && run.answer == null ? ["", "No answer yet"] : (STATUSES[run.status] ?? ["", run.status]);
+  const [tone, status] =
+    run.running && run.answer == null ? ["", "No answer yet"] : (STATUSES[run.status] ?? ["", run.status]);
   const steps = run.path.slice(1);
   const answered = run.answer != null;
   const short = answered && run.answer.length < 60 && !run.answer.includes("\n");
@@ -43,23 +44,38 @@ function story(run, visit) {
     element("p", capital(run.reason || STOPS[run.stopped] || "")),
     section(
       answered ? "The winning path" : "The closest path",
-      steps.length > 0 && note(METHODS[run.settings.method], " ", steps.some((node) => node.score) && JUDGES[run.settings.judge]),
+      steps.length > 0 &&
+        note(METHODS[run.settings.method], " ", steps.some((node) => node.score) && JUDGES[run.settings.judge]),
       paged("ol.steps", steps, (node) => step(node, visit)),
     ),
     last?.shown?.includes("\n") && last.shown !== run.answer && section("Where it ends", passage(last.shown)),
     answers(run, visit),
     (run.problem.length > 30 || run.problem.includes("\n")) && section("Problem", passage(run.problem)),
     section("The search", totals(run)),
-    section("Settings", facts(Object.entries(run.settings).map(([name, value]) => [name.replaceAll("_", " "), setting(value)]))),
+    section(
+      "Settings",
+      facts(Object.entries(run.settings).map(([name, value]) => [name.replaceAll("_", " "), setting(value)])),
+    ),
   ];
 }
 
 function step(node, visit) {
   const rivals = node.parent.children.filter((other) => other !== node && other.value !== null);
-  const outcome = node.check ? dotted(checkInWords(node.check), firstLine(node.check.feedback)) : node.why && fateInWords(node);
+  const outcome = node.check
+    ? dotted(checkInWords(node.check), firstLine(node.check.feedback))
+    : node.why && fateInWords(node);
   const confidence = node.confidence != null && `proposed with confidence ${decimal(node.confidence)}`;
-  const lines = [capital(dotted(outcome && clip(outcome, 110), node.visits > 0 && count(node.visits, "visit"), confidence)), standing(node, rivals)];
-  return row(node, visit, node.thought, lines.map((line) => line && element("span.note", line)), strip(node, rivals));
+  const lines = [
+    capital(dotted(outcome && clip(outcome, 110), node.visits > 0 && count(node.visits, "visit"), confidence)),
+    standing(node, rivals),
+  ];
+  return row(
+    node,
+    visit,
+    node.thought,
+    lines.map((line) => line && element("span.note", line)),
+    strip(node, rivals),
+  );
 }
 
 /** How a step compares with the others that were tried from the same place, and what became of better ones. */
@@ -71,7 +87,11 @@ function standing(node, rivals) {
   if (higher.length) {
     const untried = higher.every((rival) => rival.fate === "open" && !rival.children.length);
     const only = (quality) => node[quality] && !higher.some((rival) => rival[quality]);
-    const outcome = untried ? "went unexplored" : only("fruitful") ? "led to no good answer" : only("agrees") && "led to other answers";
+    const outcome = untried
+      ? "went unexplored"
+      : only("fruitful")
+        ? "led to no good answer"
+        : only("agrees") && "led to other answers";
     const sequel = outcome ? `, but ${outcome}` : "";
     return `${count(higher.length, "sibling")} scored higher (${higher.length > 1 ? "up to " : ""}${decimal(best)})${sequel}.`;
   }
@@ -88,7 +108,11 @@ function strip(node, rivals) {
   };
   if (node.value === null || !rivals.length) return null;
   const values = [...new Set(rivals.map((rival) => Math.round(rival.value * 100) / 100))];
-  const line = element("span.rivals", values.map((value) => mark("i", value)), mark("i.own", node.value));
+  const line = element(
+    "span.rivals",
+    values.map((value) => mark("i", value)),
+    mark("i.own", node.value),
+  );
   return Object.assign(line, { title: "This step and its siblings, from 0 to 1" });
 }
 
@@ -104,9 +128,16 @@ function answers(run, visit) {
   const line = ([node, ...same]) => {
     const verdict = node.check && dotted(checkInWords(node.check), clip(firstLine(node.check.feedback), 100));
     const times = same.length ? `Reached ${number(same.length + 1)} times` : !verdict && "Reached once";
-    return row(node, visit, opening(node.answer.trim(), 140), element("span.note", dotted(chosen(node) && "Chosen", times, verdict)));
+    return row(
+      node,
+      visit,
+      opening(node.answer.trim(), 140),
+      element("span.note", dotted(chosen(node) && "Chosen", times, verdict)),
+    );
   };
-  const order = [...groups.values()].sort((a, b) => chosen(b[0]) - chosen(a[0]) || b[0].fruitful - a[0].fruitful || b.length - a.length);
+  const order = [...groups.values()].sort(
+    (a, b) => chosen(b[0]) - chosen(a[0]) || b[0].fruitful - a[0].fruitful || b.length - a.length,
+  );
   return (order.length > 1 || order[0]?.length > 1) && section("Answers reached", paged("ol", order, line, 5));
 }
 
@@ -114,7 +145,9 @@ function totals(run) {
   const { requests, prompt_tokens, completion_tokens, usd, seconds, estimated } = run.usage;
   const tally = Object.fromEntries(Object.keys(FATES).map((fate) => [fate, 0]));
   for (const node of run.nodes) if (node.parent) tally[node.fate]++;
-  const fates = Object.entries(tally).filter(([, n]) => n).map(([fate, n]) => `${number(n)} ${fate}`);
+  const fates = Object.entries(tally)
+    .filter(([, n]) => n)
+    .map(([fate, n]) => `${number(n)} ${fate}`);
   return facts([
     ["thoughts", fates.join(", ") || "none"],
     ["backtracks", run.events.filter(([kind]) => kind === "backtrack").length || null],

@@ -3,21 +3,29 @@
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
 
 function printable(text) {
-  return String(text).replaceAll("\r\n", "\n").replace(UNSAFE, (sign) => {
-    const code = sign.charCodeAt(0).toString(16);
-    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
-  });
+  return String(text)
+    .replaceAll("\r\n", "\n")
+    .replace(UNSAFE, (sign) => {
+      const code = sign.charCodeAt(0).toString(16);
+      return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+    });
 }
 
 /** One line of at most `length` characters. */
 function clip(text, length) {
-  const line = text.slice(0, length * 8).trim().replace(/\s+/g, (gap) => (gap.includes("\n") ? " ↵ " : " "));
+  const line = text
+    .slice(0, length * 8)
+    .trim()
+    .replace(/\s+/g, (gap) => (gap.includes("\n") ? " ↵ " : " "));
   return line.length <= length ? line : `${line.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
 /** Lists are flattened and empty parts dropped, so that a part can be written `condition && part`. */
 const contents = (parts) =>
-  parts.flat(Infinity).filter(Boolean).map((part) => (part instanceof Node ? part : printable(part)));
+  parts
+    .flat(Infinity)
+    .filter(Boolean)
+    .map((part) => (part instanceof Node ? part : printable(part)));
 
 /** `element("p.note", ...)` is a paragraph of the class "note". */
 function element(selector, ...parts) {
