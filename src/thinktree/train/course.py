@@ -55,8 +55,6 @@ def _train(
     public = {name: value for name, value in options.given.items() if name != "base_url"}  # it may hold a password
     if earlier:
         folder.check_same(earlier, kind, task.name, public)
-        if earlier.done >= 1 and earlier.curve[-1]["steps"] == earlier.steps and not _longer(options, earlier):
-            return earlier
     if given.rollouts or not given.data:
         _check_model(options)  # finding these labels may be long work too
     found, account = sources.gather(task, checkers, options, task_options)
@@ -66,7 +64,8 @@ def _train(
     data = account | split.counts | {"fingerprint": _fingerprint(split)}
     if earlier and earlier.data["fingerprint"] != data["fingerprint"]:
         raise InputError(f"{folder.path} holds a training on other labels. Choose another --out.")
-    _check_model(options)
+    if earlier and earlier.done >= 1 and earlier.curve[-1]["steps"] == earlier.steps and not _longer(options, earlier):
+        return earlier
 
     from thinktree.train.judge import JudgeLearner
     from thinktree.train.loop import Loop

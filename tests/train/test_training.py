@@ -1,0 +1,174 @@
+import asyncio
+import json
+import random
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support.command import thinktree as command
+
+import thinktree
+from thinktree.api.trained import trained_judge
+from thinktree.train import loop, train_judge, train_proposer
+from thinktree.train.measures import auc
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.real
+def test_a_real_model_learns_to_rank_held_out_states(tmp_path, jsonl):
+    """Is the second number the larger? Each problem has a right and a wrong state, and no pair is seen twice."""
+    pairs = [(a, b) for a in range(10, 100) for b in range(a + 1, 100)]
+    pairs = random.Random(0).sample(pairs, 260)
+    rows = [
+        {"problem": f"{n}", "steps": [f"{a}<{b}"], "label": a < b}
+        for n, pair in enumerate(pairs)
+        for a, b in (pair, pair[::-1])
+    ]
+    report = train_judge(
+        tmp_path / "j", data=jsonl(rows), hold_out_rows="401-520", layers=3, epochs=2, batch_tokens=192, rate=2e-3
+    )
+    assert report.curve[0]["auc"] == 0.5 and report.best["auc"] > 0.8
+    texts = [f"{row['problem']}\n{row['steps'][0]}" for row in rows[400:]]
+    (rewards,) = asyncio.run(trained_judge(report.out).network.rewards(texts, 0, 0))
+    assert auc(rewards, [row["label"] for row in rows[400:]]) > 0.8
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "bloom", "bert"])
+def test_the_command_trains_a_judge_that_picks_the_right_answer(tmp_path, base, jsonl, rows, kind):
+    out, model = tmp_path / "new" / "judge", base(kind, 2 if kind == "bert" else None)
+    options = ["--epochs", 3, "--batch-tokens", 64, "--rate", 0.005]
+    outcome = command("train", "judge", "--data", jsonl(rows), "--model", f"local:{model}", "--out", out, *options)
+    assert outcome.code == 0 and f"--judge {out}" in outcome.out and "overlap 0" in outcome.out, outcome.err
+    assert sorted(contents(out)) == [
+        "README.md",
+        "adapter_config.json",
+        "adapter_model.safetensors",
+        "checkpoint.safetensors",
+        "thinktree.json",
+    ]
+    assert all(fact in (out / "README.md").read_text() for fact in (model, "rows.jsonl", "Validation AUC"))
+    replies = iter(["I see 77\nIt is guessed", "I see 77\nIt is checked"])
+    result = thinktree.solve("Count 77 sheep.", model=lambda _: next(replies), method="best-of-n", branch=2, judge=out)
+    worse, better = sorted(result.tree.root.children, key=lambda node: node.value)
+    assert "checked" in better.thought and worse.value < 0.5 < better.value
+
+
+def test_an_interrupted_training_ends_as_an_unbroken_one(tmp_path, base, jsonl, rows):
+    options = {"data": jsonl(rows), "model": base(), "epochs": 2, "batch_tokens": 64, "minutes": 10_000}
+
+    def interrupt(report):
+        if report.steps == 5:
+            raise KeyboardInterrupt
+
+    whole = train_judge(tmp_path / "whole", **options)
+    with pytest.raises(KeyboardInterrupt):
+        train_judge(tmp_path / "broken", on_progress=interrupt, **options)
+    steps = []
+    train_judge(tmp_path / "broken", on_progress=lambda report: steps.append(report.steps), **options)
+    assert steps == list(range(6, whole.steps + 1))
+    ours, theirs = (load_file(tmp_path / name / "checkpoint.safetensors") for name in ("whole", "broken"))
+    torch.testing.assert_close(ours, theirs)
+
+    before = contents(tmp_path / "whole")
+    assert train_judge(tmp_path / "whole", **options).steps == whole.steps and contents(tmp_path / "whole") == before
+    for change, message in (({"rank": 2}, "its rank is 16, not 2"), ({"data": jsonl(rows[2:])}, "other labels")):
+        with pytest.raises(thinktree.InputError, match=message):
+            train_judge(tmp_path / "whole", **options | change)
+    assert contents(tmp_path / "whole") == before
+    assert train_judge(tmp_path / "whole", **options | {"epochs": 3}).steps > whole.steps
+
+
+def test_the_time_limit_ends_it_and_the_best_point_is_kept(tmp_path, base, jsonl, rows, monkeypatch):
+    """On a clock that moves a second a step, with validations that peak at the third."""
+    from thinktree.train.judge import JudgeLearner
+
+    now, aucs, kept = [0.0], iter([0.5, 0.6, 0.9, *[0.7] * 20]), []
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(JudgeLearner, "validate", lambda *_: {"auc": next(aucs), "states": 6})
+
+    def tick(report):
+        now[0] += 1
+        if len(report.curve) == 3:
+            kept.append((tmp_path / "j" / "adapter_model.safetensors").read_bytes())
+
+    report = train_judge(tmp_path / "j", data=jsonl(rows), model=base(), minutes=0.25, epochs=1e6, on_progress=tick)
+    assert report.seconds == 15 == report.steps and len(report.curve) > 4 and report.best == report.curve[2]
+    assert contents(tmp_path / "j")["adapter_model.safetensors"] == kept[0]
+
+
+def test_the_published_recipe_is_a_preset(tmp_path, base, jsonl, rows):
+    arguments = ["--preset", "mctot", "--model", base(), "--data", jsonl(rows), "--out", tmp_path / "j", "--json"]
+    report = command("train", "judge", "--device", "cpu", "--batch-tokens", 64, *arguments).json
+    adapter = json.loads((tmp_path / "j" / "adapter_config.json").read_text())
+    assert [adapter[name] for name in ("r", "lora_alpha", "lora_dropout")] == [64, 16, 0.1]
+    assert report["options"]["rate"] == 1e-4 and 5 <= report["epochs"] < 6
+
+
+def test_a_trained_proposer_writes_the_steps_that_worked(tmp_path, base, jsonl):
+    task = tmp_path / "task.toml"
+    task.write_text(
+        'name = "sheep"\nmax_depth = 1\n[propose]\nprompt = "{problem}{steps}"\nmode = "sample"\n'
+        "[answer]\npattern = '(yes|no)'\n"
+    )
+    rows = [{"problem": f"{n}?", "steps": [w], "label": w == "yes"} for n in range(20) for w in ("yes", "no")]
+    options = {"task": task, "data": jsonl(rows), "model": base(), "epochs": 12, "rate": 0.01, "batch_tokens": 64}
+    report = train_proposer(tmp_path / "p", prefer=True, **options)
+    assert report.best["likelihood"] > 10 * report.curve[0]["likelihood"]
+
+    def first_step(model):
+        search = {"branch": 1, "judge": "random", "temperature": 0, "step_tokens": 3, "precision": "fp32"}
+        return thinktree.solve("77?", task=task, model=f"local:{model}", **search).tree.nodes[1].thought
+
+    assert first_step(tmp_path / "p") == "yes" != first_step(base())
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        (lambda rows: [row | {"label": True} for row in rows], [], "one class: no state is wrong"),
+        (lambda rows: [row | {"label": False} for row in rows], [], "one class: no state is right"),
+        (lambda rows: rows[:6], [], "Too few labels: 6"),
+        (lambda rows: [*rows, rows[0] | {"label": "maybe"}], [], "line 61: the label must be"),
+        (lambda rows: [rows[0] | {"steps": [["a"]]}], [], "line 1: 'steps' must be a list of texts"),
+        (lambda rows: [rows[0] | {"steps": ["a"] * 1001}], [], "limit of 1,000"),
+        (lambda rows: [rows[0] | {"problem": "1 2 3 4"}], ["--task", "game24"], "line 1: a step breaks the rules"),
+        (list, ["--task", "game24"], "line 1: A game24 problem is"),
+        (list, ["--rows", "50-61"], "has rows 1-60"),
+        (list, ["--model", "/no/such/model"], "There is no model folder"),
+        (list, ["--model", "openai:gpt-4.1"], "Only a model on this machine"),
+        (list, ["--minutes", "0"], "--minutes must be"),
+        (list, ["--four-bit", "--device", "cpu"], "needs a CUDA device"),
+        (list, ["--prefer"], "does not apply to a judge"),
+        (list, ["--ray", "local"], "--ray needs --rollouts"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_written(tmp_path, jsonl, rows, change, arguments, message):
+    outcome = command("train", "judge", "--data", jsonl(change(rows)), "--out", tmp_path / "out", *arguments)
+    assert outcome.code == 2 and message in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "checkpoint.safetensors"])
+def test_an_out_that_holds_something_else_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    for out, message in ((tmp_path, "is not empty"), (tmp_path / name, "is not a folder")):
+        outcome = command("train", "judge", "--task", "game24", "--out", out)
+        assert outcome.code == 2 and message in outcome.err
+    assert contents(tmp_path) == {name: b"mine"}
+
+
+def test_a_proposer_does_not_overwrite_a_judge(game_judge):
+    with pytest.raises(thinktree.InputError, match="its kind is judge, not proposer"):
+        train_proposer(game_judge, task="game24")
+
+
+def test_pickled_weights_are_never_loaded(tmp_path, base, jsonl, rows):
+    model = shutil.copytree(base(), tmp_path / "model")
+    torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
+    (model / "model.safetensors").unlink()
+    with pytest.raises(thinktree.InputError, match=r"no \.safetensors weights"):
+        train_judge(tmp_path / "j", data=jsonl(rows), model=model)
