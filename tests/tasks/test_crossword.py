@@ -207,3 +207,12 @@ def test_a_greedy_search_writes_over_its_mistake():
 
     result = thinktree.solve(PROBLEM, task="crossword", model=model, store=False, backtrack=False, prune=False)
     assert result.path[0] == "h1. PULSE" and result.answer == GRID
+
+
+def test_an_embedded_model_continues_the_clue_with_the_most_letters():
+    model = thinktree.ScriptedModel(lambda prompt, seed: "sure" if "fits both" in prompt else " HEART (high)")
+    model.embedded = True
+    assert thinktree.solve(PROBLEM, task="crossword", model=model, store=False, steps=2).path == [
+        "h1. HEART",
+        "v1. HEART",
+    ]
