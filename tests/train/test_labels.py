@@ -8,6 +8,7 @@ from scipy.stats import mannwhitneyu
 from support.fake_server import FakeServer
 
 import thinktree
+from thinktree.bench import bench
 from thinktree.tasks.game24 import Game24
 from thinktree.tasks.reason import Reason
 from thinktree.train import labels, measures, sources
@@ -16,6 +17,7 @@ from thinktree.train.options import Options
 from thinktree.train.proposer import lessons
 
 GAME = Game24()
+ALONE = {"controls": False, "match": False, "concurrency": 1}
 
 
 def gather(task, **options):
@@ -81,6 +83,11 @@ def test_a_stored_states_value_is_the_share_of_right_completions(jsonl):
         gather(Reason())
 
 
+def test_a_benchs_folder_brings_its_own_targets(tmp_path):
+    bench([("2 + 2?", "4")], out=tmp_path, model=counting(), method="best-of-n", branch=3, judge="random", **ALONE)
+    assert values(gather(Reason(), runs=tmp_path)[0]) == SHARES
+
+
 def test_a_tasks_own_check_grades_its_runs(tmp_path):
     thinktree.solve("2 3 4", task="game24", proposer="legal", judge="oracle", store=tmp_path / "runs.db")
     found, _ = gather(GAME, runs=tmp_path / "runs.db")
@@ -89,8 +96,23 @@ def test_a_tasks_own_check_grades_its_runs(tmp_path):
     assert any(0 < value < 1 for _, value in found)
 
 
-@pytest.mark.parametrize("ray", [None, pytest.param("local", marks=pytest.mark.real)])
-def test_roll_outs_are_graded_and_bought_once(jsonl, tmp_path, ray):
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """Ray on loopback. Without this file it asks cloud metadata services where it runs, even with statistics off."""
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+
+    monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=100 << 20, log_to_driver=False)
+    yield "auto"
+    ray.shutdown()
+
+
+@pytest.mark.parametrize("on_ray", [False, pytest.param(True, marks=pytest.mark.real)])
+def test_roll_outs_are_graded_and_bought_once(jsonl, tmp_path, request, on_ray):
+    ray = request.getfixturevalue("cluster") if on_ray else None
     data = jsonl([{"question": "2 + 2?", "answer": "4"}])
     with FakeServer(counting()) as server:
         options = {"rollouts": 3, "rollout_model": "openai:m", "base_url": server.url, "store": tmp_path / "s.db"}
@@ -104,6 +126,12 @@ def test_labels_are_read_as_people_write_them(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text('Problem,Steps,Label\np,"[""a"", ""b""]",TRUE\np,"a\nc",no\np,[sic] d,0.25\n')
     assert values(gather(Reason(), data=path)[0]) == {("a", "b"): 1, ("a", "c"): 0, ("[sic] d",): 0.25}
+
+
+def test_a_finished_games_label_speaks_for_its_states(jsonl):
+    games = {("2 * 3 = 6", "6 * 4 = 24"): True, ("2 + 3 = 5",): False}
+    found, _ = gather(GAME, data=jsonl([{"problem": "2 3 4", "steps": s, "label": v} for s, v in games.items()]))
+    assert {state.key: value for state, value in found} == {"4 6": 1, "24": 1, "4 5": 0}
 
 
 def test_a_proposer_learns_good_steps_beside_the_ones_that_left_them(jsonl):

@@ -137,13 +137,13 @@ def test_a_trained_proposer_writes_the_steps_that_worked(tmp_path, base, jsonl):
         (lambda rows: [rows[0] | {"steps": ["a"] * 1001}], [], "limit of 1,000"),
         (lambda rows: [rows[0] | {"problem": "1 2 3 4"}], ["--task", "game24"], "line 1: a step breaks the rules"),
         (list, ["--task", "game24"], "line 1: A game24 problem is"),
-        (list, ["--rows", "50-61"], "has rows 1-60"),
+        (list, ["--rows", "50-61"], "has 60 rows"),
         (list, ["--model", "/no/such/model"], "There is no model folder"),
         (list, ["--model", "openai:gpt-4.1"], "Only a model on this machine"),
         (list, ["--minutes", "0"], "--minutes must be"),
         (list, ["--four-bit", "--device", "cpu"], "needs a CUDA device"),
         (list, ["--prefer"], "does not apply to a judge"),
-        (list, ["--ray", "local"], "--ray needs --rollouts"),
+        (list, ["--ray", "auto"], "--ray needs --rollouts"),
     ],
 )
 def test_bad_input_is_refused_and_nothing_written(tmp_path, jsonl, rows, change, arguments, message):

@@ -23,6 +23,7 @@ def facts(report: Report) -> list[str]:
         f"{report.epochs:.2f} epochs.",
         f"Validation {_MEASURES[measure]}: {report.curve[0][measure]:.3f} untrained, {best[measure]:.3f} at step "
         f"{best['steps']:,}, which is kept.",
+        *([f"AUC on the shared states left to training: {best['auc_shared']:.3f}."] if "auc_shared" in best else []),
     ]
 
 

@@ -55,9 +55,7 @@ def _train(
     public = {name: value for name, value in options.given.items() if name != "base_url"}  # it may hold a password
     if earlier:
         folder.check_same(earlier, kind, task.name, public)
-    if given.rollouts or not given.data:
-        _check_model(options)  # finding these labels may be long work too
-    found, account = sources.gather(task, checkers, options, task_options)
+    found, account = sources.gather(task, checkers, options, task_options, lambda: _check_model(options))
     if kind == "judge" and task.has("check"):  # a search never asks about what a rule decides
         found = [label for label in found if label.state.own is None or task.answer(label.state.own) is None]
     split = labels.split(found, options.seed or 0, both_kinds=kind == "judge")

@@ -83,7 +83,7 @@ class JudgeLearner(Learner):
         self.network, self.dropout, self.memory = self._rewards.network, self._rewards.dropout, memory
         self._encode = functools.lru_cache(maxsize=200_000 if by_depth else 10_000)(self._rewards.encode)
         self._room, self._short = options.batch_tokens or 0, by_depth
-        self._validation = examples(split.validation, by_depth)
+        self._validation, self._shared = examples(split.validation, by_depth), examples(split.shared, by_depth)
         self._levels = self._levelled(examples(split.training, by_depth)) or self._levelled(
             examples(split.training, by_depth=False)
         )
@@ -123,9 +123,7 @@ class JudgeLearner(Learner):
         deadline, rewards = time.monotonic() + seconds, list[float]()
         held, size = self._validation[: self.memory.get("validated")], 64 if self._short else 8
         while len(rewards) < len(held):
-            chunk = held[len(rewards) : len(rewards) + size]
-            flat = iter(self._rewards.rewards([self._encode(text) for e in chunk for text in e.texts]).tolist())
-            rewards += [fmean(itertools.islice(flat, len(example.texts))) for example in chunk]
+            rewards += self._mean_rewards(held[len(rewards) : len(rewards) + size])
             late = "validated" not in self.memory and time.monotonic() > deadline
             if late and len({example.value for example in held[: len(rewards)]}) > 1:
                 held = held[: len(rewards)]
@@ -141,4 +139,13 @@ class JudgeLearner(Learner):
         slope, offset = measures.calibration(rewards, values)
         pooled = measures.auc(rewards, values)
         auc = fmean(depths.values()) if depths else 0.5 if pooled is None else pooled
-        return {"auc": round(auc, 4), "auc_by_depth": depths, "states": len(held), "slope": slope, "offset": offset}
+        point = {"auc": round(auc, 4), "auc_by_depth": depths, "states": len(held), "slope": slope, "offset": offset}
+        shared = self._shared[: len(held)]
+        if sum(example.value > 0 for example in shared) >= FEWEST_GOOD:
+            known = measures.auc(self._mean_rewards(shared), [example.value for example in shared])
+            point |= {} if known is None else {"auc_shared": round(known, 4)}
+        return point
+
+    def _mean_rewards(self, some: Sequence[Example]) -> list[float]:
+        flat = iter(self._rewards.rewards([self._encode(text) for example in some for text in example.texts]).tolist())
+        return [fmean(itertools.islice(flat, len(example.texts))) for example in some]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
+from thinktree.core.text import well_formed
 from thinktree.judges.trained import lines, way_of_writing, written
 
 FEWEST = 16  # labelled states
@@ -34,7 +35,13 @@ class Label(NamedTuple):
 class Split(NamedTuple):
     training: list[Label]
     validation: list[Label]  # problem by problem, in a random order
+    shared: list[Label]  # of the validation problems, but left to training
     counts: dict[str, int]
+
+
+def as_searched(problem: str) -> str:
+    """A problem as a run keeps it, and so as a judge will read it."""
+    return well_formed(problem.replace("\r\n", "\n").strip("\n").rstrip())
 
 
 def start(task: Task, problem: str) -> State:
@@ -121,7 +128,7 @@ def split(labels: Sequence[Label], seed: int, both_kinds: bool) -> Split:
                 "shared_states": len({label.state.key for label in held} & {label.state.key for label in rest}),
                 "overlap": len(keys & seen),
             }
-            return Split(training, validation, counts)
+            return Split(training, validation, [label for label in held if label.state.key in seen], counts)
     raise InputError(
         "Too few problems have right and wrong states of their own to hold some out for validation. "
         "Give labels of more problems."

@@ -96,7 +96,7 @@ class Loop:
         report.curve.append(point)
         self._losses.clear()
         # The untrained start is only the yardstick: a judge's would tie every state.
-        if report.steps and (not report.best or point[report.measure] >= report.best[report.measure]):
+        if report.steps and (not report.best or report.merit(point) >= report.merit(report.best)):
             report.best = point
             self._folder.keep(self._learner.network, report)
         self._checkpoint()

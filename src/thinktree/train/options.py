@@ -13,14 +13,14 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:
-    data: str | None = _option("Rows of problem, steps and label; or problems and their targets, for another source.")
+    data: str | None = _option("Rows of problem, steps and label; or, for another source, problems and targets.")
     rows: str | None = _option("Only these rows of --data, from 1, as in 1-900,1001-1362.")
     problem_column: str | None = _option("The problem's column, if it has another name.")
     runs: str | None = _option("Learn from graded runs: a store, or the --out of a bench.")
     rollouts: int | None = _option("Learn from this many fresh solutions of each problem.", 1, 10**4)
     rollout_model: str | None = _option("The model that writes them (the base model).")
     base_url: list[str] | None = _option("Its server's address.")
-    ray: str | None = _option("Spread the roll-outs over a Ray cluster: its address, or 'local'.")
+    ray: str | None = _option("Spread the roll-outs over a Ray cluster: its HOST:PORT, or auto.")
     practice: int | None = _option("Problems that the task makes up for its oracle (80 a minute).", 0, 10**5)
     hold_out: str | None = _option("Test problems. Neither they nor the states one move from them are used.")
     hold_out_rows: str | None = _option("Only these rows of --hold-out (or, without it, of --data).")
@@ -48,7 +48,7 @@ class FitOptions:
 _USUAL = {"model": SMALL_MODEL, "minutes": 10.0, "rank": 16, "alpha": 32, "dropout": 0.05, "rate": 3e-4}
 _USUAL |= {"epochs": 10.0, "batch_tokens": 768, "device": "auto", "seed": 0}
 # A judge of a few tokens learns its task from scratch, so it gains more from many steps than from many layers.
-_SHORT = {"layers": 4, "rank": 64, "alpha": 64, "rate": 1.5e-3, "batch_tokens": 384, "epochs": None}
+_SHORT = {"layers": 4, "rank": 64, "alpha": 64, "rate": 1e-3, "batch_tokens": 256, "epochs": None}
 PRESETS = {
     "mctot": {"model": "mistralai/Mistral-7B-v0.1", "rank": 64, "alpha": 16, "dropout": 0.1, "rate": 1e-4}
     | {"epochs": 5.0, "minutes": 600.0}

@@ -120,7 +120,7 @@ class ProposerLearner(Learner):
             logits = torch.tanh(logits / cap) * cap
         wanted = torch.tensor([token for r in replies for token in r.tokens[-r.length :]], device=logits.device)
         each = -torch.nn.functional.cross_entropy(logits, wanted, reduction="none")
-        return torch.stack([some.sum() for some in each.split(lengths)])
+        return torch.stack([some.sum() for some in torch.split(each, lengths)])
 
     def _replied(self, state: State) -> Reply | None:
         return self._reply(state.problem, state.steps)

@@ -1,5 +1,6 @@
 """How a training stands."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,5 +22,11 @@ class Report:
 
     @property
     def measure(self) -> str:
-        """What picks the best point."""
+        """What is measured on the held-out states."""
         return "auc" if self.kind == "judge" else "likelihood"
+
+    def merit(self, point: dict[str, Any]) -> float:
+        """A search also meets states that all problems share, so where there are any, errors on them count too."""
+        if "auc_shared" not in point:
+            return float(point[self.measure])
+        return 1 - math.sqrt((1 - point["auc"]) * max(1 - point["auc_shared"], 0.01))

@@ -5,23 +5,31 @@ import contextlib
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from thinktree.api import grading, stores
+from thinktree.api import stores
 from thinktree.api.result import Result, read_result
-from thinktree.api.solving import solve
-from thinktree.core.errors import Illegal, InputError, ThinktreeError, require
+from thinktree.api.solving import asolve
+from thinktree.bench.folder import Folder
+from thinktree.bench.maths import Maths
+from thinktree.bench.outcome import Grader
+from thinktree.bench.problems import Problem
+from thinktree.bench.spread import connected, spread
+from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.runtime.checks import Checker
-from thinktree.train.labels import Label, State, follow, start
+from thinktree.train.labels import Label, State, as_searched, follow, start
+
+T = TypeVar("T")
+Targets = Mapping[str, str | None]  # by problem
 
 log = logging.getLogger("thinktree")
 
-AT_ONCE = 8  # problems rolled out together
+AT_ONCE = 8  # problems that a worker rolls out together
 
 
 class Solution(NamedTuple):
@@ -31,65 +39,63 @@ class Solution(NamedTuple):
     passed: bool | None  # by the run's own check
 
 
-def stored(task: Task, place: str | None, problems: Mapping[str, str | None]) -> list[Solution]:
-    """The solutions in a store's runs of this task, or in the stores of a folder; of these problems, if any."""
-    folder = Path(place or "").expanduser()
-    paths = sorted(map(str, folder.glob("*.db"))) if place and folder.is_dir() else [place]
-    found: list[Solution] = []
-    for path in paths:
-        with stores.existing(path) as store:
-            for summary in store.runs():
-                if summary["settings"].get("task") == task.name and (not problems or summary["problem"] in problems):
-                    found += _solutions(read_result(store.record(summary["run"])))
+def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Solution], Targets]:
+    """The solutions in a store's or a bench's runs of this task, on these problems if any, and their targets."""
+    store_file, found = place, list[Solution]()
+    if place and (path := Path(place).expanduser()).is_dir():
+        with contextlib.closing(Folder(path)) as bench:
+            own = {as_searched(problem.text): problem.target for problem, _ in bench.problems()}
+            store_file = str(bench.store or "off")
+        targets = {problem: target or own.get(problem) for problem, target in targets.items()} or own
+    with stores.existing(store_file) as store:
+        for summary in store.runs():
+            if summary["settings"].get("task") == task.name and (not targets or summary["problem"] in targets):
+                found += _solutions(read_result(store.record(summary["run"])))
     if not found:
         raise InputError(
             f"{place or 'The store'} holds no finished path of the task '{task.name}'"
-            f"{' on the problems of --data' * bool(problems)}. Run 'thinktree bench' first, or give labelled --data."
+            f"{' on these problems' * bool(targets)}. Run 'thinktree bench' first, or give labelled --data."
         )
-    return found
+    return found, targets
 
 
 def rolled_out(problems: Sequence[str], n: int, options: Mapping[str, Any], ray: str | None) -> list[Solution]:
     """`n` fresh solutions of each problem. They are stored as runs, so asking again costs nothing."""
-    one = functools.partial(_roll_out, dict(options, method="best-of-n", judge="random", branch=n))
-    if ray:
-        return [solution for some in _on_ray(one, problems, ray) for solution in some]
-    pool = ThreadPoolExecutor(AT_ONCE)
+    make = functools.partial(_Roller, dict(options, method="best-of-n", judge="random", branch=n))
+
+    async def roll() -> dict[str, list[Solution]]:
+        async with spread(make, AT_ONCE, on_ray=bool(ray), gpus=options["model"].startswith("local:")) as each:
+            return {problem: some async for problem, some in each(problems)}
+
+    with connected(ray):
+        found = _wait(roll())
+    return [solution for problem in problems for solution in found[problem]]
+
+
+class _Roller:
+    def __init__(self, options: Mapping[str, Any], name: str) -> None:
+        self._options = options
+
+    async def do(self, problem: str) -> list[Solution]:
+        try:
+            return _solutions(await asolve(problem, **self._options))
+        except ThinktreeError as error:
+            error.result = None  # a tree need not survive the way back from a worker
+            raise
+
+    async def close(self) -> None:
+        """Each run closes its own model."""
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
     try:
-        return [solution for some in pool.map(one, problems) for solution in some]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _roll_out(options: Mapping[str, Any], problem: str) -> list[Solution]:
-    try:
-        return _solutions(solve(problem, **options))
-    except ThinktreeError as error:
-        error.result = None  # a tree need not survive the way back from a worker
-        raise
-
-
-def _on_ray(work: Any, problems: Sequence[str], address: str) -> list[list[Solution]]:
-    require("ray", "--ray", "ray")
-    import os
-
-    import ray
-
-    ours = not ray.is_initialized()
-    try:
-        if ours:
-            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-            own: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own if address == "local" else {})
-        remote = ray.remote(lambda problem: work(problem))
-        return list(ray.get([remote.remote(problem) for problem in problems]))
-    except ray.exceptions.RayTaskError as error:
-        raise error.cause from None
-    except ConnectionError as error:
-        raise InputError(f"No Ray cluster answers at {address}. Start one, or use --ray local.") from error
-    finally:
-        if ours:
-            ray.shutdown()
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 def _solutions(result: Result) -> list[Solution]:
@@ -101,10 +107,10 @@ def _solutions(result: Result) -> list[Solution]:
 
 
 def solution_labels(
-    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Mapping[str, str | None]
-) -> Iterator[Label]:
-    with ThreadPoolExecutor(1) as thread:  # this one may have a loop already, as a notebook's does
-        grades = thread.submit(lambda: asyncio.run(_grades(task, checkers, solutions, targets))).result()
+    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets
+) -> list[Label]:
+    with contextlib.closing(Maths()) as maths:
+        grades = _wait(_grades(task, checkers, solutions, targets, maths))
     if solutions and all(right is None for right in grades):
         raise InputError(
             f"No rule or target grades these solutions of the task '{task.name}'. "
@@ -117,7 +123,7 @@ def solution_labels(
         for state in _legal_part(task, solution) if right is not None else ():
             states.setdefault((state.problem, state.key), state)
             outcomes[state.problem, state.key].append(bool(right))
-    return (Label(state, fmean(outcomes[key])) for key, state in states.items())
+    return [Label(state, fmean(outcomes[key])) for key, state in states.items()]
 
 
 def _legal_part(task: Task, solution: Solution) -> Iterable[State]:
@@ -126,14 +132,15 @@ def _legal_part(task: Task, solution: Solution) -> Iterable[State]:
 
 
 async def _grades(
-    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Mapping[str, str | None]
+    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets, maths: Maths
 ) -> list[bool | None]:
+    """As a bench would grade them. With no target, a run's own check stands."""
     known: dict[tuple[str, str], bool | None] = {}
     for problem, _, answer, passed in solutions:
         if (problem, answer) not in known:
             known[problem, answer] = passed
             if (target := targets.get(problem)) is not None or passed is None:
                 with contextlib.suppress(InputError):  # nothing to grade it by
-                    grade = await grading.grade(task, checkers, problem, answer, target)
+                    grade = await Grader(task, checkers, Problem(0, problem, target), maths).grade(answer)
                     known[problem, answer] = bool(grade["correct"])
     return [known[solution.problem, solution.answer] for solution in solutions]

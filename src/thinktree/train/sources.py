@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from thinktree.api.data import Row, read_rows
+from thinktree.api.data import Row
+from thinktree.bench.problems import select
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task
-from thinktree.core.text import clip, well_formed
+from thinktree.core.text import clip
 from thinktree.runtime.checks import Checker
 from thinktree.train import labels, oracle, solutions
 from thinktree.train.labels import Label
@@ -20,7 +21,11 @@ _WORDS = dict.fromkeys(("true", "yes", "good", "right"), 1.0) | dict.fromkeys(("
 
 
 def gather(
-    task: Task, checkers: Sequence[Checker], options: Options, task_options: Mapping[str, Any]
+    task: Task,
+    checkers: Sequence[Checker],
+    options: Options,
+    task_options: Mapping[str, Any],
+    before_long_work: Callable[[], object] = lambda: None,
 ) -> tuple[list[Label], dict[str, Any]]:
     """The labels, less what is held out for a test, and an account of them."""
     if options.runs and options.rollouts:
@@ -34,6 +39,8 @@ def gather(
     targets = {row.problem: row.text("target", "answer") for row in rows}
     problems = [problem for problem in targets if labels.start(task, problem).key not in barred]
     labelled = any(row.cells.keys() & {"steps", *_LABEL_COLUMNS} for row in rows[:1])
+    if options.rollouts or options.runs or not labelled:
+        before_long_work()
     if options.rollouts:
         source, model = "roll-outs", options.rollout_model or f"local:{options.model}"
         if not (problems := problems or oracle.made_up(task, options.practice or 0, seed)):
@@ -42,17 +49,17 @@ def gather(
             raise InputError(f"Nothing could grade the roll-outs. Give {options.data} a 'target' column, or --check.")
         search = dict(task_options, model=model, base_url=options.base_url, seed=seed, store=options.store)
         solved = solutions.rolled_out(problems, options.rollouts, search, options.ray)
-        found = list(solutions.solution_labels(task, checkers, solved, targets))
+        found = solutions.solution_labels(task, checkers, solved, targets)
     elif labelled and not options.runs:
-        source, found = "rows", [_label(task, row) for row in rows]
+        source, found = "rows", [label for row in rows for label in _labels(task, row)]
     elif task.has("oracle") and task.has("moves") and not options.runs:
         problems = list(dict.fromkeys(problems + oracle.made_up(task, options.practice or 0, seed)))
         if not problems:
             raise InputError(f"The oracle of '{task.name}' needs problems to label. Give them with --data.")
         source, found = "the oracle", list(oracle.oracle_labels(task, problems, barred, seed))
     else:
-        source, solved = "stored runs", solutions.stored(task, options.runs or options.store, targets)
-        found = list(solutions.solution_labels(task, checkers, solved, targets))
+        solved, known = solutions.stored(task, options.runs or options.store, targets)
+        source, found = "stored runs", solutions.solution_labels(task, checkers, solved, known)
     return labels.without(found, barred), {"source": source, "test_problems": len(tests), "test_states": len(barred)}
 
 
@@ -65,15 +72,7 @@ def _test_rows(task: Task, options: Options) -> list[Row]:
 
 
 def _rows(task: Task, path: str, spans: str | None, column: str | None) -> list[Row]:
-    rows = list(read_rows(path, column))
-    if spans:
-        found = [re.fullmatch(r"\s*(\d{1,9})(?:\s*-\s*(\d{1,9}))?\s*", span) for span in spans.split(",")]
-        ends = [(int(span[1]), int(span[2] or span[1])) if span else (0, 0) for span in found]
-        if not all(1 <= first <= last <= len(rows) for first, last in ends):
-            raise InputError(f"{path} has rows 1-{len(rows)}, and {clip(spans, 40)!r} is not a range of them.")
-        rows = [row for at, row in enumerate(rows, 1) if any(first <= at <= last for first, last in ends)]
-    # A problem as a search keeps it, so that it finds its runs.
-    rows = [row._replace(problem=well_formed(row.problem.replace("\r\n", "\n").strip("\n").rstrip())) for row in rows]
+    rows = [row._replace(problem=labels.as_searched(row.problem)) for _, row in select(path, spans, column, None)]
     for row in rows:
         try:
             task.start(row.problem)
@@ -82,17 +81,19 @@ def _rows(task: Task, path: str, spans: str | None, column: str | None) -> list[
     return rows
 
 
-def _label(task: Task, row: Row) -> Label:
+def _labels(task: Task, row: Row) -> Iterator[Label]:
     text = (row.text(*_LABEL_COLUMNS) or "").strip().lower()
     value = float(text) if re.fullmatch(r"[01]?\.\d{1,20}|[01]", text) else _WORDS.get(text, -1)
     if not 0 <= value <= 1:
         raise InputError(f"{row.where}: the label must be true, false or a share from 0 to 1, not {clip(text, 40)!r}.")
-    state = labels.start(task, row.problem)
+    root = labels.start(task, row.problem)
     try:
-        *_, state = state, *labels.follow(task, state, _steps(row))
+        path = list(labels.follow(task, root, _steps(row))) or [root]
     except Illegal as error:
         raise InputError(f"{row.where}: a step breaks the rules ({error}). Fix or delete the row.") from None
-    return Label(state, value)
+    # A finished game's last state shows only its outcome, so the label speaks for the states on the way.
+    played_out = path[-1].own is not None and task.answer(path[-1].own) is not None
+    return (Label(state, value) for state in (path if played_out else path[-1:]))
 
 
 def _steps(row: Row) -> list[str]:

@@ -60,7 +60,7 @@ class Packer:
         for pack, paths in self._split(sequences):
             states = pack.run(self._backbone) if len(paths) > 1 else self._alone(sequences[next(iter(paths))])
             places = [place for at, path in paths.items() for place in path[-last[at] :]]
-            found.update(zip(paths, states[places].split([last[at] for at in paths]), strict=True))
+            found.update(zip(paths, torch.split(states[places], [last[at] for at in paths]), strict=True))
             self.passes, self.tokens = self.passes + 1, self.tokens + len(pack)
         return [found[at] for at in range(len(sequences))]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import random
 import threading
 from collections.abc import Sequence
@@ -51,13 +52,11 @@ class Scorer:
         with self._lock, torch.inference_mode():
             self._stop = stop
             tokens = [network.encode(text) if isinstance(text, str) else network.encode_chat(*text) for text in texts]
-            rows = []
-            for each in [seeds.getrandbits(63) for _ in range(draws * network.dropout.possible)] or [None]:
-                try:
-                    with network.dropout.seeded(each):
+            rows, sampled = [], draws > 0 and network.dropout.possible
+            with contextlib.suppress(Stopped):
+                for _ in range(draws if sampled else 1):
+                    with network.dropout.seeded(seeds.getrandbits(63) if sampled else None):
                         rows.append(network.rewards(tokens).tolist())
-                except Stopped:
-                    break
             return rows
 
     def _load(self, stop: threading.Event) -> None:
