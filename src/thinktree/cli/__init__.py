@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from thinktree.cli import doctor, grade, runs, serve, solve, train, view
+from thinktree.cli import bench, doctor, grade, runs, serve, solve, train, view
 from thinktree.cli.output import Notices, complain
 from thinktree.core.errors import ModelError, ThinktreeError
 
@@ -19,6 +19,7 @@ COMMANDS: tuple[Callable[..., int], ...] = (
     view.view,
     runs.delete,
     grade.grade,
+    bench.bench,
     doctor.doctor,
     serve.serve,
 )

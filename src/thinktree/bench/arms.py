@@ -1,0 +1,118 @@
+"""An arm is one method with one set of options: a line of the report."""
+
+import dataclasses
+import itertools
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from thinktree.api.settings import ModelOptions, TaskOptions
+from thinktree.core.errors import InputError
+from thinktree.core.task import Task
+from thinktree.core.tree import Node, Score
+from thinktree.runtime.parts import Judge
+from thinktree.runtime.run import Run
+
+VOTING = "self-consistency"
+CHAINS = ("io", "cot", VOTING, "best-of-n")  # they write independent answers
+AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options that may be given several times
+MOST_ARMS = 200
+
+_IGNORED_BY = {
+    "judge": ("io", "cot", VOTING),
+    "width": (*CHAINS, "refine", "dfs", "tout-dfs"),
+    "samples": ("io", "cot"),
+}
+_COMMON = {field.name for group in (ModelOptions, TaskOptions) for field in dataclasses.fields(group)} | {
+    "seed",
+    "judge_base_url",
+    "judge_price",
+}
+
+
+class Arm(NamedTuple):
+    name: str
+    options: dict[str, Any]  # on top of those that all arms share; None unsets one
+    modelless: bool = False
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def grid(methods: Sequence[Any], axes: Mapping[str, Sequence[Any]]) -> list[Arm]:
+    """Each method with each combination of the values that mean something to it."""
+    arms: dict[str, Arm] = {}
+    for own in map(_own_options, methods):
+        used = {
+            name: values
+            for name, values in axes.items()
+            if values and name not in own and own["method"] not in _IGNORED_BY.get(name, ())
+        }
+        for values in itertools.product(*used.values()):
+            chosen = dict(zip(used, values, strict=True))
+            told = own | {name: value for name, value in chosen.items() if len(used[name]) > 1}
+            words = [label(told.pop("method")), *(f"{name}={label(value)}" for name, value in told.items())]
+            arm = Arm(" ".join(words), own | chosen)
+            while arms.setdefault(arm.name, arm) != arm:  # two objects of one class
+                arm = arm._replace(name=arm.name + "'")
+            if len(arms) > MOST_ARMS:
+                raise InputError(f"These options make more than {MOST_ARMS} arms. Split the comparison.")
+    return list(arms.values())
+
+
+def label(value: Any) -> str:
+    if isinstance(value, bool | int | float):
+        return json.dumps(value)
+    return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
+
+
+def _own_options(method: Any) -> dict[str, Any]:
+    """A method is a name, 'NAME option=value ...', a dictionary of options, or a Search."""
+    own = (
+        _parsed(method)
+        if isinstance(method, str)
+        else dict(method if isinstance(method, Mapping) else {"method": method})
+    )
+    if "method" not in own:
+        raise InputError("A method given as a dictionary needs its name, as in {'method': 'beam', 'width': 5}.")
+    if common := sorted(own.keys() & _COMMON):
+        raise InputError(f"All methods share '{common[0]}'. Give it as --{common[0].replace('_', '-')}.")
+    return own
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        name, *words = shlex.split(text)
+        pairs = [(key, value) for key, value in (word.split("=", 1) for word in words)]
+    except ValueError:
+        raise InputError(f"Cannot read the method {text!r:.80}. Write it as beam, or as 'beam width=5'.") from None
+    return {"method": name.lower()} | {key.lstrip("-").replace("-", "_"): _value(value) for key, value in pairs}
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower()) if text[:1] not in '[{"' else text
+    except ValueError:
+        return text
+
+
+class ExactAfterFirst(Judge):
+    """A control: it guesses at the first step, and knows every later state's exact value."""
+
+    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score]:
+        return [Score(run.random.random() if node.depth == 1 else float(run.task.oracle(node.state))) for node in nodes]
+
+
+def controls(task: Task, widths: Sequence[int]) -> list[Arm]:
+    """What a beam over all legal moves reaches with no model at all."""
+    judges: dict[str, Any] = {"random judge": "random"} if task.has("moves") else {}
+    if judges and task.has("oracle"):
+        judges["random, then exact"] = ExactAfterFirst()
+    common = {"method": "beam", "proposer": "legal", "preset": None, "judge_model": None, "min_confidence": None}
+    return [
+        Arm(f"no model: {name}, width={width}", common | {"judge": judge, "width": width}, modelless=True)
+        for name, judge in judges.items()
+        for width in widths
+    ]

@@ -1,0 +1,177 @@
+"""What a bench will run. Making a design checks all the input; nothing is called or written."""
+
+import asyncio
+import hashlib
+import inspect
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from thinktree.api.job import Job
+from thinktree.api.preview import preview
+from thinktree.api.recipe import Recipe, plain_options
+from thinktree.bench import arms as arming
+from thinktree.bench.arms import VOTING, Arm, listed
+from thinktree.bench.problems import Data, Problem, public_set, select
+from thinktree.bench.worker import models_of, recipe_of
+from thinktree.core.errors import InputError
+from thinktree.core.model import Model
+from thinktree.core.records import Record
+from thinktree.core.text import clip
+from thinktree.tasks.crossword import Crossword
+
+ESTIMATED_FROM = 3  # problems
+
+# These change how fast the answers come, or where from, but not what they are.
+_INCIDENTAL = (
+    *("base_url", "judge_base_url", "header", "api_key", "rpm", "tpm", "concurrency", "timeout", "device", "cache_mb"),
+    "seed",
+)
+
+
+class Design:
+    def __init__(
+        self,
+        data: Data,
+        options: dict[str, Any],
+        rows: str | range | None = None,
+        problem_column: str | None = None,
+        target_column: str | None = None,
+        controls: bool = True,
+    ) -> None:
+        named = isinstance(data, str | os.PathLike)
+        self._selection = (data if named else list(data), rows, problem_column, target_column)  # type: ignore[arg-type]
+        self.source = Path(data).name if isinstance(data, str | os.PathLike) else "a list"
+        options = plain_options({name: value for name, value in options.items() if value is not None})
+        if known := public_set(data):
+            options.setdefault("task", known.task)
+        methods, seeds = listed(options.pop("method", None)), listed(options.pop("seed", None)) or [0]
+        axes = {name: listed(options.pop(name, None)) for name in arming.AXES}
+        self.seeds = list(dict.fromkeys(Recipe.of({"seed": seed}).settings.seed or 0 for seed in seeds))
+        self.options, self._common = _pinned(options), Recipe.of(options)
+        _, plan, usual = self._common.make({})
+        self.task, self._checkers = plan.task, plan.checkers
+        searching = usual["method"] if usual["method"] not in arming.CHAINS else "beam"
+
+        self.models: dict[str, Model] = {}
+        self.arms = arming.grid(methods or ["cot", VOTING, usual["method"], searching], axes)
+        self.described = {arm.name: self._describe(arm) for arm in self.arms}
+        beams = [each["settings"] for each in self.described.values() if "beam" in each["settings"]["method"]]
+        widths = sorted({settings["width"] for settings in beams if "width" in settings}) or [usual.get("width", 5)]
+        for arm in arming.controls(self.task, widths) if controls else ():
+            self.arms.append(arm)
+            self.described[arm.name] = self._describe(arm)
+        # The longest request goes first. Shorter ones then take its first samples, and no prompt is paid for twice.
+        self.arms.sort(key=lambda arm: -self.described[arm.name]["settings"].get("chains", 1))
+        self.size, self._fingerprint, self._examples = self._survey()
+
+    def problems(self) -> Iterator[Problem]:
+        return (problem for problem, _ in select(*self._selection))
+
+    def _describe(self, arm: Arm) -> Record:
+        recipe = recipe_of(self.options, arm)
+        _, plan, options = recipe.make({})
+        for role, model in () if arm.modelless else models_of(plan).items():
+            self.models.setdefault(f"{role} {model.name}", model)
+        settings = {name: value for name, value in options.items() if value is not None and name not in _INCIDENTAL}
+        if "judge" in recipe.objects:
+            settings["judge"] = arming.label(recipe.objects["judge"])
+        objects = {name: _signature(value) for name, value in recipe.objects.items() if name not in _INCIDENTAL}
+        guessing = arm.modelless or options["judge"] == "random"
+        role = "ceiling" if plan.judge.infallible else "control" if guessing else "method"
+        return {"role": role, "settings": settings, "objects": {} if arm.modelless else objects}
+
+    def _survey(self) -> tuple[int, str, list[Problem]]:
+        """Check every row before any is paid for."""
+        task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
+        self_graded = task.has("grade") or task.has("check") or self._checkers
+        for problem, row in select(*self._selection):
+            try:
+                task.start(problem.text)
+                if problem.target is None and not self_graded:
+                    found = ", ".join(name for name in row.cells if row.text(name))
+                    raise InputError(
+                        f"there is no target to grade against. Found: {clip(found, 300)}. Fill in a column named "
+                        "target or answer, name another with --target-column, or give --check."
+                    )
+                if isinstance(task, Crossword) or (task.name == "code" and not size):
+                    task.grade(problem.text, "", problem.target)
+            except InputError as error:
+                raise InputError(f"{row.where}: {error}") from None
+            except Exception as error:
+                raise InputError(f"{row.where}: the task raised {type(error).__name__}: {error}") from error
+            size += 1
+            digest.update(json.dumps(problem).encode())
+            examples += [problem] * (size <= ESTIMATED_FROM)
+        return size, digest.hexdigest()[:16], examples
+
+    def manifest(self) -> Record:
+        """`settings` is all that decides the results: a folder goes on only under the same."""
+        settings = {
+            "task": self.task.name,
+            "problems": self.size,
+            "the fingerprint of the data": self._fingerprint,
+            "the fingerprints of the task's files": sorted(self._common.fingerprints().values()),
+            "weights": {key: model.identity for key, model in self.models.items() if model.embedded},
+            "seeds": self.seeds,
+            "arms": self.described,
+        }
+        return {
+            "data": self.source,
+            "rows": None if self._selection[1] is None else str(self._selection[1]),
+            "priced": all(model.price for model in self.models.values()),
+            "identities": {key: model.identity for key, model in self.models.items()},
+            "settings": settings,
+        }
+
+    async def estimate(self, match: bool) -> Record:
+        """Full trees with every reply at its limit, scaled from the first problems. Real runs cost less."""
+        costs = {arm.name: await self._estimate(arm) for arm in self.arms if not arm.modelless}
+        voting = [name for name in costs if self.described[name]["settings"]["method"] == VOTING]
+        rivals = [cost for name, cost in costs.items() if name not in voting]
+        extra = [max(rivals, key=lambda cost: cost[0])] if match and voting and rivals else []
+        runs, parts = self.size * len(self.seeds), [*costs.values(), *extra]
+        priced = all(model.price for model in self.models.values())
+        return {
+            "problems": self.size,
+            "seeds": len(self.seeds),
+            "arms": list(self.described),
+            "runs": runs * len(self.arms),
+            "tokens": round(runs * sum(tokens for tokens, _ in parts)),
+            "usd": runs * sum(usd for _, usd in parts) if priced else None,
+        }
+
+    async def _estimate(self, arm: Arm) -> tuple[float, float]:
+        recipe = recipe_of(self.options | {"task": self.task}, arm)
+        views = await asyncio.gather(*(preview(Job(problem.text, recipe, False)) for problem in self._examples))
+        return _mean_bound(views, "tokens"), _mean_bound(views, "usd")
+
+
+def _mean_bound(views: Sequence[Record], unit: str) -> float:
+    bounds = [[part[unit] for part in (view["estimate"], view["most"]) if part] for view in views]
+    return float(sum(min((bound for bound in some if bound is not None), default=0) for some in bounds) / len(views))
+
+
+def _pinned(options: dict[str, Any]) -> dict[str, Any]:
+    """With what this process's environment says of the model, which a worker's may not."""
+    if not (model := Recipe.of(options).settings.model):
+        return options
+    address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
+    return ({"base_url": address} if address else {}) | options | {"model": model}
+
+
+def _signature(thing: Any) -> str:
+    """Tells a user's function or object from another, or from an edited one, as far as can be done."""
+    if isinstance(thing, Model):
+        return thing.name
+    if isinstance(thing, dict | list | tuple):
+        text = json.dumps(thing, default=str)
+    else:
+        try:
+            text = inspect.getsource(thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing))
+        except (OSError, TypeError):
+            text = ""
+        text += repr(thing) if hasattr(thing, "__dataclass_fields__") and " at 0x" not in repr(thing) else ""
+    return f"{arming.label(thing)} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

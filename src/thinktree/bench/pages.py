@@ -1,0 +1,81 @@
+"""The report and the side-by-side page. Each is one file that asks nothing of the network."""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Iterable, Sequence
+from importlib import resources
+
+from thinktree.bench.tables import bought, heading, tables
+from thinktree.core.records import Record
+from thinktree.core.text import clip, printable
+
+
+def report_page(summary: Record, runs: Sequence[Record], footer: str, has_pairs: bool) -> str:
+    """`runs` are rows of runs.csv."""
+    from thinktree.bench.plots import figures
+
+    drawn = figures(summary)
+    parts = [
+        f"<h1>Does search pay?</h1><p class=muted>{_text(heading(summary))}</p>",
+        f"<p class=verdict>{_text(summary['verdict']['sentence'])}</p>",
+        "<ul>" + "".join(f"<li>{_text(note)}" for note in (*summary["notes"], bought(summary))) + "</ul>",
+        "<p><a href=pairs.html>Compare the passages side by side, blind</a></p>" * has_pairs,
+    ]
+    for table in tables(summary):
+        parts.append(f"<h2>{_text(table.title)}</h2>")
+        if svg := drawn.get(table.title):
+            source = base64.b64encode(svg.encode()).decode()
+            parts.append(f'<img alt="A plot of the table below" src="data:image/svg+xml;base64,{source}">')
+        parts += [_table(table.header, [map(_text, row) for row in table.rows]), _caption(table.caption)]
+    header = ("row", "problem", "method", "seed", "answer", "result", "tree")
+    parts += ["<h2>Runs</h2>", _caption(footer), _table(header, map(_run, runs), "runs")]
+    return _page("thinktree bench: " + summary["task"], "".join(parts))
+
+
+def pairs_page(pairs: Sequence[Record], key: str) -> str:
+    """Each pair has a `problem` and two `sides`, each an arm and its passage, already in a random order."""
+    data = json.dumps({"key": key, "pairs": pairs}).replace("<", "\\u003c")  # so that no text can close its element
+    body = f'{_asset("pairs.html")}<script type="application/json" id="data">{data}</script>'
+    return _page("Which passage is better?", body, _asset("pairs.js"))
+
+
+def _run(run: Record) -> list[str]:
+    step = f", step {run['step']}" if run["step"] else ""
+    result = "right" if run["correct"] else run["error"] or f"{run['cause']}{step}" + ", on a tie" * bool(run["tie"])
+    tree = f'<a href="{_text(run["tree"])}">{_text(run["run"])}</a>' if run["tree"] else _text(run["run"] or "")
+    cells = (run["row"], clip(run["problem"], 70), run["arm"], run["seed"], clip(run["answer"] or "", 50))
+    return [*map(_text, cells), f"<span class={'good' if run['correct'] else 'bad'}>{_text(result)}</span>", tree]
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]], kind: str = "figures") -> str:
+    head = "".join(f"<th>{_text(name)}" for name in header)
+    body = "".join("<tr>" + "".join(f"<td>{cell}" for cell in row) for row in rows)
+    return f"<div class=scroll><table class={kind}><thead><tr>{head}<tbody>{body}</table></div>"
+
+
+def _caption(text: str) -> str:
+    return f"<p class=muted>{_text(text)}</p>"
+
+
+def _page(title: str, body: str, script: str = "") -> str:
+    style = _asset("style.css")
+    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}"><link rel="icon" href="data:,">'
+        f"<title>{_text(title)}</title><style>{style}</style><main>{body}</main>"
+    ) + f"<script>{script}</script>" * bool(script)
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(str(value)))
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,181 @@
+"""A summary as tables of text, which the terminal and the page both show."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from thinktree.bench.diagnosis import CAUSES, PRUNED
+from thinktree.core.records import Record
+from thinktree.core.text import printable
+
+WIDTH = 110  # of prose in a terminal
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str
+
+
+def heading(summary: Record) -> str:
+    rows = f", rows {summary['rows']}" if summary["rows"] else ""
+    size = f"{_count(summary['problems'], 'problem')}, {_count(len(summary['seeds']), 'seed')}"
+    return f"{summary['task']} on {summary['data']}{rows}: {size}, {summary['model']}"
+
+
+def bought(summary: Record) -> str:
+    spent = summary["bought"]
+    money = "price unknown" if spent["usd"] is None else _dollars(spent["usd"])
+    return f"Bought in all: {_count(spent['requests'], 'request')}, {_count(spent['tokens'], 'token')}, {money}."
+
+
+def title(arm: Record) -> str:
+    plain = arm["role"] == "method" or arm["name"].startswith("no model")
+    return str(arm["name"]) if plain else f"{arm['name']} ({arm['role']})"
+
+
+def tables(summary: Record) -> list[Table]:
+    arms = summary["arms"]
+    measures = dict.fromkeys(name for arm in arms for name in arm["measures"])
+    steps = sorted({int(step) for arm in arms for step in arm["failures_by_step"]})
+    everything = [
+        _table(
+            "Accuracy",
+            arms,
+            {
+                "% right": lambda arm: _percent(arm["accuracy"]),
+                "vs cot": lambda arm: _percent(arm["vs_cot"], "+"),
+                "vs voting at equal tokens": _against_voting,
+            },
+            "The answer that a run returned, with 95% intervals. Differences are in points, paired by problem.",
+        ),
+        _table(
+            "Cost of a run",
+            arms,
+            {
+                "tokens": lambda arm: f"{arm['tokens']['value']:,.0f}",
+                "dollars": lambda arm: _dollars(arm["usd"]["value"]) if arm["usd"] and arm["usd"]["value"] else "",
+                "seconds": lambda arm: "~" * arm["reused"] + f"{arm['seconds']['value']:,.2f}",
+                "nodes": lambda arm: f"{arm['nodes']['value']:,.1f}",
+                "illegal": lambda arm: _number(arm["illegal"], ".1%"),
+                "repeated": lambda arm: _number(arm["repeated"], ".1%"),
+            },
+            "Means, with stored samples counted as if they were bought. Illegal and repeated are shares of proposals.",
+        ),
+        _table(
+            "Other ways to count",
+            [arm for arm in arms if arm["role"] != "control"],
+            {
+                "any-of-b": lambda arm: _percent(arm["any_of_b"]),
+                "pass@k": lambda arm: _percent(arm["pass_at_k"]),
+                "vote alone": lambda arm: _percent(arm["vote_alone"]) if arm["checked"] else "",
+            },
+            "Any-of-b and pass@k let the grader pick among a tree's answers or k chains, so they are upper bounds.",
+        ),
+        _table(
+            "The task's measures",
+            arms,
+            {name: _measure(name, summary["problems"]) for name in measures},
+            "Means, with 95% intervals. A run with no answer gets the lowest score."
+            + " The grader picks the best visited state." * any(name.startswith("best visited") for name in measures),
+        ),
+        _table(
+            "Why runs failed",
+            arms,
+            {cause: _cause(cause) for cause in CAUSES},
+            "Numbers of runs." + " With no oracle, a good step that was pruned shows as never proposed." * (not steps),
+        ),
+        _table(
+            "Failures by step",
+            arms,
+            {f"step {step}": _lost_at(str(step)) for step in steps},
+            "The step at which the last path to a right answer was lost.",
+        ),
+        _table(
+            "Judges",
+            [arm for arm in arms if arm["judge"] and not arm["name"].startswith("no model")],
+            {
+                "judge": lambda arm: arm["settings"]["judge"],
+                "AUC": lambda arm: _number(arm["judge"]["auc"], ".2f") or "unknown",
+                "by step": _by_step,
+                "calibration error": lambda arm: _number(arm["judge"]["calibration_error"], ".2f"),
+                "good, bad": lambda arm: f"{arm['judge']['good']:,}, {arm['judge']['bad']:,}",
+                "s a judgment": lambda arm: _number(arm["judge"]["seconds"], ".2g"),
+            },
+            "On the judged states whose truth is known. An AUC of 0.5 is chance, and 1 is perfect.",
+        ),
+    ]
+    return [table for table in everything if table.rows]
+
+
+def as_text(summary: Record) -> str:
+    lines = [heading(summary)]
+    for table in tables(summary):
+        grid = [[printable(cell) for cell in row] for row in ([table.title, *table.header[1:]], *table.rows)]
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        grid.insert(1, ["-" * width for width in widths])
+        lines.append("")
+        for name, *cells in grid:
+            lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+        lines += textwrap.wrap(table.caption, WIDTH)
+    lines.append("")
+    for note in (*summary["notes"], bought(summary)):
+        lines += textwrap.wrap(note, WIDTH)
+    return printable("\n".join([*lines, "", summary["verdict"]["sentence"]]))
+
+
+def _table(name: str, arms: Sequence[Record], columns: dict[str, Callable[[Record], str]], caption: str) -> Table:
+    """Without the columns and rows that would be empty."""
+    columns = {head: cell for head, cell in columns.items() if any(map(cell, arms))}
+    rows = [[title(arm), *(cell(arm) for cell in columns.values())] for arm in arms]
+    return Table(name, ["", *columns], [row for row in rows if any(row[1:])], caption)
+
+
+def _percent(rate: Record | None, sign: str = "") -> str:
+    if not rate:
+        return ""
+    return f"{100 * rate['value']:{sign}.1f} ({100 * rate['low']:{sign}.0f} to {100 * rate['high']:{sign}.0f})"
+
+
+def _against_voting(arm: Record) -> str:
+    return f"{_percent(arm['vs_voting'], '+')}, {arm['vs_voting']['chains']:.1f} chains" if arm["vs_voting"] else ""
+
+
+def _measure(name: str, problems: int) -> Callable[[Record], str]:
+    def cell(arm: Record) -> str:
+        if not (mean := arm["measures"].get(name)):
+            return ""
+        reach = "" if mean["high"] is None else f" ± {mean['high'] - mean['value']:.2f}"
+        return f"{mean['value']:.2f}{reach}" + f" ({mean['problems']:,} rated)" * (mean["problems"] < problems)
+
+    return cell
+
+
+def _cause(cause: str) -> Callable[[Record], str]:
+    def cell(arm: Record) -> str:
+        ties = f" ({arm['pruned_on_a_tie']:,} on a tie)" if cause == PRUNED and arm["pruned_on_a_tie"] else ""
+        return f"{arm['failures'][cause]:,}{ties}" if arm["failures"][cause] else ""
+
+    return cell
+
+
+def _lost_at(step: str) -> Callable[[Record], str]:
+    return lambda arm: ", ".join(f"{n:,} {cause}" for cause, n in arm["failures_by_step"].get(step, {}).items())
+
+
+def _by_step(arm: Record) -> str:
+    known = [f"{step}: {auc:.2f}" for step, auc in arm["judge"]["auc_by_step"].items() if auc is not None]
+    return ", ".join(known[:4])
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
+def _dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,126 @@
+"""The report's words: what a reader must know to trust its figures, and what to use."""
+
+from collections.abc import Mapping
+
+from thinktree.bench import stats
+from thinktree.bench.arms import CHAINS, VOTING
+from thinktree.bench.diagnosis import ERROR
+from thinktree.core.records import Record
+
+NEGLIGIBLE = 0.05  # a gain that is surely below this does not earn a dearer method its tokens
+
+_WHY = {"cap": "the cap on the total was reached", "interrupted": "it was interrupted", "error": "of errors"}
+
+
+def notes(summary: Record) -> list[str]:
+    arms, said = summary["arms"], []
+    if summary["stopped"] != "finished" or summary["unfinished"]:
+        total = summary["problems"] + summary["unfinished"]
+        left = f"{summary['unfinished']:,} of {total:,} problems are unfinished and in no rate. " * bool(
+            total > summary["problems"]
+        )
+        larger = ", with a larger cap," * (summary["stopped"] == "cap")
+        why = _WHY.get(summary["stopped"], _WHY["interrupted"])
+        said.append(f"The bench stopped because {why}. {left}The same command{larger} goes on from here.")
+    if errors := sum(arm["failures"][ERROR] for arm in arms):
+        said.append(f"Runs that ended in an error count as wrong: {errors:,} did. The same command tries them again.")
+    if any(arm["checked"] and _method(arm) == VOTING and not arm["settings"].get("blind") for arm in arms):
+        said.append(
+            "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
+            "vote. 'Vote alone' ignores the check, as the papers do."
+        )
+    if any(arm["role"] == "ceiling" for arm in arms):
+        said.append(
+            "A ceiling is judged by the oracle. It shows what the proposer allows, and is not the model's result."
+        )
+    searches = [arm for arm in arms if arm["role"] == "method" and _method(arm) not in CHAINS[:3]]
+    if summary["voting"] and (unmatched := [arm["name"] for arm in searches if not arm["vs_voting"]]):
+        ends = [f"{summary['voting'][at]['tokens']:,.0f}" for at in (0, -1)]
+        said.append(
+            f"The votes cost {ends[0]} to {ends[1]} tokens, so none is equal in tokens to {', '.join(unmatched)}."
+        )
+    if any(arm["reused"] for arm in arms):
+        said.append("Seconds marked ~ rest on stored samples, and count the whole request that first bought them.")
+    if any(arm["estimated"] for arm in arms):
+        said.append("The model does not count its tokens, so they are estimated.")
+    return said
+
+
+def verdict(
+    summary: Record, gaps: Mapping[tuple[str, str], stats.Moments], voting_gaps: Mapping[str, stats.Moments]
+) -> Record:
+    """`use` is an arm's name, or None where the data cannot tell."""
+    methods = [arm for arm in summary["arms"] if arm["role"] == "method"]
+    if len(methods) < 2:
+        lack = "a comparison needs two methods that are neither controls nor ceilings"
+        return _said(
+            None, f"The data cannot yet tell what to use: {lack if summary['arms'] else 'no problem is finished'}."
+        )
+    base = next((arm for arm in methods if arm["name"] == summary["cot"]), None) or min(methods, key=_tokens)
+    others = [arm for arm in methods if arm is not base]
+    alpha = stats.ALPHA / len(others)  # the best of many looks better than it is
+    gains = {arm["name"]: stats.difference(gaps[arm["name"], base["name"]], alpha) for arm in others}
+    winners = [arm for arm in others if gains[arm["name"]]["low"] > 0]
+    best = max(winners or others, key=lambda arm: (arm["accuracy"]["value"], -_tokens(arm)))
+    if winners:  # of those that are as good as the best for all practical purposes, the cheapest
+        close = [
+            a for a in winners if a is best or stats.difference(gaps[best["name"], a["name"]])["high"] < NEGLIGIBLE
+        ]
+        best = min(close, key=_tokens)
+    name, gain = best["name"], _points(gains[best["name"]])
+    use: str | None = None
+    if winners:
+        against = stats.difference(voting_gaps[name], alpha) if name in voting_gaps else None
+        use, text = _against_voting(best, f"beats {base['name']} by {gain}", against, base)
+    elif all(gains[a["name"]]["high"] < (NEGLIGIBLE if _tokens(a) >= _tokens(base) else 0) for a in others):
+        use, text = base["name"], f"Use {base['name']}: the best of the others, {name}, differs from it by {gain}"
+    else:
+        text = (
+            f"The data cannot yet tell what to use: on {summary['problems']:,} problem{'s' * (summary['problems'] != 1)}"
+            f", {name} differs from {base['name']} by {gain}, so add rows"
+        )
+    leader = max(methods, key=lambda arm: arm["accuracy"]["value"])
+    free = [arm for arm in summary["arms"] if arm["role"] == "control" and not _tokens(arm)]
+    control = max(free, key=lambda arm: arm["accuracy"]["value"], default=None)
+    if control and stats.difference(gaps[leader["name"], control["name"]])["low"] <= 0:
+        text += f"; no method is shown to beat the control '{control['name']}', at {control['accuracy']['value']:.0%}"
+    if any(arm["failures"][ERROR] for arm in methods):
+        text += "; errors count as wrong here, and may have swayed this"
+    return _said(use, text + ".")
+
+
+def _against_voting(best: Record, beats: str, against: Record | None, base: Record) -> tuple[str | None, str]:
+    name = best["name"]
+    price = f", for {_tokens(best) / _tokens(base):.1f} times the tokens" if _tokens(base) else ""
+    if _method(best) in CHAINS[:3]:
+        return name, f"Use {name}: it {beats}{price}"
+    if against is None:
+        return name, f"Use {name}: it {beats}{price}, though it was not held against {VOTING} at equal tokens"
+    if against["low"] > 0:
+        return name, f"Use {name}: it {beats}{price}, and {VOTING} at equal tokens by {_points(against)}"
+    if against["high"] < NEGLIGIBLE:
+        chains = round(best["vs_voting"]["chains"])
+        return (
+            VOTING,
+            f"Use {VOTING} with {chains} chains: at equal tokens, {name} differs from it by {_points(against)}",
+        )
+    return None, (
+        f"{name} {beats}, but the data cannot yet tell whether it beats {VOTING} at equal tokens: "
+        f"the difference is {_points(against)}, so add rows"
+    )
+
+
+def _said(use: str | None, sentence: str) -> Record:
+    return {"use": use, "sentence": sentence}
+
+
+def _points(gap: Record) -> str:
+    return f"{100 * gap['value']:+.1f} points ({100 * gap['low']:+.1f} to {100 * gap['high']:+.1f})"
+
+
+def _tokens(arm: Record) -> float:
+    return float(arm["tokens"]["value"])
+
+
+def _method(arm: Record) -> str:
+    return str(arm["settings"]["method"])
