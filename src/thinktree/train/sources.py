@@ -34,7 +34,7 @@ def gather(
         if getattr(options, name) and not getattr(options, needs):
             raise InputError(f"--{name.replace('_', '-')} needs --{needs}.")
     rows = _rows(task, options.data, options.rows, options.problem_column) if options.data else []
-    tests = [row.problem for row in _test_rows(task, options)]
+    tests = {row.problem for row in _test_rows(task, options)}
     barred, seed = labels.surroundings(task, tests), options.seed or 0
     targets = {row.problem: row.text("target", "answer") for row in rows}
     problems = [problem for problem in targets if labels.start(task, problem).key not in barred]
