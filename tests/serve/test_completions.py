@@ -8,6 +8,7 @@ import pydantic
 import pytest
 from support.fake_server import refuse
 
+import thinktree
 from thinktree.api.stores import load
 
 
@@ -25,6 +26,11 @@ def test_the_reply_has_the_answer_the_whole_usage_and_its_run(start, upstream):
     page = server.http.get(run["viewer"])
     assert page.headers["content-type"].startswith("text/html")
     assert "What is 2 + 2?" in page.text
+
+
+def test_a_served_run_can_be_resumed_by_the_stores_owner(start):
+    run = start().ask(options={"budget_tokens": 5}).thinktree["run"]
+    assert thinktree.resume(run, budget_tokens=100_000).answer == "4"
 
 
 def test_a_models_name_chooses_the_method(start):

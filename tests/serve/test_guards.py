@@ -56,6 +56,7 @@ def test_fields_that_cannot_be_honoured_get_a_400_that_names_them(start, upstrea
         (schema({"$defs": {"a": {"$ref": "#/$defs/a"}}}), "response_format"),
         (schema({"$defs": doubling}), "response_format"),
         (schema({"type": "nothing"}), "invalid_value"),
+        ({"thinktree": {"budget": {"usd": 1}}}, "thinktree.budget_usd"),
         ({"thinktree": {"task": "game24"}}, "invalid_value"),
     ]
     server = start()

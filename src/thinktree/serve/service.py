@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import logging
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from thinktree.api.job import Job
@@ -15,7 +14,7 @@ from thinktree.api.stores import store_path
 from thinktree.core.errors import InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.runtime.store import Store
-from thinktree.serve.chat import Chat
+from thinktree.serve.chat import FIELD, Chat
 from thinktree.serve.errors import ApiError, for_client, invalid, without_places
 from thinktree.serve.policy import ALLOWED, OPEN_TASKS, Policy
 
@@ -71,7 +70,6 @@ class Service:
             "check": settings.check and plan.checkers[-1],  # it runs one command at a time
         }
         self._shared = {name: part for name, part in shared.items() if part}
-        self._trained_judge = plan.judge if settings.judge and Path(settings.judge).is_dir() else None
         self._task_file = recipe.files().get("task")
         self._store = Store(path) if (path := store_path(store)) else None
         self.max_searches, self._on_result = max_searches, on_result
@@ -106,6 +104,8 @@ class Service:
             raise ApiError(429, "too_many_searches", message, headers={"Retry-After": "1"})
         if self.model.context and chat.characters > self.model.context * LONGEST_TOKEN:
             raise ApiError(400, "context_length_exceeded", _TOO_LONG, "messages")
+        if "budget_usd" in options and any(model.price is None for model in self._models):
+            raise invalid(f"{FIELD}.budget_usd", "This server does not know its model's price. Set budget_tokens.")
         try:
             search = Underway(chat, self._recipe(options), self._store, self._note)
         except Exception as error:
@@ -132,9 +132,7 @@ class Service:
     def _recipe(self, options: Record) -> Recipe:
         """The settings go on naming the shared parts, so that the stored run says what they were."""
         recipe = Recipe.of(options)
-        own_judge = self._trained_judge and options["judge"] == self.policy.defaults["judge"]
-        objects = recipe.objects | self._shared | ({"judge": self._trained_judge} if own_judge else {})
-        return dataclasses.replace(recipe, objects=objects)
+        return dataclasses.replace(recipe, objects=recipe.objects | self._shared)
 
     def _note(self, result: Result) -> None:
         self._viewable[result.run] = None
