@@ -12,6 +12,7 @@ import thinktree
 from thinktree.api.trained import trained_judge
 from thinktree.train import loop, train_judge, train_proposer
 from thinktree.train.measures import auc
+from thinktree.train.threads import Threads
 
 
 def contents(folder):
@@ -100,6 +101,21 @@ def test_the_time_limit_ends_it_and_the_best_point_is_kept(tmp_path, base, jsonl
     assert contents(tmp_path / "j")["adapter_model.safetensors"] == kept[0]
 
 
+def test_the_thread_count_follows_what_is_faster(monkeypatch):
+    counts = [4]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: counts[-1])
+    monkeypatch.setattr(torch, "set_num_threads", counts.append)
+    threads = Threads()
+    for costs, best in (({4: 1, 2: 2}, 4), ({4: 9, 2: 2}, 2), ({4: 1, 2: 2}, 4), ({4: 9, 2: 2}, 2)):
+        used = []
+        for _ in range(112):
+            used.append(counts[-1])
+            threads.took(costs[counts[-1]])
+        assert used[-32:].count(best) == 30
+    threads.close()
+    assert counts[-1] == 4
+
+
 def test_the_published_recipe_is_a_preset(tmp_path, base, jsonl, rows):
     arguments = ["--preset", "mctot", "--model", base(), "--data", jsonl(rows), "--out", tmp_path / "j", "--json"]
     report = command("train", "judge", "--device", "cpu", "--batch-tokens", 64, *arguments).json
@@ -142,6 +158,7 @@ def test_a_trained_proposer_writes_the_steps_that_worked(tmp_path, base, jsonl):
         (list, ["--model", "openai:gpt-4.1"], "Only a model on this machine"),
         (list, ["--minutes", "0"], "--minutes must be"),
         (list, ["--four-bit", "--device", "cpu"], "needs a CUDA device"),
+        (list, ["--device", "cpu:x"], "Unknown device"),
         (list, ["--prefer"], "does not apply to a judge"),
         (list, ["--ray", "auto"], "--ray needs --rollouts"),
     ],

@@ -15,6 +15,7 @@ from thinktree.train.folder import Folder
 from thinktree.train.learner import Learner
 from thinktree.train.options import Options
 from thinktree.train.report import Report
+from thinktree.train.threads import Threads
 
 POINTS = 12  # of the learning curve, if validation is quick enough
 VALIDATION_SHARE = 0.15  # of the time, at most
@@ -37,10 +38,12 @@ class Loop:
         report, memory = self._report, self._learner.memory
         if not report.curve:
             self._validate()
-        saved, validated = report.seconds, self._done()
+        saved, validated, threads = report.seconds, self._done(), Threads()
         try:
             while report.steps == 0 or self._done() < 1:
+                began, tokens = report.seconds, report.tokens
                 self._step()
+                threads.took((report.seconds - began) / (report.tokens - tokens))
                 rested = report.seconds - report.curve[-1]["seconds"] >= memory["validation_seconds"] / VALIDATION_SHARE
                 if rested and validated + 1 / POINTS <= report.done < 1 - 0.5 / POINTS:
                     self._validate()
@@ -53,6 +56,8 @@ class Loop:
             self._checkpoint()
             logging.getLogger("thinktree").warning("Stopped. The same command goes on from here.")
             raise
+        finally:
+            threads.close()
         if report.steps > report.curve[-1]["steps"]:
             self._validate()
 

@@ -1,6 +1,7 @@
 """Every option of a training, under one name for Python and the command line. None means not set."""
 
 import math
+import re
 import typing
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -71,7 +72,7 @@ class Options(LabelOptions, FitOptions):
                 raise InputError(f"--{name} does not apply to a {kind}. Leave it out.")
         if checked.get("preset", "mctot") not in PRESETS:
             raise unknown("preset", checked["preset"], PRESETS)
-        if checked.get("device", "cpu").partition(":")[0] not in ("auto", "cpu", "cuda", "mps"):
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", checked.get("device", "auto")):
             raise unknown("device", checked["device"], ("auto", "cpu", "cuda", "mps"))
         return cls(**checked)
 
