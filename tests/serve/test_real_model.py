@@ -50,12 +50,10 @@ def test_a_tree_search_stays_inside_its_budget(server):
 
 
 def test_concurrent_searches_share_forward_passes(server):
-    def passes(workers):
-        before = stats.passes
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(server.ask, [f"Name some animals with {n} legs." for n in (2, 4, 6, 8)]))
-        return stats.passes - before
-
     server.http.get("/health")  # it answers once the model has loaded
     stats = server.service.model.engine.runner.stats
-    assert passes(workers=4) < passes(workers=1)
+    before = stats.passes
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(server.ask, [f"Name some animals with {n} legs." for n in (2, 4, 6, 8)]))
+    tokens = sum(reply.usage.completion_tokens for reply in replies)
+    assert 0 < stats.passes - before < 0.75 * tokens  # one at a time, each new token would take a pass
