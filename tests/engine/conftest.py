@@ -56,6 +56,9 @@ def tiny(tmp_path_factory, tokenizer):
             torch.manual_seed(0)
             config = transformers.AutoConfig.for_model(kind, **_COMMON, **ARCHITECTURES[kind])
             network = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+            for weight in network.parameters():
+                if weight.ndim == 1:  # biases and gains start as zeros and ones, which would hide their misuse
+                    weight.data += 0.1 * torch.randn_like(weight)
             folder = tmp_path_factory.mktemp(kind)
             network.save_pretrained(folder)
             tokenizer.save_pretrained(folder)

@@ -88,7 +88,7 @@ def test_a_small_cache_evicts_and_stays_exact(tiny):
     assert runner.stats.evicted > 300
 
 
-@pytest.mark.parametrize("kind", ["qwen2", "gemma3_text", "gpt2"])
+@pytest.mark.parametrize("kind", ["qwen2", "mistral", "qwen3", "gemma3_text", "gpt2"])
 def test_int8_runs_other_architectures(tiny, kind):
     folder, network = tiny(kind)
     model, tokens = loaded(folder, "int8", cache_mb=4), list(range(500, 530))

@@ -33,7 +33,7 @@ def before_attention(monkeypatch, hook):
     attend = attention.TreePass.attend
 
     def hooked(self, query, *rest):
-        hook(query.shape[2])
+        hook(query.shape[1])
         return attend(self, query, *rest)
 
     monkeypatch.setattr(attention.TreePass, "attend", hooked)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 NAME = "thinktree"
@@ -24,24 +25,23 @@ class TreePass:
         check: Callable[[], None],
     ) -> None:
         self.layers = 0  # that have attended so far
-        self._cache = cache[:, :, :, : len(depths)]  # layer, key or value, head, slot, channel
+        self._cache = cache[:, :, : len(depths)]  # layer, head, slot, channel
         self._slots, self._visible, self._depths, self._dtype, self._check = slots, visible, depths, dtype, check
         self._masks: dict[tuple[int | None, int], Tensor] = {}
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
+    def attend(self, query: Tensor, pairs: Tensor, scale: float | None, window: int | None) -> Tensor:
+        """From [head, token, channel] to [token, head, channel]. `pairs` holds the keys, then the values."""
         self._check()
         cache = self._cache[self.layers]
         self.layers += 1
-        cache.index_copy_(2, self._slots, torch.cat((key, value)).to(cache.dtype))
-        keys, values = cache.to(self._dtype).split(1)
-        _, heads, tokens, channels = query.shape
-        group = heads // key.shape[1]
+        cache.index_copy_(1, self._slots, pairs.to(cache.dtype))
+        keys, values = cache.to(self._dtype)[None].chunk(2, 1)
+        heads, tokens, channels = query.shape
+        group = heads // keys.shape[1]
         # Heads that share keys become rows of one head, so that the keys are read once.
         rows = query.reshape(1, -1, group * tokens, channels)
-        out = torch.nn.functional.scaled_dot_product_attention(
-            rows, keys, values, self._mask(window, group), scale=scale
-        )
-        return out.reshape(1, heads, tokens, channels).transpose(1, 2).contiguous()
+        out = scaled_dot_product_attention(rows, keys, values, self._mask(window, group), scale=scale)
+        return out.reshape(heads, tokens, channels).transpose(0, 1).contiguous()
 
     def _mask(self, window: int | None, group: int) -> Tensor:
         if (window, group) not in self._masks:
@@ -58,7 +58,8 @@ def _attention(
     for option in _UNSUPPORTED:
         if options.get(option) is not None:
             raise NotImplementedError(f"its attention uses {option}")
-    return tree.attend(query, key, value, options.get("scaling"), options.get("sliding_window")), None
+    pairs = torch.cat((key[0], value[0]))
+    return tree.attend(query[0], pairs, options.get("scaling"), options.get("sliding_window"))[None], None
 
 
 AttentionInterface.register(NAME, _attention)

@@ -26,27 +26,40 @@ _BLOCK = 64
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))  # read the same input, so run as one
 
 
+def multiply(x: Tensor, packed: Any) -> Tensor:
+    """The kernel: round `x`, which lies in [-1, 1], to 8 bits and multiply. `op` skips a slow check for tracing."""
+    y: Tensor = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.op(x, 1 / 127, 128, packed)
+    return y
+
+
 class Int8Linear(nn.Module):
     def __init__(self, layers: Sequence[nn.Linear]) -> None:
         super().__init__()
         self.in_features = layers[0].in_features
         self._mix = _hadamard(math.gcd(self.in_features, _BLOCK))
-        self._kernel = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
         rounded = [self._round(rows) for layer in layers for rows in layer.weight.detach().split(256)]
         integers, scales = (torch.cat(parts) for parts in zip(*rounded, strict=True))
         del rounded
         weight = torch._make_per_channel_quantized_tensor(
             integers, scales.double(), torch.zeros(len(scales), dtype=torch.long), 0
         )
-        self._weight = torch.ops.quantized.linear_prepack(weight, None)
+        self.packed = torch.ops.quantized.linear_prepack(weight, None)
         biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach() for layer in layers]
         self._bias = torch.cat(biases).float() if any(layer.bias is not None for layer in layers) else None
 
     def forward(self, x: Tensor) -> Tensor:
+        y, scales = self._product(x)
+        return y.mul_(scales) if self._bias is None else y.mul_(scales).add_(self._bias)
+
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        total.addcmul_(*self._product(x))
+        if self._bias is not None:
+            total.add_(self._bias)
+
+    def _product(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = self._mixed(x)
-        top = x.abs().amax(-1, keepdim=True).clamp_(min=1e-20)
-        y: Tensor = self._kernel(x.div_(top), 1 / 127, 128, self._weight).mul_(top)
-        return y if self._bias is None else y.add_(self._bias)
+        scales = x.abs().amax(-1, keepdim=True).clamp_(min=1e-20)
+        return multiply(x.div_(scales), self.packed), scales
 
     def _mixed(self, x: Tensor) -> Tensor:
         return (x.reshape(-1, len(self._mix)) @ self._mix).view(x.shape)
@@ -59,30 +72,20 @@ class Int8Linear(nn.Module):
         return rows.div_(scales[:, None]).round_().to(torch.int8), scales
 
 
-class _Fused:
-    """Computes several layers when the first is called, and hands the others their share."""
+class Share(nn.Module):
+    """One of several layers that run as one. The first to be called computes the outputs of all."""
 
-    def __init__(self, layers: Sequence[nn.Linear]) -> None:
-        self._linear = Int8Linear(layers)
-        self._sizes = [layer.out_features for layer in layers]
-        self._input: Tensor | None = None
-        self._outputs: dict[int, Tensor] = {}
-
-    def part(self, index: int, x: Tensor) -> Tensor:
-        if x is not self._input or index not in self._outputs:
-            self._input, self._outputs = x, dict(enumerate(self._linear.forward(x).split_with_sizes(self._sizes, -1)))
-        if len(self._outputs) == 1:
-            self._input = None
-        return self._outputs.pop(index)
-
-
-class _Part(nn.Module):
-    def __init__(self, fused: _Fused, index: int) -> None:
+    def __init__(
+        self, whole: Int8Linear, sizes: list[int], index: int, pending: dict[int, tuple[Tensor, Tensor]]
+    ) -> None:
         super().__init__()
-        self._fused, self._index = fused, index
+        self.whole, self._sizes, self._index = whole, sizes, index
+        self._pending = pending  # inputs and outputs that have yet to be collected, common to the siblings
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._fused.part(self._index, x)
+        if self._index not in self._pending or self._pending[self._index][0] is not x:
+            self._pending.update(enumerate((x, y) for y in self.whole(x).split(self._sizes, -1)))
+        return self._pending.pop(self._index)[1]
 
 
 def available() -> bool:
@@ -105,12 +108,10 @@ def quantise(network: Any, stop: threading.Event) -> None:
     def replace(parent: nn.Module, names: Sequence[str]) -> None:
         check(stop)
         layers = [getattr(parent, name) for name in names]
-        if len(layers) == 1:
-            setattr(parent, names[0], Int8Linear(layers))
-        else:
-            fused = _Fused(layers)
-            for index, name in enumerate(names):
-                setattr(parent, name, _Part(fused, index))
+        whole, sizes = Int8Linear(layers), [layer.out_features for layer in layers]
+        pending: dict[int, tuple[Tensor, Tensor]] = {}
+        for index, name in enumerate(names):
+            setattr(parent, name, Share(whole, sizes, index, pending) if len(names) > 1 else whole)
         for layer in layers:
             if users[layer.weight.data_ptr()] == 1:
                 _release(layer.weight)

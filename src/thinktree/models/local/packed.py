@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from thinktree.models.local import llama
 from thinktree.models.local.attention import TreePass
 from thinktree.models.local.lines import Draw, Line
 from thinktree.models.local.trie import Indices, Trie
@@ -32,6 +33,7 @@ class PackedRunner(Runner):
     def __init__(self, network: Any, positions: int, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> None:
         super().__init__()
         self.network, self.positions, self._dtype = network, positions, dtype
+        self._body = llama.stack(network) or self._own_body
         self._config = config = network.config.get_text_config()
         self._device = device = network.device
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
@@ -41,12 +43,12 @@ class PackedRunner(Runner):
         capacity = max(1, min(room // token_bytes, 1 << 17))
         self.context = min(positions, capacity)
         self.trie = Trie(capacity)
-        shape = (config.num_hidden_layers, 2, heads, capacity, channels)
+        shape = (config.num_hidden_layers, 2 * heads, capacity, channels)
         self._cache = torch.empty(shape, dtype=cache_dtype, device=device)
         # Final states are kept too, so that a prompt which is wholly cached needs no pass at all.
         self._states = torch.empty((capacity, width), dtype=dtype, device=device)
         # Every token of a pass is scored against every other line's, so on a CPU a wider pass soon stops paying.
-        self.batch, self.draws = (256, 32) if device.type == "cpu" else (2048, 256)
+        self.batch, self.draws = (128, 32) if device.type == "cpu" else (2048, 256)
 
     @torch.inference_mode()
     def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
@@ -105,7 +107,7 @@ class PackedRunner(Runner):
             for start in range(0, len(inner), _CHUNK):
                 pairs = np.stack((inner[start : start + _CHUNK], outer[start : start + _CHUNK]))
                 source, target = self._tensor(pairs.ravel()), self._tensor(pairs[::-1].ravel())
-                self._cache.index_copy_(3, target, self._cache.index_select(3, source))
+                self._cache.index_copy_(2, target, self._cache.index_select(2, source))
                 self._states[target] = self._states[source]
         except BaseException:
             self.trie.clear()  # half moved, so no slot can be trusted
@@ -120,19 +122,19 @@ class PackedRunner(Runner):
         slots, depths = self._tensor(trie.slot[plan.nodes]), self._tensor(trie.depth[trie.node[: plan.pinned]])
         tree = TreePass(self._cache, slots, self._tensor(visible), depths, self._dtype, lambda: self.check_wanted(stop))
         start = time.perf_counter()
-        output = self.network.base_model(
-            input_ids=self._tensor(np.array([plan.tokens])),
-            position_ids=depths[slots][None],
-            use_cache=False,
-            tree=tree,
-        )
+        states = self._body(self._tensor(np.array([plan.tokens])), depths[slots][None], tree)
         self.stats.model_seconds += time.perf_counter() - start
         if tree.layers != len(self._cache):
             raise NotImplementedError("not all of its layers are attention")
-        self._states[slots] = output.last_hidden_state[0]
+        self._states[slots] = states
         trie.filled[plan.nodes] = True
         self.stats.passes += 1
         self.stats.tokens += len(plan.tokens)
+
+    def _own_body(self, tokens: Tensor, positions: Tensor, tree: TreePass) -> Tensor:
+        output = self.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False, tree=tree)
+        states: Tensor = output.last_hidden_state[0]
+        return states
 
     def _read(self, lines: Sequence[Line]) -> None:
         """Make logits only where a line reads them, and once for all the lines that read the same place."""
