@@ -16,6 +16,7 @@ from thinktree.runtime.run import Run
 
 VOTING = "self-consistency"
 CHAINS = ("io", "cot", VOTING, "best-of-n")  # they write independent answers
+BEAMS = ("beam", "bfs", "tout-beam")
 AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options that may be given several times
 MOST_ARMS = 200
 

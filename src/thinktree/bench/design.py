@@ -20,7 +20,9 @@ from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.core.records import Record
 from thinktree.core.text import clip
+from thinktree.models.local.files import fingerprint
 from thinktree.tasks.crossword import Crossword
+from thinktree.tasks.toml_task import TomlTask
 
 ESTIMATED_FROM = 3  # problems
 
@@ -58,8 +60,8 @@ class Design:
         self.models: dict[str, Model] = {}
         self.arms = arming.grid(methods or ["cot", VOTING, usual["method"], searching], axes)
         self.described = {arm.name: self._describe(arm) for arm in self.arms}
-        beams = [each["settings"] for each in self.described.values() if "beam" in each["settings"]["method"]]
-        widths = sorted({settings["width"] for settings in beams if "width" in settings}) or [usual.get("width", 5)]
+        beams = [each["settings"] for each in self.described.values() if each["settings"]["method"] in arming.BEAMS]
+        widths = sorted({settings["width"] for settings in beams}) or [usual.get("width", 5)]
         for arm in arming.controls(self.task, widths) if controls else ():
             self.arms.append(arm)
             self.described[arm.name] = self._describe(arm)
@@ -79,6 +81,8 @@ class Design:
         if "judge" in recipe.objects:
             settings["judge"] = arming.label(recipe.objects["judge"])
         objects = {name: _signature(value) for name, value in recipe.objects.items() if name not in _INCIDENTAL}
+        if trained := recipe.files().get("judge"):
+            objects["judge"] = fingerprint(str(trained))
         guessing = arm.modelless or options["judge"] == "random"
         role = "ceiling" if plan.judge.infallible else "control" if guessing else "method"
         return {"role": role, "settings": settings, "objects": {} if arm.modelless else objects}
@@ -86,7 +90,8 @@ class Design:
     def _survey(self) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
-        self_graded = task.has("grade") or task.has("check") or self._checkers
+        ruled = bool(task._checkers) if isinstance(task, TomlTask) else task.has("check")
+        self_graded = task.has("grade") or ruled or self._checkers
         for problem, row in select(*self._selection):
             try:
                 task.start(problem.text)

@@ -111,7 +111,7 @@ class Folder:
     def store(self) -> Path | None:
         """Where the runs' trees are. A store inside the folder moves with it."""
         name = self.noted("store", self.manifest["store"])
-        return name and self.path / name
+        return self.path / str(name) if name else None
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:

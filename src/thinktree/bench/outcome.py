@@ -44,7 +44,7 @@ async def examine(result: Result, grader: Grader, samples_a_request: int) -> Rec
     grade: Grade = {"correct": False} if result.answer is None else await grader.grade(result.answer)
     oracle = diagnosis.oracle_of(task, tree.root, grader.problem.target)
     good = diagnosis.truths(tree, right, oracle)
-    outcome = diagnosis.census(tree, good) | {
+    outcome: Record = diagnosis.census(tree, good) | {
         "correct": bool(grade["correct"]),
         "any": bool(grade["correct"]) or any(right.values()),
         "checked": any(node.check and node.check.passed is not None for node in tree),

@@ -102,7 +102,7 @@ def _footer(folder: Folder) -> str:
         return "Failures come first, and runs.csv has every run. The store was off, so no tree was kept."
     return (
         "Failures come first, and runs.csv has every run. To see a tree that has no link: "
-        f"thinktree view RUN --store {shlex.quote(str(folder.store))}"
+        f"thinktree view RUN --store {shlex.quote(str(folder.store.resolve()))}"
     )
 
 
@@ -142,13 +142,15 @@ def _spread(run: Record, measures: list[str], pages: dict[str, str]) -> Record:
 
 
 def _flat(arm: Record, measures: list[str]) -> Record:
-    row = {name: arm[name] for name in ("name", "role", "runs")}
+    row: Record = {name: arm[name] for name in ("name", "role", "runs")}
     figures = {name: arm[name] for name in _FIGURES} | {name: arm["measures"].get(name) for name in measures}
     for name, figure in figures.items():
         for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
             row[name + suffix] = figure and figure[part]
     judge = {f"judge_{name}": arm["judge"] and arm["judge"][name] for name in ("auc", "calibration_error", "seconds")}
-    return row | arm["failures"] | {name: arm[name] for name in ("pruned_on_a_tie", "illegal", "repeated")} | judge
+    return (
+        row | Record(arm["failures"]) | {name: arm[name] for name in ("pruned_on_a_tie", "illegal", "repeated")} | judge
+    )
 
 
 def _write_csv(path: Path, rows: Iterable[Record]) -> None:

@@ -6,6 +6,8 @@ import contextlib
 import itertools
 import logging
 import os
+import socket
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,22 +45,21 @@ def connected(address: str | None) -> Iterator[None]:
         return
     _probe(address)
     try:
-        ray.init(address, logging_level=logging.ERROR, include_dashboard=False if address == "local" else None)
+        ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {clip(str(error), 300)}") from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    with contextlib.redirect_stdout(sys.stderr):  # Ray prints the cluster's news, and standard output is for results
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _probe(address: str) -> None:
     """Ray itself retries a dead address for many minutes."""
-    import socket
-
     host, _, port = address.rpartition("://")[2].rpartition(":")
     try:
-        if address not in ("auto", "local"):
+        if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, ValueError, OverflowError):
         raise InputError(

@@ -16,6 +16,7 @@ from thinktree.core.records import Record
 
 FORMAT = 1  # of report.json
 COSTS = ("tokens", "usd", "seconds", "nodes")
+ROLES = ("method", "ceiling", "control")
 SLACK = 0.02  # a share of tokens within which two arms count as equal
 
 
@@ -52,15 +53,15 @@ class Tally:
             for step, value, good, times in run.get("judged", ()):
                 self.judged[step][value, good] += times
 
-    def record(self, method: str, seeds: int) -> Record:
-        problems, counts = self.means["correct"].n, self.counts
+    def record(self, settings: Record, seeds: int) -> Record:
+        method, problems, counts = settings["method"], self.means["correct"].n, self.counts
         rates = {name: stats.rate(self.means[name], seeds) for name in ("correct", "any", "vote")}
         steps = sorted({step for _, step in self.failures if step})
         return {
             "runs": problems * seeds,
             "accuracy": rates["correct"],
             "any_of_b": rates["any"] if method not in CHAINS else None,
-            "pass_at_k": rates["any"] if method in CHAINS[2:] else None,
+            "pass_at_k": rates["any"] if method in CHAINS and settings["chains"] > 1 else None,
             "vote_alone": rates["vote"] if method == VOTING else None,
             **{name: stats.average(self.means[name]) for name in COSTS},
             "measures": {name: self._measure(name, problems) for name in self.measures},
@@ -194,13 +195,13 @@ class Totals:
         cot = next((name for name in names[::-1] if self._setting(name, "method") == "cot"), None)
         arms = [
             {"name": name, "role": self.arms[name]["role"], "settings": self.arms[name]["settings"]}
-            | self.tallies[name].record(str(self._setting(name, "method")), len(self.seeds))
+            | self.tallies[name].record(self.arms[name]["settings"], len(self.seeds))
             | ({} if manifest["priced"] else {"usd": None})
             | {
                 "vs_cot": stats.difference(gaps[name, cot]) if cot and name != cot else None,
                 "vs_voting": stats.difference(voting_gaps[name]) | {"chains": equal[name]} if name in equal else None,
             }
-            for name in names
+            for name in sorted(names, key=lambda name: ROLES.index(self.arms[name]["role"]))
         ]
         tokens, picodollars, requests = self._folder.noted("spent", (0, 0, 0))
         summary = {

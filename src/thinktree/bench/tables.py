@@ -147,7 +147,8 @@ def _measure(name: str, problems: int) -> Callable[[Record], str]:
         if not (mean := arm["measures"].get(name)):
             return ""
         reach = "" if mean["high"] is None else f" ± {mean['high'] - mean['value']:.2f}"
-        return f"{mean['value']:.2f}{reach}" + f" ({mean['problems']:,} rated)" * (mean["problems"] < problems)
+        rated = f" ({mean['problems']:,} rated)" if mean["problems"] < problems else ""
+        return f"{mean['value']:.2f}{reach}{rated}"
 
     return cell
 

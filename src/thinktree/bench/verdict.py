@@ -29,6 +29,8 @@ def notes(summary: Record) -> list[str]:
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
             "vote. 'Vote alone' ignores the check, as the papers do."
         )
+    if summary["task"] == "writing":
+        said.append("A right passage is one that meets all four endings. The verdict does not weigh coherence.")
     if any(arm["role"] == "ceiling" for arm in arms):
         said.append(
             "A ceiling is judged by the oracle. It shows what the proposer allows, and is not the model's result."
@@ -39,6 +41,8 @@ def notes(summary: Record) -> list[str]:
         said.append(
             f"The votes cost {ends[0]} to {ends[1]} tokens, so none is equal in tokens to {', '.join(unmatched)}."
         )
+    if (rivals := sum(arm["role"] == "method" for arm in arms) - 1) > 1:
+        said.append(f"The verdict picks the best of {rivals} rivals, so its intervals are wider than the tables'.")
     if any(arm["reused"] for arm in arms):
         said.append("Seconds marked ~ rest on stored samples, and count the whole request that first bought them.")
     if any(arm["estimated"] for arm in arms):
@@ -75,10 +79,7 @@ def verdict(
     elif all(gains[a["name"]]["high"] < (NEGLIGIBLE if _tokens(a) >= _tokens(base) else 0) for a in others):
         use, text = base["name"], f"Use {base['name']}: the best of the others, {name}, differs from it by {gain}"
     else:
-        text = (
-            f"The data cannot yet tell what to use: on {summary['problems']:,} problem{'s' * (summary['problems'] != 1)}"
-            f", {name} differs from {base['name']} by {gain}, so add rows"
-        )
+        text = f"The data cannot yet tell what to use: {name} differs from {base['name']} by {gain}, so add rows"
     leader = max(methods, key=lambda arm: arm["accuracy"]["value"])
     free = [arm for arm in summary["arms"] if arm["role"] == "control" and not _tokens(arm)]
     control = max(free, key=lambda arm: arm["accuracy"]["value"], default=None)

@@ -30,11 +30,13 @@ def _single(group: type, title: str, place: int) -> Any:
         if each.name not in _SEVERAL
     ]
     single = dataclasses.make_dataclass(group.__name__, fields, kw_only=True)
+    single.__module__ = __name__  # cyclopts does not look inside a class that seems to be Python's own
     return Annotated[single | None, Parameter(name="*", group=Group(title, sort_key=place))]
 
 
 if TYPE_CHECKING:
-    Search = RunBudget = object
+    Search = object
+    RunBudget = object
 else:
     Search = _single(settings.SearchOptions, "Search", 2)
     RunBudget = _single(settings.BudgetOptions, "Other limits on each run", 3)

@@ -1,0 +1,214 @@
+"""Produces every table of docs/results.md. Stop it at any time: the same command goes on where it was.
+
+    python benchmarks/results.py --out results                  # every part, cheapest and most useful first
+    python benchmarks/results.py --out results controls gsm8k   # only these
+
+Each bench leaves its report in OUT/NAME, and its tables in OUT/NAME.txt. All share one store, so no sample is bought
+twice. Defaults are chosen in the tune-* parts, on rows that no other part reports.
+"""
+
+import argparse
+import json
+import re
+import shlex
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+from thinktree.bench import diagnosis, read_report, tables
+from thinktree.bench.summary import Tally
+from thinktree.cli import main as thinktree
+from thinktree.core.errors import Illegal
+from thinktree.core.tree import Score, Tree
+from thinktree.tasks.game24 import Game24, Hand
+
+DEFAULT = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"  # for the wide tables
+FILES = {
+    "game24": "game24.csv",
+    "crossword": "crosswords.json",
+    "writing": "writing.txt",
+    "gsm8k": "gsm8k_test.jsonl",
+    "gsm8k-train": "gsm8k_train.jsonl",
+    "humaneval": "humaneval.jsonl",
+}
+TASKS = {"gsm8k": "reason", "gsm8k-train": "reason", "humaneval": "code"}
+
+VOTES = ["cot", "self-consistency"]
+WIDTHS = (1, 3, 5)
+TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
+WINNER = "the best tree method of"  # followed by the part that chooses it
+
+# A part is a set, its rows, a model, the methods, and further options.
+PARTS = {
+    "gpt4": None,
+    "controls": (
+        "game24",
+        "901-1000",
+        SMALL,  # never called
+        [f"beam proposer=legal judge=oracle width={width}" for width in WIDTHS],
+        [f"--seed={seed}" for seed in range(5)],
+    ),
+    "tune-gsm8k": (
+        "gsm8k-train",
+        "1-30",
+        DEFAULT,
+        [*VOTES, "beam", "beam width=1 branch=2 depth=2", "mcts steps=4"],
+        ["--no-match"],
+    ),
+    "gsm8k": ("gsm8k", "1-60", DEFAULT, [*VOTES, f"{WINNER} tune-gsm8k"], []),
+    "tune-humaneval": (
+        "humaneval",
+        "61-82",
+        DEFAULT,
+        [*VOTES, "refine depth=4", "beam", "mcts steps=4"],
+        ["--no-match"],
+    ),
+    "humaneval": ("humaneval", "1-60", DEFAULT, [*VOTES, f"{WINNER} tune-humaneval"], []),
+    "game24": (
+        "game24",
+        "901-1000",
+        SMALL,
+        ["io", *VOTES, "best-of-n", "refine", *(f"beam width={width}" for width in WIDTHS), "dfs", "mcts", "tout-dfs"],
+        ["--no-match"],
+    ),
+    "game24-judges": (
+        "game24",
+        "901-1000",
+        SMALL,
+        [f"{method} proposer={proposer}" for method in ("beam", "mcts") for proposer in ("legal", "list")],
+        ["--judge=value", "--judge=oracle", "--judge=random"],
+    ),
+    "tout": ("game24", "901-1000", SMALL, [*TOUT, *(f"tout-beam samples={m}" for m in (5, 10, 50, 100))], []),
+    "tune-game24": ("game24", "1001-1030", DEFAULT, [*VOTES, "beam", "dfs", "mcts", "tout-beam"], ["--no-match"]),
+    "crosswords": (
+        "crossword",
+        "1-21:5",
+        SMALL,
+        ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
+        [],
+    ),
+    "writing": ("writing", "1-5", SMALL, ["io", "cot", "refine", "beam"], []),
+    "tune-crosswords": ("crossword", "152-156", DEFAULT, ["io", "cot", "dfs"], []),
+    "tune-writing": ("writing", "96-100", DEFAULT, ["io", "cot", "best-of-n", "beam"], []),
+}
+
+
+def recorded_search(file):
+    """GPT-4's logged beam searches, rebuilt as trees just as they were, through the bench's own diagnosis."""
+    tally, task = Tally(), Game24()
+    for line in file.read_text(encoding="utf-8").splitlines():
+        log = json.loads(line)
+        tree = _rebuilt(log, task)
+        right = {each["answer"]: each["correct"] for each in log["final"]}
+        # The log goes on from illegal steps, which lead nowhere. Its fourth step only writes the equation.
+        sound = {node for node in tree if node.depth < 4 and all(above.fate != "illegal" for above in node.lineage)}
+        good = {node: task.oracle(node.state) > 0 for node in tree if node in sound}
+        good |= {node: right[node.answer] for node in tree if node.answer}
+        outcome = diagnosis.census(tree, good) | {"correct": log["final"][0]["correct"], "any": any(right.values())}
+        outcome["nodes"] = sum(node.depth < 4 for node in tree)
+        tally.add([outcome | ({} if outcome["correct"] else diagnosis.failure(tree, good, False)._asdict())])
+    return tally.record({"method": "beam"}, 1)
+
+
+def _rebuilt(log, task):
+    tree = Tree()
+    root = tree.add(None, log["problem"])
+    root.state = task.start(log["problem"])
+    kept, final = {"": root}, {each["answer"] for each in log["final"]}
+    for step in log["steps"]:
+        parents, kept = kept, {}
+        for parent in parents.values():
+            tree.log("expand", parent)
+        for path, value in zip(step["candidates"], step["values"], strict=True):
+            above = max((text for text in parents if path.startswith(text)), key=len)
+            node = tree.add(parents[above], path[len(above) :].strip())
+            node.score, node.state = Score(value / 60), _stated(node.thought)
+            node.fate = "kept" if path in step["kept"] and kept.setdefault(path, node) is node else "pruned"
+            if step is log["steps"][-1]:
+                node.answer = path if path in final else None
+            elif not _legal(task, node):
+                node.fate = "illegal"
+    return tree
+
+
+def _stated(thought):
+    """The numbers that a step says are left. Decimals stand for the simple fractions that they round."""
+    try:
+        words = re.search(r"left: ([^)]*)", thought)[1].split()
+        numbers = sorted(Fraction(word.rstrip(".,")).limit_denominator(30) for word in words)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return None
+    return Hand(tuple(numbers), tuple(map(str, numbers)), 24)
+
+
+def _legal(task, node):
+    """Whether a step follows from the numbers before it. If so, the node gets their exact values."""
+    try:
+        hand = task.step(node.parent.state, node.thought).state if node.parent.state and node.state else None
+    except Illegal:
+        return False
+    if not hand or len(hand.numbers) != len(node.state.numbers):
+        return False
+    if any(abs(exact - said) >= 0.1 for exact, said in zip(hand.numbers, node.state.numbers, strict=True)):
+        return False
+    node.state = hand
+    return True
+
+
+def gpt4(arguments):
+    file = arguments.data and arguments.data / "game24_gpt4_search.jsonl"
+    if not file or not file.exists():
+        return "Skipped: this part needs game24_gpt4_search.jsonl in the folder that --data names."
+    arm = recorded_search(file)
+    shown = ("accuracy", "any_of_b", "failures", "failures_by_step", "pruned_on_a_tie", "illegal")
+    return json.dumps({name: arm[name] for name in shown} | {"auc_by_step": arm["judge"]["auc_by_step"]}, indent=2)
+
+
+def best_tree(part, arguments):
+    measure(part, arguments)
+    arms = read_report(arguments.out / part).arms
+    trees = [name for name in PARTS[part][3] if name not in VOTES]
+    return max(trees, key=lambda name: (arms[name]["accuracy"]["value"], -arms[name]["tokens"]["value"]))
+
+
+def measure(part, arguments):
+    name, rows, model, methods, options = PARTS[part]
+    methods = [best_tree(m.split()[-1], arguments) if m.startswith(WINNER) else m for m in methods]
+    if arguments.smoke:
+        rows, options = (
+            rows.partition("-")[0],
+            [*options[:3], "--budget-requests=3", "--answer-tokens=24", "--step-tokens=12"],
+        )
+    data = arguments.data / FILES[name] if arguments.data else {"crossword": "crosswords"}.get(name, name)
+    line = ["bench", f"--task={TASKS.get(name, name)}", f"--data={data}", f"--rows={rows}"]
+    line += [f"--model={arguments.model or model}", *(f"--method={method}" for method in methods), *options]
+    line += [f"--out={arguments.out / part}", f"--store={arguments.out / 'store.db'}"]
+    print("$ thinktree", shlex.join(line), flush=True)
+    if code := thinktree(line):
+        sys.exit(code)
+    return f"$ thinktree {shlex.join(line)}\n\n{tables.as_text(read_report(arguments.out / part).summary)}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument(
+        "--data", type=Path, help=f"a folder with {', '.join(FILES.values())}; else they are downloaded"
+    )
+    parser.add_argument("--model", help="in place of each part's own")
+    parser.add_argument("--smoke", action="store_true", help="one row and a few tokens a run: a test, not a result")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown part {unknown.pop()}: choose from {', '.join(PARTS)}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for part in arguments.parts or PARTS:
+        text = measure(part, arguments) if PARTS[part] else gpt4(arguments)
+        (arguments.out / f"{part}.txt").write_text(text + "\n", encoding="utf-8")
+        if not PARTS[part]:
+            print(text)
+
+
+if __name__ == "__main__":
+    main()

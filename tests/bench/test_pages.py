@@ -1,0 +1,79 @@
+"""What is written for people: the pages in Chromium, the CSV and the terminal."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from thinktree import ScriptedModel
+from thinktree.bench import bench
+
+MARKUP = "</script><img src=x onerror=\"document.title='ran'\">"
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, trouble = browser.new_page(), []
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
+        yield page
+        browser.close()
+    assert not trouble
+
+
+def test_text_stays_text_in_a_spreadsheet_and_a_terminal():
+    problems = ["=1+1", "+1", "-1", "@SUM(A1)", " =2", 'é, "q"\n\x1b[2J']
+    report = bench(
+        [(text, "x") for text in problems], model=ScriptedModel(["Answer: @A1"]), method="cot system=\x1b[2J"
+    )
+    with (report.folder / "runs.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["problem"] for row in rows] == [f"'{text}" for text in problems[:5]] + ['é, "q"\n\\x1b[2J']
+    assert {row["answer"] for row in rows} == {"'@A1"} and "\x1b" not in str(report)
+
+
+@pytest.mark.real
+def test_the_report_draws_its_plots_and_leads_to_each_tree(page, plots):
+    model = ScriptedModel([f"Answer: {MARKUP}", "likely"])
+    methods = ["cot", "self-consistency", "beam proposer=legal width=1 samples=1"]
+    report = bench(["4 9 10 13", "1 1 4 6"], task="game24", model=model, method=methods, match=False)
+    page.goto((report.folder / "report.html").resolve().as_uri())
+    assert page.inner_text(".verdict") == report.verdict
+    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 500)") == [True] * 3
+    assert page.locator(".runs a").count() == len(list(report.runs())) == 10
+    page.locator(".runs a").first.click()
+    assert "4 9 10 13" in page.title()
+
+
+@pytest.mark.real
+def test_passages_get_a_coherence_score_and_a_blind_tally(page):
+    def script(prompt, seed):
+        if "How coherent" in prompt:
+            return "8" if "Planned" in prompt else "3"
+        return f"Plan:\n1. Go.\n\nPassage:\nPlanned. {MARKUP}" if "First write 'Plan:'" in prompt else "Dashed off."
+
+    problems = [f"It was day {n}. It rained. We left. Nobody came." for n in range(8)]
+    report = bench(problems, task="writing", model=ScriptedModel(script), method=["io", "cot"], trees=0)
+    assert [arm["measures"]["coherence"]["value"] for arm in report.arms.values()] == pytest.approx([3, 8])
+    page.goto((report.folder / "report.html").resolve().as_uri())
+    page.get_by_text("side by side").click()
+    sides = []
+    for number in range(7):
+        assert not {"io", "cot"} & set(page.inner_text("main").split())
+        sides.append("left" if MARKUP in page.inner_text("#left") else "right")
+        page.click(f"#pick-{sides[-1]}") if number % 2 else page.keyboard.press(f"Arrow{sides[-1].title()}")
+    page.reload()
+    page.click("#pick-same")
+    assert set(sides) == {"left", "right"} and page.title() != "ran"
+    assert page.locator("#rows td").all_inner_texts() == ["cot against io", "7", "0", "1", "100% (65 to 100)"]
+    with page.expect_download() as saved:
+        page.click("#save")
+    assert [pick["better"] for pick in json.loads(Path(saved.value.path()).read_text())["picks"]] == ["cot"] * 7 + [
+        None
+    ]
