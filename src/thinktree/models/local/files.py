@@ -101,10 +101,11 @@ def _download(name: str, fits: Callable[[Path, int], None], stop: threading.Even
     from tqdm import tqdm
 
     def fetch(file: str, shown: bool) -> Path:
-        class Bar(tqdm):  # type: ignore[misc]
+        class Bar(tqdm):  # type: ignore[type-arg]
             def __init__(self, *args: Any, **options: Any) -> None:
                 options.pop("name", None)
-                super().__init__(*args, **options | {"disable": not shown, "desc": f"Downloading {name}"})
+                options.update(disable=not shown, desc=f"Downloading {name}")
+                super().__init__(*args, **options)
 
             def update(self, n: float | None = 1) -> Any:
                 check(stop)

@@ -37,7 +37,7 @@ class Int8Linear(nn.Module):
         super().__init__()
         self.in_features = layers[0].in_features
         self._mix = _hadamard(math.gcd(self.in_features, _BLOCK))
-        rounded = [self._round(rows) for layer in layers for rows in layer.weight.detach().split(256)]
+        rounded = [self._round(rows) for layer in layers for rows in torch.split(layer.weight.detach(), 256)]
         integers, scales = (torch.cat(parts) for parts in zip(*rounded, strict=True))
         del rounded
         weight = torch._make_per_channel_quantized_tensor(
@@ -92,9 +92,9 @@ def available() -> bool:
     """Whether this build of torch has the kernel, and it multiplies correctly on this CPU."""
     if torch.backends.quantized.engine not in ("x86", "fbgemm"):
         return False
-    layer = nn.utils.skip_init(nn.Linear, _BLOCK, _BLOCK, bias=False)
+    layer = nn.Linear(_BLOCK, _BLOCK, bias=False, device="meta")
     x = torch.randn(_BLOCK, _BLOCK, generator=torch.Generator().manual_seed(0))
-    layer.weight.data = x
+    layer.weight = nn.Parameter(x, requires_grad=False)
     _silence_deprecation()
     try:
         return bool(torch.dist(Int8Linear([layer])(x), x @ x.T) < 0.03 * (x @ x.T).norm())

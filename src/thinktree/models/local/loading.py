@@ -84,8 +84,8 @@ def _tokenizer(folder: Path) -> Any:
 
 
 def _network(folder: Path, adapter: Path | None, precision: str, device: torch.device) -> Any:
-    network: Any
-    network, report = transformers.AutoModelForCausalLM.from_pretrained(
+    models: Any = transformers.AutoModelForCausalLM
+    network, report = models.from_pretrained(
         folder,
         dtype="auto" if precision == "int8" else _DTYPES[precision],
         use_safetensors=True,

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig
 
 from thinktree.models.local.lines import Draw, Line
 from thinktree.models.local.worker import Runner
@@ -18,7 +17,8 @@ class PlainRunner(Runner):
         super().__init__()
         self.network, self.positions, self.context = network, positions, positions
         self.batch = 16
-        network.generation_config = GenerationConfig(pad_token_id=0)  # the lines choose their tokens and their ends
+        # The lines choose their own tokens and ends, so the model's sampling settings must go.
+        network.generation_config = type(network.generation_config)(pad_token_id=0)
 
     @torch.inference_mode()
     def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
