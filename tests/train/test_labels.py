@@ -98,13 +98,13 @@ def test_a_tasks_own_check_grades_its_runs(tmp_path):
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    """Ray on loopback. Without this file it asks cloud metadata services where it runs, even with statistics off."""
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    """Ray on loopback, without the API server: that calls Ray's makers and cloud metadata, even with statistics off."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *arguments, **options: None)
     ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=100 << 20, log_to_driver=False)
     yield "auto"
     ray.shutdown()
