@@ -5,7 +5,6 @@ import contextlib
 import json
 import math
 import os
-import random
 import re
 import resource
 import socket
@@ -25,6 +24,10 @@ from thinktree.models.local.codec import Codec
 
 ROWS = 16  # of one transformers batch: past it a CPU gains nothing, and the 1.7B's cache outgrows 16 GB
 
+# On one thread, processor time is the time that an idle machine would take, and other programs barely change it.
+ALONE = torch.get_num_threads() == 1
+clock = time.process_time if ALONE else time.perf_counter
+
 
 def peak_bytes(who=resource.RUSAGE_SELF):
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -41,21 +44,25 @@ def stopwatch(*others):
 
     result, before = {"threads": torch.get_num_threads()}, read()
     yield result
-    seconds, own, everyone = (end - start for start, end in zip(before, read(), strict=True))
-    result |= {"seconds": seconds, "cpu_seconds": own, "disturbance": max(0, everyone - own) / seconds / os.cpu_count()}
+    wall, own, everyone = (end - start for start, end in zip(before, read(), strict=True))
+    result |= {
+        "seconds": own if ALONE else wall,
+        "wall": wall,
+        "disturbance": max(0, everyone - own) / wall / os.cpu_count(),
+    }
 
 
 def engine(source, waves):
-    model, start = LocalModel(source), time.perf_counter()
+    model, start = LocalModel(source), clock()
     asyncio.run(model.load())
-    loading, spent, products = time.perf_counter() - start, Counter(), Counter()
+    loading, spent, products = clock() - start, Counter(), Counter()
     model.engine.ends = ()
 
     def timed(function, name):
         def call(*args):
-            start = time.perf_counter()
+            start = clock()
             output = function(*args)
-            spent[name] += time.perf_counter() - start
+            spent[name] += clock() - start
             if name == "linear":
                 products[args[0].numel() // args[0].shape[-1], args[0].shape[-1] * output.shape[-1]] += 1
             return output
@@ -79,7 +86,7 @@ def engine(source, waves):
         "peak": peak_bytes(),
         "precision": model.engine.precision,
         "loading": loading,
-        "in_model": runner.stats.model_seconds,
+        "in_model": runner.stats.model_seconds / result["wall"] * result["seconds"],
         "spent": spent,
         "products": [[rows, weights, count] for (rows, weights), count in products.items()],
     }
@@ -88,8 +95,8 @@ def engine(source, waves):
 def plain(folder, waves, limit, *, batched):
     """`generate`, on one request at a time or on a wave in padded batches.
 
-    Calls run in a shuffled order until `limit` seconds have passed. The rest are estimated from the measured seconds
-    for each prompt token and for each decoding step.
+    Calls run, smallest first, until `limit` seconds have passed; then one in progress ends after 8 steps. The rest
+    are estimated from the seconds that a prompt token took, and that a decoding step did.
     """
     codec = Codec(transformers.AutoTokenizer.from_pretrained(folder))
     device = machine.choose_device("auto")
@@ -104,37 +111,42 @@ def plain(folder, waves, limit, *, batched):
     if not batched:
         groups = [rows(request) for wave in waves for request in wave]
     calls = [group[start : start + ROWS] for group in groups for start in range(0, len(group), ROWS)]
-    random.Random(0).shuffle(calls)
-    sizes = [(len(call) * max(len(row[0]) for row in call), max(row[1] for row in call) - 1) for call in calls]
 
-    def generate(call):
+    def size(call):
+        return len(call) * max(len(row[0]) for row in call), max(row[1] for row in call) - 1
+
+    def generate(call, deadline):
+        """Prompt tokens, decoding steps, and the seconds of each."""
+
         def pad(tensors):
             return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_side="left").to(device)
 
-        prompts, steps, marks = [row[0] for row in call], max(row[1] for row in call), [time.perf_counter()]
+        def late(tokens, logits):
+            return torch.full((len(tokens),), len(marks) > 9 and clock() > deadline, device=device)
+
+        prompts, (tokens, steps), marks = [row[0] for row in call], size(call), [clock()]
         network.generate(
             pad(prompts),
             attention_mask=pad([torch.ones_like(prompt) for prompt in prompts]),
             do_sample=True,
             temperature=0.7,
             top_k=0,
-            min_new_tokens=steps,
-            max_new_tokens=steps,
-            logits_processor=[lambda tokens, logits: marks.append(time.perf_counter()) or logits],
+            min_new_tokens=steps + 1,
+            max_new_tokens=steps + 1,
+            logits_processor=[lambda tokens, logits: marks.append(clock()) or logits],
+            stopping_criteria=[late],
         )
-        return marks[1] - marks[0], time.perf_counter() - marks[1]
+        return tokens, len(marks) - 2, marks[1] - marks[0], marks[-1] - marks[1]
 
-    generate([(torch.arange(8), 2)])
-    times = []
+    generate([(torch.arange(8), 2)], math.inf)
     with stopwatch() as result:
-        while len(times) < len(calls) and sum(map(sum, times)) < limit:
-            times.append(generate(calls[len(times)]))
-    estimate = 0
-    for part in (0, 1):
-        whole, done = (sum(size[part] for size in some) for some in (sizes, sizes[: len(times)]))
-        estimate += sum(each[part] for each in times) * (whole / done if done else 1)
-    computed = sum(prompts + len(call) * steps for call, (prompts, steps) in zip(calls, sizes, strict=True))
-    return result | {"seconds": estimate, "run": result["seconds"], "computed": computed, "peak": peak_bytes()}
+        deadline = clock() + limit
+        done = [generate(call, deadline) for call in sorted(calls, key=size) if clock() < deadline]
+    tokens, steps, reading, decoding = map(sum, zip(*done, strict=True))
+    all_tokens, all_steps = map(sum, zip(*map(size, calls), strict=True))
+    estimate = reading * all_tokens / tokens + decoding * all_steps / max(steps, 1)
+    computed = all_tokens + sum(len(call) * size(call)[1] for call in calls)
+    return result | {"seconds": estimate, "run": reading + decoding, "computed": computed, "peak": peak_bytes()}
 
 
 def llama(program, weights, options, folder, waves, limit):
@@ -155,9 +167,12 @@ def llama(program, weights, options, folder, waves, limit):
         with opener.open(request, timeout=3600) as response:
             return response.read().decode()
 
+    def spent():
+        return sum(psutil.Process(server.pid).cpu_times()[:2]) if ALONE else time.perf_counter()
+
     def complete(request):
         left, drawn = 1 if request.labels else len(request.seeds), 0
-        if time.perf_counter() > deadline:
+        if spent() > deadline:
             return None
         while left:
             count = min(left, slots)
@@ -180,7 +195,7 @@ def llama(program, weights, options, folder, waves, limit):
                     raise SystemExit(f"llama-server did not start: {' '.join(command)}")
                 time.sleep(0.2)
             with ThreadPoolExecutor(2 * slots) as pool, stopwatch(psutil.Process(server.pid)) as result:
-                deadline = time.perf_counter() + (limit or math.inf)
+                deadline = spent() + (limit or math.inf)
                 counts = [count for wave in waves for count in pool.map(complete, wave)]
             prompts = float(re.search(r"^llamacpp:prompt_tokens_total (\S+)", call("/metrics"), re.MULTILINE)[1])
         finally:

@@ -30,7 +30,7 @@ def report(out, models, workloads):
 
     if limits := cells.get("machine.limits"):
         print("\nLimits, in billions a second:", {name: round(rate / 1e9, 1) for name, rate in limits.items()})
-        row = table("Search", "Live s", "Load s", "In model", "Linear", "Attention", "Of limit", "Twice", "Evicted")
+        row = table("Search", "Load s", "In model", "Linear", "Attention", "Of limit", "Twice", "Evicted")
         for name, cell in searches:
             spent = cell["in_model"], cell["spent"].get("linear", 0), cell["spent"].get("attention", 0)
             floor = sum(
@@ -39,8 +39,7 @@ def report(out, models, workloads):
             )
             shares = (f"{seconds / cell['seconds']:.0%}" for seconds in (*spent, floor))
             twice = "?" if cell["evicted"] else cell["computed"] - cell["distinct"]
-            live = cells[f"{name}.search"]["seconds"]
-            row(name, f"{live:.1f}", f"{cell['loading']:.1f}", *shares, twice, cell["evicted"])
+            row(name, f"{cell['loading']:.1f}", *shares, twice, cell["evicted"])
 
     row = table("Trial", "llama-server's settings", "Seconds", "Other load")
     for name, cell in cells.items():

@@ -35,8 +35,8 @@ def cells(args):
     for problem in range(args.problems):
         for source in args.models:
             for workload in WORKLOADS:
-                steps = ["search"]
-                if args.llama_server and not problem and source == args.models[0]:
+                steps = ["search"] if source == args.models[0] else []
+                if steps and args.llama_server and not problem:
                     steps += [f"tune{index}" for index in range(len(LLAMA_SETTINGS))]
                 steps += ["engine", *(["llama"] if args.llama_server else [])]
                 steps += ["plain", "batched"] if problem < args.plain_problems else []
@@ -63,7 +63,7 @@ def measure(cell, args):
     if step == "search":
         return workloads.record(source, workload, int(problem))
     folder = files.locate(source, lambda folder, size: None, threading.Event())
-    search = args.out / f"{model}.{workload}.{problem}.search.json"
+    search = args.out / f"{Path(args.models[0]).name}.{workload}.{problem}.search.json"
     if step == "accuracy":
         return checks.accuracy(source, folder, search)
     waves = workloads.replay(search)
@@ -87,16 +87,19 @@ def tuned(args, workload):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=MODELS, help="SmolLM2 names, or any without llama-server")
+    parser.add_argument("--models", nargs="+", default=MODELS, help="SmolLM2 names; the first runs the searches")
     parser.add_argument("--problems", type=int, choices=(1, 2, 3), default=2, help="of each workload")
     parser.add_argument("--plain-problems", type=int, default=1, help="of those, how many transformers runs too")
     parser.add_argument("--plain-seconds", type=float, default=40, help="after which the rest of one is estimated")
     parser.add_argument("--llama-server", default=shutil.which(os.environ.get("LLAMA_SERVER") or "llama-server"))
+    parser.add_argument("--threads", type=int, help="1 counts processor time, for a machine that is not idle")
     parser.add_argument("--out", type=Path, default=ROOT / ".cache" / "engine-benchmark")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no cell after this long")
     parser.add_argument("--cell", help="measure this cell alone")
     args, start = parser.parse_args(), time.monotonic()
     args.out.mkdir(parents=True, exist_ok=True)
+    if args.threads:
+        os.environ["OMP_NUM_THREADS"] = str(args.threads)
     if args.cell:
         (args.out / f"{args.cell}.json").write_text(json.dumps(measure(args.cell, args)))
         return
