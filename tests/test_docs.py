@@ -75,7 +75,7 @@ def test_the_sql_example_learns_from_the_databases_error(capsys):
 
 def test_the_jugs_example():
     result = thinktree("solve", "3 5 4", "--task", "examples/jugs.py:Jugs", "--json").json
-    assert (result["status"], len(result["path"])) == ("solved", 6)
+    assert result["status"] == "solved" and "4 of 5" in result["answer"]
 
 
 def test_the_diagnosis_example():

@@ -4,6 +4,7 @@ import pytest
 from support.command import thinktree
 
 from thinktree.api.data import read_rows
+from thinktree.runtime.files import decode
 
 ROWS = [("Café, twice?", "Answer: 2", "2"), ("Big?", "1,000", "999")]
 CSV = 'problem,answer,target\n"Café, twice?",Answer: 2,2\nBig?,"1,000",999\n'
@@ -80,3 +81,9 @@ def test_a_check_grades_where_there_is_no_target(tmp_path):
 )
 def test_the_public_sets_load_as_they_are(shared_data, name, rows):
     assert len(list(read_rows(shared_data / name))) == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["3^4+2^5\n", "Simplify √2×√8.\n", "20% of £80?\n", "你好"])
+def test_short_text_is_not_mistaken_for_another_encoding(text, encoding):
+    assert decode(text.encode(encoding), "It") == text

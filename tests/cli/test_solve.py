@@ -91,7 +91,7 @@ def test_exit_codes():
         (["solve", "?", "--tests", "t.py"], "--task code"),
         (["show", "nope"], "no store"),
         (["delete"], "--all"),
-        (["slove"], "solve"),
+        (["slove"], "Did you mean 'solve'"),
     ],
 )
 def test_bad_input_gets_one_message(arguments, message):

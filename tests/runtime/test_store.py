@@ -83,6 +83,17 @@ def test_a_run_resumes_after_its_server_failed_and_moved():
     assert first.billed + second.billed == resumed.usage.requests
 
 
+def test_a_resume_that_fails_at_once_leaves_the_stored_tree():
+    class Unloadable(Shuffled):
+        async def load(self):
+            raise ModelError("No key.")
+
+    result = solve(**GAME, model=Shuffled(0))
+    with pytest.raises(ModelError):
+        resume(model=Unloadable(0))
+    assert shape(load()) == shape(result)
+
+
 def test_a_changed_task_file_is_announced_and_a_run_resumes_from_any_folder(tmp_path, monkeypatch, caplog):
     (tmp_path / "t.toml").write_text('[propose]\nprompt = "{problem} {steps}"')
     with FakeServer(lambda messages, seed: "Answer: 1") as server:

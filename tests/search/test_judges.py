@@ -43,6 +43,16 @@ def test_a_judge_that_is_never_readable_gives_no_score_rather_than_zero():
     assert len(model.requests) <= 4
 
 
+def test_tout_warns_when_the_model_takes_no_temperature(caplog):
+    class Fixed(ScriptedModel):
+        honours_temperature = False
+
+    judge(ScriptedModel(["likely"]), method="tout-beam")
+    assert not caplog.text
+    judge(Fixed(["likely"]), method="tout-beam")
+    assert "no longer spread" in caplog.text
+
+
 def test_a_second_model_judges():
     judging = ScriptedModel(["likely"])
     assert judge(ScriptedModel([]), judge_model=judging)["a"].value == 0.5

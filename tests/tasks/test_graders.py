@@ -36,6 +36,12 @@ def test_votes(case):
     assert read_choice(case["reply"], 5) == case["choice"]
 
 
+def test_a_verdict_may_come_before_its_reason():
+    assert read_label("Impossible. It is sure to fail.", LABELS) == "impossible"
+    assert read_label("Yes, there is no problem.", ["yes", "no"]) == "yes"
+    assert read_choice("The best choice is 2, as its answer is 3", 5) == 2
+
+
 def test_the_game24_grader_agrees_with_the_paper_but_for_its_one_wrong_label(shared_data):
     rows = lines_of(shared_data / "game24_gpt4_answers.jsonl")
     differing = [
@@ -65,6 +71,15 @@ def test_the_reason_grader_agrees_with_gsm8k(shared_data):
         ("Answer: 1.5 million", "1,500,000", True),
         ("Answer: Apollo 13", "Catch 13", False),
         ("Yes, it is.", "yes", True),
+        ("Answer: 42\nThis answer is correct.", "42", True),
+        ("Answer: –7", "-7", True),
+        ("Answer: 2½", "2.5", True),
+        ("Answer: 1 1/2", "1", False),
+        ("Answer: 3 * 4", "3", False),
+        ("Answer: 2, 3, 5", "2", False),
+        ("Answer: 1e5", "1", False),
+        ("Answer: 12 Monkeys", "12 Angry Men", False),
+        ("Answer: (B)", "B", True),
         ("18", "She makes 9 * 2 = 18.\n#### 18", True),
         ("9" * 300_000, "9", False),
     ],
@@ -77,6 +92,9 @@ def test_answers_beyond_plain_numbers(answer, target, same):
 def test_short_answers_agree_after_normalising_and_prose_has_no_key():
     assert answer_key("$1,250.00") == answer_key("1250 dollars") != answer_key("125")
     assert answer_key("The Nile.") == answer_key("nile")
+    assert answer_key("x = 5, y = 3") != answer_key("x = 2, y = 3")
+    assert answer_key("$5 loss") != answer_key("$5 profit")
+    assert answer_key("Gemini 11") != answer_key("Apollo 11")
     assert answer_key("3 May") != answer_key("3 June")
     assert answer_key("It depends on many things, and reasonable people may well differ.") is None
 
@@ -106,6 +124,11 @@ def test_short_answers_agree_after_normalising_and_prose_has_no_key():
         "2^3 + 1 = 9",
         "2(3 + 4) + 1 = 15",
         "-3 + 5 = 2",
+        "–5 + 8 = 3",
+        "20 – 5 + 3 = 18",
+        "2 ⋅ 3 + 4 = 10",
+        "20 less 2 * 3 = 14",
+        "1/4 = 90 degrees",
         "1,000 + 2,500 = 3,500",
         "500 * 4000 = 2 million",
         "In binary, 1 + 1 = 10",

@@ -34,6 +34,11 @@ def test_a_check_that_raises_fails_the_answer_with_its_error():
     assert solve("A number.", check=lambda problem, answer: int(answer) == 4, model=model).answer == "4"
 
 
+def test_a_match_passes_and_none_fails():
+    options = {"check": lambda problem, answer: re.fullmatch(r"\d+", answer)}
+    assert [solve("?", model=ScriptedModel([r]), **options).status for r in ("12", "no")] == ["solved", "no_answer"]
+
+
 def test_a_score_gives_the_best_answer_unconfirmed():
     result = solve("Long.", check=lambda problem, answer: len(answer) / 10, model=ScriptedModel(["a", "abcd", "ab"]))
     assert (result.status, result.answer, result.score) == ("answered", "abcd", 0.4)
@@ -83,6 +88,7 @@ def test_an_answer_reaches_the_check_exactly_as_written(reply):
         ({"check": lambda answer: True}, "two arguments"),
         ({"check": lambda problem, answer: 7}, "score in"),
         ({"check": lambda problem, answer: "no"}, "score in"),
+        ({"check": lambda problem, answer: ["too short"]}, "score in"),
         ({"check": "no-such-program-here"}, "cannot be run"),
         ({"schema": {"type": "thing"}}, "not a valid JSON Schema"),
         ({"schema": {"$ref": "#/$defs/lost"}}, "not in it"),

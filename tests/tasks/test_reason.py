@@ -1,6 +1,8 @@
 import itertools
 
-from thinktree import ScriptedModel, solve
+import pytest
+
+from thinktree import Budget, ScriptedModel, solve
 
 
 def reasoner(steps, ends):
@@ -86,3 +88,27 @@ def test_the_problem_stays_text():
     ask(model, problem, system="Be {brief}.")
     assert model.requests[0].messages[0] == {"role": "system", "content": "Be {brief}."}
     assert model.requests[0].messages[-1]["content"].startswith(problem)
+
+
+@pytest.mark.parametrize("step", ["A: 60 * 2 = 120 km", "The answer is the sum of both distances."])
+def test_a_step_that_only_looks_like_an_answer_is_a_step(step):
+    assert ask(reasoner([step], ["B: 40 * 2 = 80 km\nAnswer: 200"])).answer == "200"
+
+
+def test_what_follows_a_short_answer_is_no_part_of_it():
+    assert ask(ScriptedModel(["Answer: Paris\n\nHope this helps!"]), "Where?", method="cot").answer == "Paris"
+
+
+def test_roll_outs_leave_enough_to_finish():
+    def script(prompt, seed):
+        if "only the next step" in prompt:
+            return f"Idea {seed}."
+        return "Answer: 42" if "= 42" in prompt else "So 6 * 7 = 41.\nAnswer: 41"
+
+    assert ask(ScriptedModel(script), budget=Budget(requests=4)).answer == "42"
+
+
+def test_a_judge_model_is_used():
+    judging = ScriptedModel(["sure"])
+    ask(reasoner(["One."], ["Answer: 1"]), judge_model=judging)
+    assert judging.requests

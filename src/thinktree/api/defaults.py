@@ -53,6 +53,8 @@ def complete(given: dict[str, Any], task: Task, embedded: bool) -> dict[str, Any
         usual = {key: value for key, value in usual.items() if key not in _SHAPE}
     if method in _BASELINES:
         preset = {key: value for key, value in preset.items() if key not in _SHAPE}
+    if "judge_model" in given and usual["judge"] == "consensus":
+        usual["judge"] = "value"  # consensus would never call it
     if method == "mcts":
         usual.pop("width", None)  # a task's width is a beam's
     return usual | _needs(method, usual) | preset | own | given | _chains(method, usual | own, given)

@@ -12,6 +12,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError, ThinktreeError, unknown
 from thinktree.core.task import Task
+from thinktree.runtime.files import user_path
 
 # Imported only when chosen. A factory gets those options that its parameters name.
 BUILT_IN = {
@@ -74,7 +75,7 @@ def build(make: Any, options: Mapping[str, Any]) -> Any:
 def task_file(name: str) -> Path | None:
     """The file that a --task names, if it names one."""
     path = name.rpartition(":")[0] if ".py:" in name.lower() else name
-    return Path(path).expanduser() if path.lower().endswith((".toml", ".py")) else None
+    return user_path(path) if path.lower().endswith((".toml", ".py")) else None
 
 
 def make_task(task: Any, options: Mapping[str, Any]) -> Task:
@@ -82,7 +83,7 @@ def make_task(task: Any, options: Mapping[str, Any]) -> Task:
         if path.suffix.lower() == ".toml":
             from thinktree.tasks.toml_task import TomlTask
 
-            return TomlTask(path)
+            return TomlTask(path, options.get("check_seconds", 60))
         try:
             task = build(_task_class(path, task.rpartition(":")[2] if ".py:" in task.lower() else None), options)
         except ThinktreeError:

@@ -19,7 +19,7 @@ class _DryRun(Run):
 
     wave: _Wave
 
-    async def ask(self, role: str, asks: Sequence[Ask]) -> list[list[Completion]]:
+    async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
         channel = self.channel(role)
         for ask in () if self.gateway.clock.halt else asks:
             request, price = channel.request(ask), channel.model.price

@@ -6,7 +6,6 @@ import inspect
 import json
 import os
 import secrets
-import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,8 @@ from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import FunctionJudge
 from thinktree.runtime.channel import Channel
-from thinktree.runtime.checks import Checker
+from thinktree.runtime.checks import Checker, none_fails
+from thinktree.runtime.files import user_path
 from thinktree.runtime.parts import Judge, Proposer, Search
 from thinktree.runtime.run import Plan
 from thinktree.tasks.checked import Checked
@@ -59,7 +59,7 @@ class Recipe:
             "tests": self.settings.tests,
             "judge": judge_folder(self.settings.judge or ""),
         }
-        return {name: Path(path).expanduser().resolve() for name, path in paths.items() if path}
+        return {name: user_path(path).resolve() for name, path in paths.items() if path}
 
     def fingerprints(self) -> dict[str, str]:
         return {
@@ -73,7 +73,8 @@ class Recipe:
         judge_model = self._judge_model() or model
         task, checkers = self.task(model.embedded)
         chosen = {name: type(objects[name]).__name__ for name in ("method", "proposer", "judge") if name in objects}
-        options = defaults.complete(settings.given | chosen, task, model.embedded)
+        second = {} if judge_model is model else {"judge_model": judge_model.name}
+        options = defaults.complete(settings.given | chosen | second, task, model.embedded)
         search = self._part("method", Search, options)
         proposer, judge = self._part("proposer", Proposer, options), self._part("judge", Judge, options)
         proposer.suit(task)
@@ -82,25 +83,25 @@ class Recipe:
             if settings.budget_usd is not None and each.price is None:
                 raise InputError(
                     f"A dollar budget needs the price of {each.name}, which is unknown. "
-                    f"Give {flag} IN,OUT in dollars per million tokens, or set --budget-tokens."
+                    f"Give {flag} IN,OUT in dollars per million tokens (a Model of your own has `price`), "
+                    "or set --budget-tokens."
                 )
         system = ({"role": "system", "content": settings.system},) if settings.system else ()
         history = tuple(
             {"role": str(turn["role"]), "content": str(turn["content"])} for turn in objects.get("history", ())
         )
 
-        def channel(model: Model) -> Channel:
-            return Channel(
-                model, identities.get(model.name) or model.identity, options["temperature"], system + history
-            )
+        def channel(role: str, model: Model) -> Channel:
+            identity = identities.get(f"{role} {model.name}") or model.identity
+            return Channel(model, identity, options["temperature"], system + history)
 
-        main = channel(model)
+        main = channel("model", model)
         plan = Plan(
             task=task,
             proposer=proposer,
             judge=judge,
             channel=main,
-            judge_channel=main if judge_model is model else channel(judge_model),
+            judge_channel=main if judge_model is model else channel("judge", judge_model),
             checkers=checkers,
             **{name: options.get(name) for name in ("seed", "depth", "step_tokens", "answer_tokens")},  # type: ignore[arg-type]
         )
@@ -178,4 +179,4 @@ def _checker(check: Any, folder: Path, seconds: float) -> Checker:
         raise InputError("A check is a command, or a function of two arguments: check(problem, answer).") from None
     except ValueError:
         pass  # a built-in with no signature
-    return typing.cast(Checker, check)
+    return none_fails(check)

@@ -39,6 +39,7 @@ def write_setup(problem: str, recipe: Recipe, plan: Plan) -> Record:
             settings[name] = f"local:{Path(source).resolve()}"
     if (judge := settings.get("judge")) and judge not in BUILT_IN["judge"] and Path(judge).is_dir():
         settings["judge"] = str(Path(judge).resolve())
+    channels = {"model": plan.channel, "judge": plan.judge_channel}
     objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
     data = {name: objects.pop(name) for name in ("history", "schema", "check") if not callable(objects.get(name, id))}
     return {
@@ -47,7 +48,7 @@ def write_setup(problem: str, recipe: Recipe, plan: Plan) -> Record:
         "data": data,
         "objects": list(objects),
         "headers": bool(recipe.settings.header),
-        "identities": {channel.model.name: channel.identity for channel in (plan.channel, plan.judge_channel)},
+        "identities": {f"{role} {channel.model.name}": channel.identity for role, channel in channels.items()},
         "files": recipe.fingerprints(),
         "folder": str(recipe.folder),
     }

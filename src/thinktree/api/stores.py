@@ -7,6 +7,7 @@ from pathlib import Path
 
 from thinktree.api.result import Result, read_result
 from thinktree.core.errors import InputError
+from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
 StoreArgument = str | os.PathLike[str] | bool | Store | None  # None and True: the usual one; False: none
@@ -21,7 +22,7 @@ def store_path(store: str | os.PathLike[str] | bool | None) -> Path | None:
         import platformdirs
 
         return platformdirs.user_data_path("thinktree", appauthor=False) / "store.db"
-    return Path(store).expanduser()
+    return user_path(store)
 
 
 @contextlib.contextmanager

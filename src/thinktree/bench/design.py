@@ -54,7 +54,7 @@ class Design:
         self.seeds = list(dict.fromkeys(Recipe.of({"seed": seed}).settings.seed or 0 for seed in seeds))
         self.options, self._common = _pinned(options), Recipe.of(options)
         _, plan, usual = self._common.make({})
-        self.task, self._checkers = plan.task, plan.checkers
+        self.task, self.checkers = plan.task, plan.checkers
         searching = usual["method"] if usual["method"] not in arming.CHAINS else "beam"
 
         self.models: dict[str, Model] = {}
@@ -90,8 +90,8 @@ class Design:
     def _survey(self) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
-        ruled = bool(task._checkers) if isinstance(task, TomlTask) else task.has("check")
-        self_graded = task.has("grade") or ruled or self._checkers
+        ruled = bool(task.checkers) if isinstance(task, TomlTask) else task.has("check")
+        self_graded = task.has("grade") or ruled or self.checkers
         for problem, row in select(*self._selection):
             try:
                 task.start(problem.text)

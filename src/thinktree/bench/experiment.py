@@ -28,6 +28,7 @@ from thinktree.bench.worker import Work, Worker
 from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
+from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
 log = logging.getLogger("thinktree")
@@ -115,7 +116,7 @@ def estimate(data: Data, *, match: bool = True, **arguments: Any) -> Record:
 def read_report(folder: str | os.PathLike[str], trees: int = TREES) -> Report:
     """The report of a bench, finished or not, written afresh from its folder. No model is called."""
     _require()
-    with contextlib.closing(Folder(Path(folder).expanduser())) as opened:
+    with contextlib.closing(Folder(user_path(folder))) as opened:
         return publish(opened, trees)
 
 

@@ -1,53 +1,50 @@
-"""The `thinktree` command. Each command imports what it needs only when it runs, so that --help is quick."""
+"""The `thinktree` command. It imports only the command that is asked for, so that --help is quick."""
 
+import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
-
-from thinktree.cli import bench, doctor, grade, runs, serve, solve, train, view
 from thinktree.cli.output import Notices, complain
-from thinktree.core.errors import ModelError, ThinktreeError
+from thinktree.core.errors import ModelError, ThinktreeError, unknown
 
-COMMANDS: tuple[Callable[..., int], ...] = (
-    solve.solve,
-    solve.resume,
-    runs.runs,
-    runs.show,
-    view.view,
-    runs.delete,
-    grade.grade,
-    bench.bench,
-    doctor.doctor,
-    serve.serve,
-)
+# Each command's module, and its job.
+COMMANDS = {
+    "solve": ("solve", "Search for an answer"),
+    "resume": ("solve", "Go on with a stopped run"),
+    "runs": ("runs", "List stored runs"),
+    "show": ("runs", "Print a run's tree"),
+    "view": ("view", "Open a run's tree in a browser"),
+    "delete": ("runs", "Delete runs"),
+    "grade": ("grade", "Grade given answers"),
+    "bench": ("bench", "Compare methods on a data set"),
+    "train": ("train", "Fine-tune a judge or a proposer"),
+    "serve": ("serve", "Offer search as an OpenAI-compatible model"),
+    "doctor": ("doctor", "Try a model, and report what it supports"),
+}
+_JOBS = "\n".join(f"  {name:<8}{job}" for name, (_, job) in COMMANDS.items())
+HELP = f"""\
+Usage: thinktree COMMAND [OPTIONS]
+
+Better answers from any language model, by searching over its thoughts inside a budget.
+
+{_JOBS}
+
+Start with:  thinktree solve "A train leaves at 9:40 and takes 95 minutes. When does it arrive?"
+Options:     thinktree COMMAND --help"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 an answer, 1 no answer, 2 bad input, 3 the model or its server failed, 130 interrupted."""
-    app = App(
-        name="thinktree",
-        help="Better answers from any language model, by searching over its thoughts inside a budget.",
-        help_format="plaintext",
-        default_parameter=Parameter(negative_iterable="", show_default=False),
-        result_action="return_value",
-    )
-    for place, command in enumerate(COMMANDS):
-        app.command(command, sort_key=place)
-    app.command(train.commands(len(COMMANDS)))
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
     log, notices = logging.getLogger("thinktree"), Notices()
     log.addHandler(notices)
     try:
-        code = app(arguments, exit_on_error=False, print_error=False) or 0
+        code = _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
-        return int(code)
-    except CycloptsError as error:
-        complain(f"{error} See --help.")
-        return 2
+        return code
     except ThinktreeError as error:
         complain(str(error))
         return 3 if isinstance(error, ModelError) else 2
@@ -58,3 +55,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     finally:
         log.removeHandler(notices)
+
+
+def _run(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else "--help"
+    if name in ("--help", "-h", "--version"):
+        print(importlib.import_module("importlib.metadata").version("thinktree") if name == "--version" else HELP)
+        return 0
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    from cyclopts import App, CycloptsError, Parameter
+
+    defaults = Parameter(negative_iterable="", show_default=False)
+    app = App(name="thinktree", help_format="plaintext", default_parameter=defaults, result_action="return_value")
+    app.command(getattr(importlib.import_module(f"thinktree.cli.{COMMANDS[name][0]}"), name), name=name)
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        complain(f"{error} See 'thinktree {name} --help'.")
+        return 2

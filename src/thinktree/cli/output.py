@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from thinktree.core.errors import InputError
 from thinktree.core.text import printable
 from thinktree.core.usage import Usage
+from thinktree.runtime.files import user_path
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -64,7 +65,7 @@ def spend(usage: Usage) -> str:
 
 def writable(path: str) -> Path:
     """Refuse a place that cannot be written now, before any work is done for it."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.is_dir() or not file.parent.is_dir():
         raise InputError(f"Cannot write {path}: {'it is a folder' if file.is_dir() else 'its folder does not exist'}.")
     return file

@@ -33,11 +33,9 @@ def proposer(
     return _train(train_proposer, out, options.merged(task_options, labels, fit), json)
 
 
-def commands(place: int) -> App:
-    app = App(name="train", help="Train a judge or a proposer, from runs, an oracle or your labels.", sort_key=place)
-    app.command(judge)
-    app.command(proposer)
-    return app
+train = App(help="Train a judge or a proposer, from runs, an oracle or your labels.")
+train.command(judge)
+train.command(proposer)
 
 
 def _train(run: Callable[..., Report], out: str, arguments: dict[str, Any], json: bool) -> int:

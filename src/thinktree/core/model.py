@@ -69,6 +69,10 @@ class Model(ABC):
         """Stored samples are shared between models of equal identity. By default no other model is equal."""
         return f"{self.name}#{secrets.token_hex(8)}"
 
+    @property
+    def honours_temperature(self) -> bool:
+        return True
+
     def count(self, request: Request) -> int:
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""
         template = 64 + 8 * len(request.messages)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from thinktree.core.answers import same_answer
 from thinktree.core.errors import Illegal, InputError
@@ -76,7 +76,11 @@ class Task:
 
     def key(self, state: Any) -> Hashable:
         """States with equal keys merge."""
-        return state if isinstance(state, Hashable) else repr(state)
+        try:
+            hash(state)
+        except TypeError:
+            return repr(state)
+        return cast(Hashable, state)
 
     def show(self, state: Any) -> str:
         """The state in words, for prompts and for people."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:\n?[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:```|\Z)", re.DOTALL | re.MULTILINE)
 _MARKER = re.compile(r"(?:[-*+•–>]\s+|#{1,6}\s+|\(?\d{1,3}[.)]\s+|step\s*\d{1,3}\s*[:.)]\s*)+", re.IGNORECASE)
 _BOLD = re.compile(r"(?<![\w)*])\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?![\w(*])")
 _PREAMBLE = re.compile(
@@ -20,7 +20,7 @@ def without_thinking(text: str) -> str:
 
 def fenced(text: str) -> list[str]:
     """The contents of the Markdown code blocks."""
-    return [block for block in _FENCE.findall(text) if block.strip()]
+    return [block.rstrip(" \t").removesuffix("\n") for block in _FENCE.findall(text) if block.strip()]
 
 
 def without_bold(text: str) -> str:

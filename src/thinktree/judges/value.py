@@ -13,6 +13,7 @@ from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import RESAMPLES, Run
 
 LABEL_TOKENS, REASONING_TOKENS = 24, 320
+FEW = 4  # verdicts that are cheaper to waste than a round is to wait for
 
 
 @dataclass(slots=True)
@@ -77,10 +78,11 @@ class Value(Judge):
     async def _read_odds(self, run: Run, questions: list[_Question]) -> None:
         """One request a question. Until a server has shown odds, it asks for verdicts too, so no round is lost."""
         labels, embedded = run.task.labels, run.plan.judge_channel.model.embedded
-        one = embedded or self._logprobs
-        asks = [
-            Ask(q.nodes, q.prompt, 1 if one else q.owed.count(q.owed[0]), q.owed[0], tuple(labels)) for q in questions
-        ]
+        asks = []
+        for question in questions:
+            n = question.owed.count(question.owed[0])
+            n = 1 if embedded or self._logprobs or n > FEW else n
+            asks.append(Ask(question.nodes, question.prompt, n, question.owed[0], tuple(labels)))
         for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
             if odds := next(
                 (r.logprobs for r in replies if r.logprobs and (embedded or _is_bare(r.text, labels))), None

@@ -97,6 +97,11 @@ class Channel:
     def cost(self, prompt_tokens: int, completion_tokens: int) -> Cost:
         return Cost.of(prompt_tokens, completion_tokens, self.model.price)
 
+    def worst(self, ask: Ask) -> Cost:
+        """Of one sample."""
+        request = self.request(ask)
+        return self.cost(self.model.count(request), request.max_tokens)
+
     def starved(self, request: Request, samples: Sequence[Sample]) -> bool:
         """Whether hidden reasoning used up a request that had no room for it."""
         if self.thinking_tokens or request.continuations:

@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-import numbers
+import math
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -64,10 +65,32 @@ def as_check(verdict: Any) -> Check | None:
     if isinstance(verdict, Check):
         return verdict._replace(feedback=_trimmed(verdict.feedback))
     value, feedback = verdict if isinstance(verdict, tuple | list) and len(verdict) == 2 else (verdict, "")
-    if isinstance(value, str) or (isinstance(value, numbers.Real) and not 0 <= float(value) <= 1):
-        raise InputError(f"A check returned {value!r:.80}. Return a bool or a score in [0, 1], or (that, 'feedback').")
-    score = float(value) if isinstance(value, numbers.Real) else float(bool(value))
+    score = _score(value)
+    if not 0 <= score <= 1:
+        raise InputError(
+            f"A check returned {verdict!r:.80}. Return a bool or a score in [0, 1], or (that, 'feedback')."
+        )
     return Check(score, {0.0: False, 1.0: True}.get(score), _trimmed(str(feedback or "")))
+
+
+def _score(value: Any) -> float:
+    """NaN for whatever would be true merely by not being empty, such as a list of errors."""
+    if value is None or isinstance(value, re.Match):
+        return float(bool(value))
+    return float(value) if hasattr(value, "__float__") else math.nan
+
+
+def none_fails(check: Checker) -> Checker:
+    """The user's own check always decides: None, as from a pattern that does not match, is a no."""
+
+    async def later(pending: Awaitable[Verdict]) -> Verdict:
+        return False if (verdict := await pending) is None else verdict
+
+    def decided(problem: str, answer: str) -> Verdict | Awaitable[Verdict]:
+        verdict = check(problem, answer)
+        return later(verdict) if inspect.isawaitable(verdict) else False if verdict is None else verdict
+
+    return decided
 
 
 def _trimmed(feedback: str) -> str:

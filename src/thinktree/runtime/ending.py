@@ -2,11 +2,14 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from thinktree.core.answers import answer_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
+from thinktree.runtime.channel import Ask
+from thinktree.runtime.clock import Halt
 from thinktree.runtime.parts import Search
 from thinktree.runtime.run import Halted, Run
 
@@ -84,8 +87,12 @@ def _answers(run: Run) -> list[Node]:
 
 
 def _best_answer(run: Run, answers: list[Node]) -> Node:
-    votes = Counter(_vote(node) for node in run.finished)
-    return max(answers, key=lambda node: (node.score.value if node.score else _inherited(node), votes[_vote(node)]))
+    votes, wordings = Counter(map(_vote, run.finished)), Counter(node.answer for node in run.finished)
+
+    def rank(node: Node) -> tuple[float, int, int]:
+        return node.score.value if node.score else _inherited(node), votes[_vote(node)], wordings[node.answer]
+
+    return max(answers, key=rank)
 
 
 def _vote(node: Node) -> str | None:
@@ -99,7 +106,7 @@ def _inherited(node: Node) -> float:
 
 async def _judge_answers(run: Run, even_one: bool) -> None:
     answers = _answers(run)
-    if answers and (run.task.judge_solved or not answers[0].check) and (len(answers) > 1 or even_one):
+    if answers and (run.task.judge_solved or not answers[0].check) and (len(run.finished) > 1 or even_one):
         await run.score([node for node in answers if not (node.score and run.plan.judge.absolute)])
 
 
@@ -115,11 +122,11 @@ async def _finish(run: Run) -> None:
             if _answers(run) or not (tip := _best_open(run)):
                 return
             await run.load("attempt")
-            for node in tip.lineage[::-1] if spent else [tip]:
-                if max_tokens := _affordable(run, node, squeeze=spent is not None):
-                    await run.attempt([node], max_tokens=max_tokens)
-                    break
-            if not any(node.attempt and node.fate == "open" for node in run.tree.nodes[-1:]):
+            if limit := _lacks(run, run.attempt_ask(tip)):
+                spent = spent or Halt("budget", f"the {limit} budget is spent")
+            if not (ask := next((ask for ask in _ever_cheaper(run, tip) if not _lacks(run, ask)), None)):
+                return
+            if not any(n.fate == "open" for n in await run.attempt(ask.about, max_tokens=ask.prompt.max_tokens)):
                 return
     finally:
         clock.halt = clock.halt if clock.halt and clock.halt.stopped != "budget" else spent or clock.halt
@@ -131,16 +138,17 @@ def _best_open(run: Run) -> Node | None:
     return max(trusted, key=lambda node: (node.depth, node.value), default=None)
 
 
-def _affordable(run: Run, node: Node, squeeze: bool) -> int | None:
-    """The output limit for finishing a node, lowered to what the budget still covers."""
-    channel = run.plan.channel
-    ask = run.attempt_ask(node)
-    limit, prompt_tokens = ask.prompt.max_tokens or 0, channel.model.count(channel.request(ask))
-    while squeeze and run.gateway.ledger.lacks(channel.cost(prompt_tokens, limit + channel.thinking_tokens)):
-        limit = limit * 7 // 8
-        if limit < SHORTEST_FINISH:
-            return None
-    return limit
+def _ever_cheaper(run: Run, tip: Node) -> Iterator[Ask]:
+    """Asks that finish a path: with ever less room for the reply, then from ever further back."""
+    for node in reversed(tip.lineage):
+        ask = run.attempt_ask(node)
+        yield ask
+        while (limit := (ask.prompt.max_tokens or 0) * 7 // 8) >= SHORTEST_FINISH:
+            yield (ask := ask._replace(prompt=ask.prompt._replace(max_tokens=limit)))
+
+
+def _lacks(run: Run, ask: Ask) -> str | None:
+    return run.gateway.ledger.lacks(run.plan.channel.worst(ask))
 
 
 def _why_best(run: Run, best: Node, rivals: int) -> str:
@@ -148,15 +156,15 @@ def _why_best(run: Run, best: Node, rivals: int) -> str:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
     agreeing, total = sum(_vote(node) == _vote(best) for node in run.finished), len(run.finished)
+    if best.score and rivals > 1 and (run.plan.judge.absolute or agreeing == 1):
+        return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:
         return f"{agreeing} of {total} finished paths give this answer" + (
             f", so {run.settled}." if run.settled else "."
         )
-    if rivals == 1:
-        return "It is the only answer found, and no rule can confirm it."
     return (
-        f"It ranks first of {rivals} answers, no other of which is the same."
-        if best.score
+        "It is the only answer found, and no rule can confirm it."
+        if rivals == 1
         else f"It is one of {rivals} unjudged answers."
     )
 

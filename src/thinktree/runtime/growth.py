@@ -97,8 +97,11 @@ class Growth:
     def _place(self, node: Node, step: Step, answer: str | None) -> None:
         node.state, node.thought, node.repair, node.answer = step.state, step.thought, step.repair, answer
         node.shown = self._task.show(step.state)
-        twin = self._seen.setdefault((self._task.key(step.state), answer), node)
-        if twin is not node:
+        key = self._task.key(step.state), answer
+        twin = self._seen.setdefault(key, node)
+        if twin.depth > node.depth and answer is None:
+            self._seen[key] = node  # by this shorter way, more steps are left
+        elif twin is not node:
             node.fate, node.merged_into, node.why = "merged", twin.id, f"the same state as #{twin.id}"
 
     def _decide(self, node: Node, check: Check | None) -> None:

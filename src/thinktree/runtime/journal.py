@@ -30,13 +30,15 @@ class Journal:
         self.store = store
         self.run = resumed or _new_id()
         self._resumed = resumed is not None
+        self._replaying: tuple[Record, int] | None = None  # the new setup, and the calls of the stored tree
         self._events = self._calls = 0  # saved so far
 
     def begin(self, setup: Record, summary: Record) -> None:
         try:
-            while self.store and not self.store.begin(
-                self.run, setup, summary | {"run": self.run}, resumed=self._resumed
-            ):
+            if self.store and self._resumed:
+                self._replaying = setup, self.store.summary(self.run)["usage"]["requests"]
+                return
+            while self.store and not self.store.begin(self.run, setup, summary | {"run": self.run}, resumed=False):
                 self.run = _new_id()
         except StoreError as error:
             self.give_up(error)
@@ -71,14 +73,26 @@ class Journal:
         """Write what has changed. The last save writes every node, as some changes make no event."""
         if not self.store:
             return
+        if (
+            self._replaying
+            and len(tree.calls) <= self._replaying[1]
+            and summary["stopped"] not in ("finished", "budget")
+        ):
+            return  # a replay that fails early must not replace the tree that it was rebuilding
         events = dict(enumerate(tree.events[self._events :], self._events))
         changed = range(len(tree)) if last else {event.node for event in events.values()}
+        if not last:  # a visit counts all the way up
+            visited = [node for at in changed if (node := tree.nodes[at]).visits and node.children]
+            changed = {*changed, *(above.id for node in visited for above in node.lineage)}
         records = {
             "nodes": {at: node_record(tree.nodes[at]) for at in changed},
             "calls": {at: call_record(tree.calls[at]) for at in range(self._calls, len(tree.calls))},
             "events": {at: event._asdict() for at, event in events.items()},
         }
         try:
+            if self._replaying:
+                self.store.begin(self.run, self._replaying[0], summary, resumed=True)
+                self._replaying = None
             self.store.update(self.run, summary, records)
         except StoreError as error:
             self.give_up(error)

@@ -122,7 +122,7 @@ class Run:
         asks = [ask._replace(n=n, temperature=heat) for ask in asks for heat in temperatures]
         for _ in range(1 + RESAMPLES):
             again = []
-            for ask, replies in zip(asks, await self.ask("attempt", asks), strict=True):
+            for ask, replies in zip(asks, await self.ask("attempt", asks, final=not guarded), strict=True):
                 self._open(ask.about[0], bool(replies))
                 children = [self._growth.add_attempt(ask.about[0], reply, guarded) for reply in replies]
                 new += children
@@ -187,12 +187,15 @@ class Run:
     def backtrack(self, to: Node) -> None:
         self.tree.log("backtrack", to)
 
-    async def ask(self, role: str, asks: Sequence[Ask]) -> list[list[Completion]]:
-        """Send a wave to the model (the judge's, for the role 'judge'). Short of replies once the run has halted."""
+    async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
+        """Send a wave to the model (the judge's, for the role 'judge'). Short of replies once the run has halted.
+
+        Only a `final` wave, whose replies are answers, may spend what is held back.
+        """
         if not asks:
             return []
         await self.load(role)
-        hold = FREE if role == "attempt" or self._growth.answered else self._hold()
+        hold = FREE if final or self._growth.answered else self._hold()
         return await self.gateway.ask(self.channel(role), role, asks, hold)
 
     def channel(self, role: str) -> Channel:
@@ -213,10 +216,8 @@ class Run:
     def _hold(self) -> Cost:
         """Enough to finish an answer, should the search use up the rest."""
         if self._finishing_cost is None:
-            channel = self.plan.channel
-            request = channel.request(self.attempt_ask(self.root))
             needed = not self.task.has("partial_answer")
-            self._finishing_cost = channel.cost(channel.model.count(request), request.max_tokens) if needed else FREE
+            self._finishing_cost = self.plan.channel.worst(self.attempt_ask(self.root)) if needed else FREE
         return self._finishing_cost
 
     def _open(self, node: Node, served: bool) -> None:

@@ -117,15 +117,20 @@ class Store:
         with self._transaction() as db:
             return dict(json.loads(db.execute("SELECT setup FROM runs WHERE id = ?", (self.find(run),)).fetchone()[0]))
 
+    def summary(self, run: str) -> Record:
+        with self._transaction() as db:
+            return dict(
+                json.loads(db.execute("SELECT summary FROM runs WHERE id = ?", (self.find(run),)).fetchone()[0])
+            )
+
     def record(self, run: str) -> Record:
         """A run's summary with its whole `tree`."""
         tree: dict[str, list[Record]] = {"nodes": [], "calls": [], "events": []}
         with self._transaction() as db:
             run = self.find(run)
-            (summary,) = db.execute("SELECT summary FROM runs WHERE id = ?", (run,)).fetchone()
             for kind, body in db.execute("SELECT kind, body FROM records WHERE run = ? ORDER BY kind, place", (run,)):
                 tree[kind].append(json.loads(body))
-            return dict(json.loads(summary), tree=tree)
+            return self.summary(run) | {"tree": tree}
 
     def delete(self, runs: Sequence[str]) -> None:
         """Delete runs, and the samples that no other run used."""

@@ -1,5 +1,6 @@
 """Tree of Uncertain Thoughts (Mo and Xin 2023): judge at many temperatures, and distrust values that vary."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from thinktree.core.tree import Node
 from thinktree.runtime.run import Run
 from thinktree.searches.beam import Beam
 from thinktree.searches.dfs import DepthFirst
+
+log = logging.getLogger("thinktree")
 
 COOLEST, HOTTEST = 0.2, 1.4
 MAX_VARIANCE = 0.25  # of anything in [0, 1]
@@ -35,7 +38,15 @@ class _Uncertain:
         temperatures = self.temperatures(run)
         if not self.adaptive:
             await run.judge(nodes, temperatures)
-            return
+        else:
+            await self._sample_adaptively(run, nodes, temperatures, cut)
+        model = run.plan.judge_channel.model
+        if self.spread and not model.honours_temperature:
+            log.warning("%s takes no temperature, so TouT's judgments are no longer spread over a range.", model.name)
+
+    async def _sample_adaptively(
+        self, run: Run, nodes: Sequence[Node], temperatures: list[float], cut: Callable[[], float | None]
+    ) -> None:
         if not run.plan.judge.absolute:
             raise InputError(
                 "--adaptive adds up judgments of one state, which this judge cannot give. Use --judge value."

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -25,6 +26,11 @@ class CommandCheck:
     def __init__(self, command: str | Sequence[str], folder: Path | None = None, seconds: float = 60) -> None:
         self.command, self.folder, self.seconds = command, folder, seconds
         self._turn = asyncio.Lock()  # one at a time: a user's script may write to a fixed file
+        # These name the command itself, so they are no verdict on an answer, even one that it runs.
+        program = re.escape("".join((command.split() if isinstance(command, str) else command)[:1]))
+        self._broken = re.compile(
+            rf"sh: (?:\d+: )?{program}: .*(?:not found|denied|No such file)$|\S+: can't open file "
+        )
         if not isinstance(command, str) and not shutil.which(command[0]):
             if command[0] in ("python", "python3"):
                 self.command = [sys.executable, *command[1:]]
@@ -42,7 +48,7 @@ class CommandCheck:
                 return False, f"The check did not finish within {self.seconds:g} seconds."
             finally:
                 await _kill(process)
-        if (code in (126, 127) and isinstance(self.command, str)) or (code == 2 and "can't open file" in output):
+        if code and self._broken.match(output.removeprefix("/bin/")):
             raise InputError(f"The check command cannot be run: {clip(output, 300)}. Check its spelling and path.")
         return code == 0, output
 

@@ -14,12 +14,12 @@ _EQUATION = re.compile(
 )
 # What comes before shows that the sum is only the end of a longer one.
 _CONTINUES = re.compile(
-    r"(?:[-+*/×÷−^·√%!)\d]|\\[a-z]+|\d:|\b(?:x|of|times|plus|minus|by|twice|half|double|triple|than|from|over|and"
+    r"(?:[-+*/×÷−–—⋅∗^·√%!)\d]|\\[a-z]+|\d:|\b(?:x|of|times|plus|minus|less|by|twice|half|double|triple|than|from|over|and"
     r"|sqrt|log|ln|sin|cos|tan))\s*$"
 )
 # What comes after shows that the number is not the whole result.
 _INCOMPLETE = re.compile(
-    r"[\w%°:!^²³½¼¾⅓⅔π√]|[.,]\d|\s*(?:[-+*/×÷−^·%=\\\d]|\(\s*\d|x\b|r\d)"
+    r"[\w%°:!^²³½¼¾⅓⅔π√]|[.,]\d|\s*(?:[-+*/×÷−–⋅∗^·%=\\\d]|\(\s*\d|x\b|r\d)"
     r"|,?\s*\(?(?:r|rem|remainder|with|and (?:an?|one|\d+)|percent|dozen|hundred|thousand|[mb]illion|[ap]\.?m"
     r"|o'clock|squared|cubed|times|plus|minus|hal(?:f|ves)|thirds?|quarters?)\b|\s+[a-z]+,? (?:and )?\d"
 )
@@ -52,7 +52,9 @@ def _correction(match: re.Match[str], step: str) -> str | None:
     if "%" in left and re.search(r"[-+/]", left):
         return None  # 100 + 10% may mean 110
     exact, written = evaluate(left.replace("%", "/100")), match["right"].replace(",", "")
-    if exact is None or len(written) > 40 or rounds_to(written, exact):
+    if re.fullmatch(r"\d+/\d+", left) and re.match(r" [a-z]", after):
+        return None  # a share of something, as in 1/4 = 90 degrees
+    if exact is None or abs(exact) > 10**40 or len(written) > 40 or rounds_to(written, exact):
         return None
     claimed = Fraction(written)
     if exact < 0 < claimed and " - " not in left:

@@ -30,6 +30,7 @@ _EXAMPLES = (
     ),
 )
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
+_ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(
     r"\n\W*(?:check|explanation|note|verification|reason\w*|question|answer)\W{0,2}:", re.IGNORECASE
 )
@@ -54,7 +55,8 @@ class Reason(Task):
         return tuple([" ".join(step.casefold().split()).rstrip(".") for step in state.steps])
 
     def answer(self, state: Steps) -> str | None:
-        return _stated(state.steps[-1]) if state.steps and not state.steps[-1].count("\n") else None
+        last = state.steps[-1] if state.steps else ""
+        return _stated(last) if "\n" not in last and _ENDS.search(without_bold(last)) else None
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         problem, steps = node.state
@@ -115,7 +117,8 @@ def _stated(text: str) -> str | None:
     if not marked or "\\boxed" in text or (answer_key(marked) and last_number(marked)):
         return marked
     whole = _AFTERWORD.split(text[lines[-1].end() :].strip())[0].strip()
-    return whole if "\n" in whole else marked
+    stands_alone = answer_key(marked) and re.match(r".*\n\s*\n", whole) and whole.count("\n") < 4  # then a pleasantry
+    return whole if "\n" in whole and not stands_alone else marked
 
 
 def _implied(problem: str, reply: str) -> str:

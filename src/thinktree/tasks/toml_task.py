@@ -30,7 +30,8 @@ _PLACEHOLDERS = ("problem", "steps", "n")
 
 
 class TomlTask(Task):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, check_seconds: float = 60) -> None:
+        self._check_seconds = check_seconds
         text = read_text(path)
         try:
             self._read(_shaped(tomllib.loads(text), _SHAPE, ""), path)
@@ -66,13 +67,13 @@ class TomlTask(Task):
             self._pattern = re.compile(answer.get("pattern", r"(?i)\banswer:\s*(.+)"), re.MULTILINE)
         except re.error as error:
             raise InputError(f"'answer.pattern' is not a regular expression: {error}.") from None
-        self._checkers: list[Checker] = []
+        self.checkers: list[Checker] = []
         if (schema := check.get("schema")) is not None:
-            self._checkers.append(SchemaCheck(path.parent / schema if isinstance(schema, str) else schema))
+            self.checkers.append(SchemaCheck(path.parent / schema if isinstance(schema, str) else schema))
         if (command := check.get("command")) is not None:
             if not command or not all(isinstance(word, str) for word in command):
                 raise InputError('\'check.command\' must be a command, as in ["python", "check.py"].')
-            self._checkers.append(CommandCheck(command, path.resolve().parent))
+            self.checkers.append(CommandCheck(command, path.resolve().parent, self._check_seconds))
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
         return {"proposer": self._mode}
@@ -83,7 +84,7 @@ class TomlTask(Task):
         return (match[1 if self._pattern.groups else 0] or "").strip() or None if match else None
 
     def check(self, problem: str, answer: str) -> Verdict | Awaitable[Verdict]:
-        return check_answer(self._checkers, problem, answer)
+        return check_answer(self.checkers, problem, answer)
 
     def read_thought(self, node: Node, reply: str) -> str:
         lines = items(reply)

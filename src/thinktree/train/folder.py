@@ -11,6 +11,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError
 from thinktree.models.scorer import MANIFEST, Manifest
+from thinktree.runtime.files import user_path
 from thinktree.train.card import card
 from thinktree.train.report import Report
 
@@ -20,7 +21,7 @@ _MAY_CHANGE = ("minutes", "epochs", "device", "ray", "base_url", "store", "data"
 
 class Folder:
     def __init__(self, out: str | os.PathLike[str], written: str) -> None:
-        self.path, self._written = Path(out).expanduser().resolve(), written
+        self.path, self._written = user_path(out).resolve(), written
         self.checkpoint_path = self.path / "checkpoint.safetensors"
 
     def earlier(self) -> tuple[Report, dict[str, Any]] | None:

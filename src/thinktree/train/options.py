@@ -6,7 +6,7 @@ import typing
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from thinktree.api.settings import _checked, _option
+from thinktree.api.settings import checked_option, option
 from thinktree.core.errors import InputError, unknown
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -14,36 +14,36 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:
-    data: str | None = _option("Rows of problem, steps and label; or, for another source, problems and targets.")
-    rows: str | None = _option("Only these rows of --data, from 1, as in 1-900,1001-1362.")
-    problem_column: str | None = _option("The problem's column, if it has another name.")
-    runs: str | None = _option("Learn from graded runs: a store, or the --out of a bench.")
-    rollouts: int | None = _option("Learn from this many fresh solutions of each problem.", 1, 10**4)
-    rollout_model: str | None = _option("The model that writes them (the base model).")
-    base_url: list[str] | None = _option("Its server's address.")
-    ray: str | None = _option("Spread the roll-outs over a Ray cluster: its HOST:PORT, or auto.")
-    practice: int | None = _option("Problems that the task makes up for its oracle (80 a minute).", 0, 10**5)
-    hold_out: str | None = _option("Test problems. Neither they nor the states one move from them are used.")
-    hold_out_rows: str | None = _option("Only these rows of --hold-out (or, without it, of --data).")
-    store: str | None = _option("The store's file, or 'off'. (THINKTREE_STORE)")
+    data: str | None = option("Rows of problem, steps and label; or, for another source, problems and targets.")
+    rows: str | None = option("Only these rows of --data, from 1, as in 1-900,1001-1362.")
+    problem_column: str | None = option("The problem's column, if it has another name.")
+    runs: str | None = option("Learn from graded runs: a store, or the --out of a bench.")
+    rollouts: int | None = option("Learn from this many fresh solutions of each problem.", 1, 10**4)
+    rollout_model: str | None = option("The model that writes them (the base model).")
+    base_url: list[str] | None = option("Its server's address.")
+    ray: str | None = option("Spread the roll-outs over a Ray cluster: its HOST:PORT, or auto.")
+    practice: int | None = option("Problems that the task makes up for its oracle (80 a minute).", 0, 10**5)
+    hold_out: str | None = option("Test problems. Neither they nor the states one move from them are used.")
+    hold_out_rows: str | None = option("Only these rows of --hold-out (or, without it, of --data).")
+    store: str | None = option("The store's file, or 'off'. (THINKTREE_STORE)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    model: str | None = _option(f"The base model: a Hugging Face name or a folder ({SMALL_MODEL}).")
-    minutes: float | None = _option("Time limit of training and validation (10).", 0.001, 10**6)
-    epochs: float | None = _option("Stop sooner, after this many passes over the good states.", 0.001)
-    preset: str | None = _option("mctot: that report's recipe for a judge.")
-    rank: int | None = _option("Of the LoRA adapters.", 1, 1024)
-    alpha: int | None = _option("Of the LoRA adapters.", 1, 10**4)
-    dropout: float | None = _option("Of the LoRA adapters. A judge needs some to give an uncertainty.", 0, 0.9)
-    rate: float | None = _option("The highest learning rate.", 1e-9, 1)
-    batch_tokens: int | None = _option("Tokens of one training step.", 16, 10**6)
-    layers: int | None = _option("Judge: use only the model's first layers, which is that much faster.", 1)
-    prefer: bool | None = _option("Proposer: also prefer each good step to a failed sibling.")
-    four_bit: bool | None = _option("Load the base model in 4 bits (CUDA, with bitsandbytes).")
-    device: str | None = _option("auto, cpu, cuda or mps.")
-    seed: int | None = _option("Of the split, the batches and the first weights (0).", -math.inf)
+    model: str | None = option(f"The base model: a Hugging Face name or a folder ({SMALL_MODEL}).")
+    minutes: float | None = option("Time limit of training and validation (10).", 0.001, 10**6)
+    epochs: float | None = option("Stop sooner, after this many passes over the good states.", 0.001)
+    preset: str | None = option("mctot: that report's recipe for a judge.")
+    rank: int | None = option("Of the LoRA adapters.", 1, 1024)
+    alpha: int | None = option("Of the LoRA adapters.", 1, 10**4)
+    dropout: float | None = option("Of the LoRA adapters. A judge needs some to give an uncertainty.", 0, 0.9)
+    rate: float | None = option("The highest learning rate.", 1e-9, 1)
+    batch_tokens: int | None = option("Tokens of one training step.", 16, 10**6)
+    layers: int | None = option("Judge: use only the model's first layers, which is that much faster.", 1)
+    prefer: bool | None = option("Proposer: also prefer each good step to a failed sibling.")
+    four_bit: bool | None = option("Load the base model in 4 bits (CUDA, with bitsandbytes).")
+    device: str | None = option("auto, cpu, cuda or mps.")
+    seed: int | None = option("Of the split, the batches and the first weights (0).", -math.inf)
 
 
 _USUAL = {"model": SMALL_MODEL, "minutes": 10.0, "rank": 16, "alpha": 32, "dropout": 0.05, "rate": 3e-4}
@@ -66,7 +66,7 @@ class Options(LabelOptions, FitOptions):
                 raise unknown("option", name, known)
             if value is not None:
                 of_type, limits = typing.get_args(known[name].type)[0], known[name].metadata
-                checked[name] = _checked(name, value, of_type, limits["low"], limits["high"])
+                checked[name] = checked_option(name, value, of_type, limits["low"], limits["high"])
         for name in ("prefer",) if kind == "judge" else ("layers", "preset"):
             if name in checked:
                 raise InputError(f"--{name} does not apply to a {kind}. Leave it out.")

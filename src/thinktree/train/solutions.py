@@ -7,7 +7,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +21,7 @@ from thinktree.bench.spread import connected, spread
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.runtime.checks import Checker
+from thinktree.runtime.files import user_path
 from thinktree.train.labels import Label, State, as_searched, follow, start
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Solution(NamedTuple):
 def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Solution], Targets]:
     """The solutions in a store's or a bench's runs of this task, on these problems if any, and their targets."""
     store_file, found = place, list[Solution]()
-    if place and (path := Path(place).expanduser()).is_dir():
+    if place and (path := user_path(place)).is_dir():
         with contextlib.closing(Folder(path)) as bench:
             own = {as_searched(problem.text): problem.target for problem, _ in bench.problems()}
             store_file = str(bench.store or "off")
