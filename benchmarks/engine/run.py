@@ -71,6 +71,8 @@ def measure(cell, args):
         return backends.engine(source, waves) | {"asked": backends.asked(folder, waves)}
     if step in ("plain", "batched"):
         return backends.plain(folder, waves, args.plain_seconds, batched=step == "batched")
+    if step == "llama" and source == args.models[0] and problem == "0":
+        return tuned(args, workload)  # this very search was the trial
     if not (weights := args.out / f"{model}.gguf").exists():
         write_gguf(folder, weights.with_suffix(".part"))
         weights.with_suffix(".part").replace(weights)
