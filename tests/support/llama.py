@@ -26,7 +26,6 @@ def weights():
     """The GGUF file, converted on first use."""
     if not GGUF.exists():
         from huggingface_hub import snapshot_download
-
         from support.gguf_writer import write_gguf
 
         GGUF.parent.mkdir(exist_ok=True)
