@@ -16,7 +16,8 @@ log = logging.getLogger("thinktree")
 COOLEST, HOTTEST = 0.2, 1.4
 MAX_VARIANCE = 0.25  # of anything in [0, 1]
 FIRST_SAMPLES = 2
-DOUBT = 1.5  # standard errors from the cut within which a state's side of it is in doubt
+# Standard errors from the cut within which a state is in doubt. Few states lead, so making sure of them is cheap.
+DOUBT_ABOVE, DOUBT_BELOW = 4.0, 1.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,7 @@ def _in_doubt(node: Node, cut: float) -> bool:
     if not node.score or not (n := len(node.score.samples)):
         return False  # decided by a rule, or computed exactly
     variance = (n * node.score.variance + MAX_VARIANCE / 2) / (n + 1)  # a few equal judgments do not prove certainty
-    return abs(node.value - cut) <= DOUBT * math.sqrt(variance / n)
+    return abs(node.value - cut) <= (DOUBT_ABOVE if node.value > cut else DOUBT_BELOW) * math.sqrt(variance / n)
 
 
 def _variance(node: Node) -> float:
