@@ -8,6 +8,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# torch's threads wait for each other, so one busy core would slow the real models tenfold.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # A background job ignores Ctrl-C, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
