@@ -1,7 +1,7 @@
 # `make solve` and `make test` need only Python 3.11+, and install into .venv.
 
 PYTHON ?= python3
-PROBLEM ?= A bakery bakes 12 trays of 8 rolls. It sells 75 rolls and gives away 6. How many rolls are left?
+PROBLEM ?= A baker fills 4 trays with 12 rolls each and sells 29 rolls. How many rolls are left?
 BIN := .venv/bin
 
 # A pin lets pip take a CPU build where one is at hand; an open range may fetch gigabytes of CUDA libraries.

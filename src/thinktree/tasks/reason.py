@@ -29,6 +29,15 @@ _EXAMPLES = (
         "In all he read 18 + 36 + 31 = 85 pages.\nSo 120 - 85 = 35 pages are left.\nAnswer: 35",
     ),
 )
+# A small model that is shown only sums answers a request for a poem with a number.
+_PROSE_EXAMPLES = (
+    (
+        "Write a short note that thanks a neighbour for watering my plants.",
+        "It should be warm and brief.\nIt should name the favour, and offer one in return.\n"
+        "Answer: Thank you for keeping my plants alive while I was away.\nI will gladly do the same for you any time.",
+    ),
+)
+_WANTS_PROSE = re.compile(r"\s*(?:please )?(?:write|compose|draft|explain|describe|summari[sz]e)\b", re.IGNORECASE)
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
 _ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(
@@ -99,10 +108,11 @@ class Reason(Task):
 
     def _prompt(self, node: Node, request: str, max_tokens: int) -> Prompt:
         steps = "".join(f"{step}\n" for step in node.steps)
+        examples = _PROSE_EXAMPLES if _WANTS_PROSE.match(node.problem) else _EXAMPLES
         return Prompt(
             f"{node.problem}\n\n{_HOW}",
             max_tokens,
-            examples=tuple([(f"{question}\n\n{_HOW}", solution) for question, solution in _EXAMPLES]),
+            examples=tuple([(f"{question}\n\n{_HOW}", solution) for question, solution in examples]),
             so_far=steps,
             instead=f"Your steps so far:\n{steps}\n{request}" if steps else request,
         )
