@@ -100,15 +100,7 @@ class Settings(TaskOptions, SearchOptions, TuningOptions, ModelOptions, PromptOp
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
         """Checked settings, from options that may have come from anywhere."""
-        known = {each.name: each for each in fields(cls)}
-        checked = {}
-        for name, value in options.items():
-            if name not in known:
-                raise unknown("option", name, known)
-            if value is not None:
-                kind, limits = typing.get_args(known[name].type)[0], known[name].metadata
-                checked[name] = checked_option(name, value, kind, limits["low"], limits["high"])
-        return cls(**checked)
+        return cls(**checked_options(cls, options))
 
     @property
     def given(self) -> dict[str, Any]:
@@ -121,7 +113,20 @@ class Settings(TaskOptions, SearchOptions, TuningOptions, ModelOptions, PromptOp
         ).or_default()
 
 
-def checked_option(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
+def checked_options(group: type[Any], options: dict[str, Any]) -> dict[str, Any]:
+    """The options that are set, each checked against its field in a dataclass of options."""
+    known = {each.name: each for each in fields(group)}
+    checked = {}
+    for name, value in options.items():
+        if name not in known:
+            raise unknown("option", name, known)
+        if value is not None:
+            kind, limits = typing.get_args(known[name].type)[0], known[name].metadata
+            checked[name] = _checked(name, value, kind, limits["low"], limits["high"])
+    return checked
+
+
+def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
     flag = "--" + name.replace("_", "-")
     if kind in (int, float):
         whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())

@@ -155,7 +155,7 @@ def _why_best(run: Run, best: Node, rivals: int) -> str:
     if best.check:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
-    agreeing, total = sum(_vote(node) == _vote(best) for node in run.finished), len(run.finished)
+    agreeing, total = [_vote(node) for node in run.finished].count(_vote(best)), len(run.finished)
     if best.score and rivals > 1 and (run.plan.judge.absolute or agreeing == 1):
         return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:
@@ -173,8 +173,7 @@ def _why_none(run: Run, refuted: list[Node]) -> str:
     nodes, plan = run.tree.nodes[1:], run.plan
 
     def ruled_out(node: Node) -> bool:
-        proven = plan.judge.infallible and node.score is not None and node.score.hopeless
-        return node in run.extended or node.fate == "merged" or node.refuted or proven
+        return node in run.extended or node.fate == "merged" or node.refuted or run.proven_hopeless(node)
 
     if not nodes:
         return "No answer: the search did not get as far as a first thought."

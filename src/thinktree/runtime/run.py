@@ -76,6 +76,9 @@ class Run:
     def can_extend(self, node: Node) -> bool:
         return node.depth < self.depth and (node.answer is None or (self.task.whole_answers and not node.solved))
 
+    def proven_hopeless(self, node: Node) -> bool:
+        return self.plan.judge.infallible and node.score is not None and node.score.hopeless
+
     async def expand(self, nodes: Sequence[Node], n: int) -> list[Node]:
         """Up to n new children of each node that can have any, less those that a rule has already ruled out."""
         nodes = [node for node in nodes if self.can_extend(node)]
@@ -164,7 +167,7 @@ class Run:
         ranked = sorted(nodes, key=rank, reverse=True)
         for place, node in enumerate(ranked, 1):
             standing = f"{_ordinal(place)} of {len(ranked)}, width {width}"
-            if node.score and node.score.hopeless and self.plan.judge.infallible:
+            if self.proven_hopeless(node):
                 self.prune(node, "it cannot lead to an answer")
             elif place <= width:
                 self.keep(node, standing)

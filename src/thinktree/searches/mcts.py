@@ -64,7 +64,7 @@ class MonteCarlo(Search):
         leaf.extended = True
         for child, value in values.items():
             child.visits = 1
-            if child.score and child.score.hopeless and run.plan.judge.infallible:
+            if run.proven_hopeless(child):
                 run.prune(child, "it cannot lead to an answer")
             elif run.can_extend(child):
                 leaf.children.append(_Arm(child, leaf, visits=1, total=value))

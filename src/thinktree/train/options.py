@@ -2,11 +2,10 @@
 
 import math
 import re
-import typing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from thinktree.api.settings import checked_option, option
+from thinktree.api.settings import checked_options, option
 from thinktree.core.errors import InputError, unknown
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -60,13 +59,7 @@ PRESETS = {
 class Options(LabelOptions, FitOptions):
     @classmethod
     def of(cls, kind: str, options: dict[str, Any]) -> Self:
-        known, checked = {option.name: option for option in fields(cls)}, {}
-        for name, value in options.items():
-            if name not in known:
-                raise unknown("option", name, known)
-            if value is not None:
-                of_type, limits = typing.get_args(known[name].type)[0], known[name].metadata
-                checked[name] = checked_option(name, value, of_type, limits["low"], limits["high"])
+        checked = checked_options(cls, options)
         for name in ("prefer",) if kind == "judge" else ("layers", "preset"):
             if name in checked:
                 raise InputError(f"--{name} does not apply to a {kind}. Leave it out.")
