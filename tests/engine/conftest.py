@@ -66,12 +66,3 @@ def tiny(tmp_path_factory, tokenizer):
         return made[kind]
 
     return make
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """On a busy machine, threads that wait for each other are far slower than one."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)

@@ -1,6 +1,5 @@
 """The engine against plain transformers."""
 
-import asyncio
 import math
 import random
 
@@ -64,15 +63,6 @@ def test_other_architectures_fall_back_and_say_so(tiny, kind, caplog):
         expected = plain_logprob(network, prompt(model, asked[0]), model.engine.codec.piece(text))
         assert logprob == pytest.approx(expected, abs=1e-3)
     assert texts(wave(model, sampled._replace(seeds=(2,)))) == [[both.samples[1].text]]
-
-
-@pytest.mark.parametrize("kind", ["llama", "bloom"])
-def test_hidden_states_are_the_last_of_each_prompt(tiny, kind):
-    folder, network = tiny(kind)
-    model, requests = loaded(folder), [ask("4 6"), ask("4 6 and a few more")]
-    for request, state in zip(requests, asyncio.run(model.hidden_states(requests)), strict=True):
-        expected = network.base_model(torch.tensor([prompt(model, request)])).last_hidden_state[0, -1]
-        assert torch.allclose(torch.tensor(state), expected, atol=1e-4)
 
 
 def test_a_small_cache_evicts_and_stays_exact(tiny):

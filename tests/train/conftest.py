@@ -22,15 +22,6 @@ ARCHITECTURES = {
 }
 
 
-@pytest.fixture(scope="package", autouse=True)
-def one_thread():
-    """On a busy machine, threads that wait for each other are far slower than one."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture(scope="session")
 def tokenizer():
     return transformers.AutoTokenizer.from_pretrained(locate(SMALL_MODEL))

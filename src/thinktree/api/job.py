@@ -12,7 +12,8 @@ from thinktree.api.result import Result
 from thinktree.api.resuming import read_setup, without_secrets, write_setup
 from thinktree.api.stores import StoreArgument, existing, store_path
 from thinktree.core.errors import InputError, StoreError, ThinktreeError
-from thinktree.core.text import well_formed
+from thinktree.core.model import Model
+from thinktree.core.text import as_problem
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.ending import Ending, conclude, drive
@@ -70,6 +71,12 @@ class Job:
         """Whether the store holds all of this run."""
         return self._journal.store is not None
 
+    def models(self, own: bool) -> list[Model]:
+        """Those in use that this job made from their names, or else those that it was given."""
+        channels = {"judge_model": self.plan.judge_channel} if self.plan.judge_channel is not self.plan.channel else {}
+        channels["model"] = self.plan.channel
+        return [each.model for name, each in channels.items() if each.loaded and (name in self.recipe.objects) != own]
+
     def interrupt(self) -> None:
         """Stop with the best answer so far. Call it on the job's event loop."""
         self.gateway.clock.stop(Halt("interrupted", "it was interrupted"))
@@ -98,9 +105,8 @@ class Job:
         finally:
             if opened:
                 opened.close()
-            for name, channel in (("model", self.plan.channel), ("judge_model", self.plan.judge_channel)):
-                if channel.loaded and name not in self.recipe.objects:
-                    await channel.model.close()
+            for model in self.models(own=True):
+                await model.close()
         if clock.halt and (failure := clock.halt.error):
             if isinstance(failure, ThinktreeError):
                 failure.result = result
@@ -167,4 +173,4 @@ def _checked(problem: str) -> str:
         raise InputError(
             f"The problem has {len(problem):,} characters, and the limit is {LONGEST_PROBLEM:,}. Shorten it."
         )
-    return well_formed(problem.replace("\r\n", "\n").strip("\n").rstrip())
+    return as_problem(problem)

@@ -1,14 +1,10 @@
 """`solve` and `resume`, and their async twins."""
 
-import asyncio
-import concurrent.futures
-import contextlib
 import os
-import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from thinktree.api.blocking import block
 from thinktree.api.job import Job, Progress
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
@@ -67,50 +63,11 @@ async def aresume(
 
 
 def run_job(job: Job) -> Result:
-    """Run a job on a loop of its own: in this thread, or in another if this one has a loop, as a notebook's does."""
-    loop = asyncio.new_event_loop()
-
     async def work() -> Result:
         try:
             return await job.run()
         finally:
-            for model in (job.plan.channel.model, job.plan.judge_channel.model):
-                await model.close()  # the user's own too: this loop is about to end
+            for model in job.models(own=False):
+                await model.close()  # the loop that it used is about to end
 
-    def block() -> Result:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            return runner.run(work())
-
-    with _ctrl_c(loop, job):
-        if not _has_loop():
-            return block()
-        with concurrent.futures.ThreadPoolExecutor(1) as thread:
-            return thread.submit(block).result()
-
-
-def _has_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-@contextlib.contextmanager
-def _ctrl_c(loop: asyncio.AbstractEventLoop, job: Job) -> Iterator[None]:
-    """The first Ctrl-C interrupts the job, and a second one raises as usual."""
-    previous = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or previous is None:
-        yield
-        return
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, previous)
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(job.interrupt)
-
-    signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    return block(work(), job.interrupt)

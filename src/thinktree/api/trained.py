@@ -1,21 +1,18 @@
 """`--judge FOLDER` and `--judge local:REWARD_MODEL`: joins the judge to its network."""
 
 import functools
-import os
 from pathlib import Path
 
 from thinktree.api import names
 from thinktree.core.errors import InputError
 from thinktree.judges.trained import Trained
-from thinktree.models.local.files import fingerprint
+from thinktree.models.local.files import fingerprint, folder_of
 from thinktree.models.scorer import MANIFEST, Manifest, Scorer
 
 
 def judge_folder(name: str) -> Path | None:
     """The folder that a --judge names. A built-in judge comes before a folder of its name."""
-    path = os.path.expanduser(name.removeprefix("local:"))  # noqa: PTH111 - these two never raise
-    found = name and name.lower() not in names.BUILT_IN["judge"] and os.path.isdir(path)  # noqa: PTH112
-    return Path(path).resolve() if found else None
+    return None if name.lower() in names.BUILT_IN["judge"] else folder_of(name.removeprefix("local:"))
 
 
 def trained_judge(name: str, device: str | None = None, samples: int | None = None) -> Trained | None:

@@ -1,7 +1,6 @@
 """Runs a design into a folder, going on from wherever it last stopped."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import functools
 import hashlib
@@ -9,11 +8,12 @@ import json
 import logging
 import math
 import os
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from thinktree.api.blocking import block
 from thinktree.api.stores import store_path
 from thinktree.bench import parcels
 from thinktree.bench.arms import VOTING, Arm
@@ -32,7 +32,6 @@ from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
 log = logging.getLogger("thinktree")
-T = TypeVar("T")
 
 PARALLEL, PARALLEL_EMBEDDED = 16, 4
 FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fault is not theirs
@@ -44,7 +43,7 @@ _CHOICE = ("rows", "problem_column", "target_column", "controls")
 
 @dataclass
 class Progress:
-    """`estimate` is known from the start. The rest counts earlier sessions in the same folder too."""
+    """`estimate` is known from the start. The rest counts what the folder already held too."""
 
     estimate: Record
     folder: Path
@@ -91,18 +90,18 @@ def bench(
         )
     manifest = design.manifest() | {"store": _store_name(store)}
     tag = hashlib.sha256(json.dumps(manifest["settings"]).encode()).hexdigest()[:8]
-    with connected(ray), contextlib.closing(Folder(Path(out or f"bench-{tag}").expanduser(), manifest)) as folder:
+    with connected(ray), contextlib.closing(Folder(user_path(out or f"bench-{tag}"), manifest)) as folder:
         folder.fill(design.problems())
         if store is not None:
             folder.note("store", manifest["store"])
         with contextlib.closing(Store(folder.store)) if folder.store else contextlib.nullcontext() as opened:
-            session = _Session(design, folder, opened, ray is not None, on_progress)
-            block(session.run(total, parallel, match))
-        folder.note("stopped", session.stopped)
+            experiment = _Experiment(design, folder, opened, ray is not None, on_progress)
+            block(experiment.run(total, parallel, match))
+        folder.note("stopped", experiment.stopped)
         report = publish(folder, trees)
-    if session.failure:
-        session.failure.result = report
-        raise session.failure
+    if experiment.failure:
+        experiment.failure.result = report
+        raise experiment.failure
     return report
 
 
@@ -131,7 +130,7 @@ def _store_name(store: str | os.PathLike[str] | bool | None) -> str | None:
     return str(path.resolve()) if path else None
 
 
-class _Session:
+class _Experiment:
     def __init__(
         self,
         design: Design,
@@ -155,7 +154,7 @@ class _Session:
         parallel = parallel or min(PARALLEL_EMBEDDED if embedded else PARALLEL, most)
         purse = shared(Purse(vars(total), folder.noted("spent", (0, 0, 0))), self._on_ray)
         store = bool(self._store) if self._on_ray else self._store or False
-        identities = folder.manifest["identities"]  # the first session's, so that a server may move
+        identities = folder.manifest["identities"]  # as first recorded, so that a server may move
         make = functools.partial(Worker, options=design.options, identities=identities, purse=purse, store=store)
         folder.note("stopped", "interrupted")  # if this process is killed
         saving = asyncio.create_task(self._keep_saving(purse))
@@ -248,21 +247,3 @@ class _Session:
         like = next(arm for arm in self._design.arms if arm.name == noted["like"])
         unbounded = {f"budget_{unit}": None for unit in vars(Budget())}
         return Arm(noted["name"], like.options | unbounded | {"samples": noted["chains"]})
-
-
-def block(work: Coroutine[Any, Any, T]) -> T:
-    """Run to the end, also where a loop is running, as in a notebook. Ctrl-C cancels the work."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with contextlib.closing(asyncio.new_event_loop()) as loop, concurrent.futures.ThreadPoolExecutor(1) as thread:
-            task = loop.create_task(work)
-            future = thread.submit(loop.run_until_complete, task)
-            try:
-                return future.result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                return future.result()
-    return asyncio.run(work)

@@ -12,7 +12,7 @@ from thinktree.bench import diagnosis
 from thinktree.bench.arms import CHAINS, VOTING
 from thinktree.bench.maths import Maths
 from thinktree.bench.problems import Problem
-from thinktree.core.answers import answer_key
+from thinktree.core.answers import vote_key
 from thinktree.core.records import Record
 from thinktree.core.task import Grade, Task
 from thinktree.core.tree import Node, Tree
@@ -112,7 +112,7 @@ def _votes(tree: Tree, right: dict[str, bool], blind: bool) -> list[bool]:
     results = []
     for node in _chains(tree):
         if node.answer is not None and (blind or not node.refuted):
-            key = node.answer if node.check else answer_key(node.answer) or node.answer
+            key = vote_key(node)
             first.setdefault(key, node)
             votes[key] += 1
         results.append(bool(first) and right[first[max(first, key=standing)].answer or ""])

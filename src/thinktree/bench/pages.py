@@ -1,7 +1,6 @@
 """The report and the side-by-side page. Each is one file that asks nothing of the network."""
 
 import base64
-import hashlib
 import html
 import json
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from importlib import resources
 from thinktree.bench.tables import bought, heading, tables
 from thinktree.core.records import Record
 from thinktree.core.text import clip, printable
+from thinktree.viewer.page import policy_hash
 
 
 def report_page(summary: Record, runs: Sequence[Record], footer: str, has_pairs: bool) -> str:
@@ -61,7 +61,7 @@ def _caption(text: str) -> str:
 
 def _page(title: str, body: str, script: str = "") -> str:
     style = _asset("style.css")
-    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    policy = f"default-src 'none'; img-src data:; style-src {policy_hash(style)}; script-src {policy_hash(script)}"
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}"><link rel="icon" href="data:,">'
@@ -75,7 +75,3 @@ def _text(value: object) -> str:
 
 def _asset(name: str) -> str:
     return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
-
-
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

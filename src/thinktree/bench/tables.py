@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from thinktree.bench.diagnosis import CAUSES, PRUNED
 from thinktree.core.records import Record
-from thinktree.core.text import printable
+from thinktree.core.text import count, dollars, printable
 
 WIDTH = 110  # of prose in a terminal
 
@@ -20,14 +20,14 @@ class Table(NamedTuple):
 
 def heading(summary: Record) -> str:
     rows = f", rows {summary['rows']}" if summary["rows"] else ""
-    size = f"{_count(summary['problems'], 'problem')}, {_count(len(summary['seeds']), 'seed')}"
+    size = f"{count(summary['problems'], 'problem')}, {count(len(summary['seeds']), 'seed')}"
     return f"{summary['task']} on {summary['data']}{rows}: {size}, {summary['model']}"
 
 
 def bought(summary: Record) -> str:
     spent = summary["bought"]
-    money = "price unknown" if spent["usd"] is None else _dollars(spent["usd"])
-    return f"Bought in all: {_count(spent['requests'], 'request')}, {_count(spent['tokens'], 'token')}, {money}."
+    money = "price unknown" if spent["usd"] is None else dollars(spent["usd"])
+    return f"Bought in all: {count(spent['requests'], 'request')}, {count(spent['tokens'], 'token')}, {money}."
 
 
 def title(arm: Record) -> str:
@@ -55,7 +55,7 @@ def tables(summary: Record) -> list[Table]:
             arms,
             {
                 "tokens": lambda arm: f"{arm['tokens']['value']:,.0f}",
-                "dollars": lambda arm: _dollars(arm["usd"]["value"]) if arm["usd"] and arm["usd"]["value"] else "",
+                "dollars": lambda arm: dollars(arm["usd"]["value"]) if arm["usd"] and arm["usd"]["value"] else "",
                 "seconds": lambda arm: "~" * arm["reused"] + f"{arm['seconds']['value']:,.2f}",
                 "nodes": lambda arm: f"{arm['nodes']['value']:,.1f}",
                 "illegal": lambda arm: _number(arm["illegal"], ".1%"),
@@ -172,11 +172,3 @@ def _by_step(arm: Record) -> str:
 
 def _number(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
-
-
-def _dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -10,8 +10,9 @@ from cyclopts import Group, Parameter
 
 from thinktree.api import settings
 from thinktree.cli import options
-from thinktree.cli.output import complain, console, count, dollars, say, say_json
+from thinktree.cli.output import complain, console, say, say_json
 from thinktree.core.errors import InputError, ThinktreeError
+from thinktree.core.text import count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:

@@ -4,8 +4,9 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from thinktree.cli import options
-from thinktree.cli.output import complain, dollars, say, say_json, spend
+from thinktree.cli.output import complain, say, say_json, spend
 from thinktree.core.errors import ModelError
+from thinktree.core.text import dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from thinktree.core.errors import InputError
-from thinktree.core.text import printable
+from thinktree.core.text import count, dollars, printable
 from thinktree.core.usage import Usage
 from thinktree.runtime.files import user_path
 
@@ -48,14 +48,6 @@ class Notices(logging.Handler):
         if (text := record.getMessage()) not in self._last:
             self._last[text] = record.created
             complain(text)
-
-
-def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 1 or usd == 0 else f"${usd:.4f}" if usd >= 0.0001 else "under $0.0001"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def spend(usage: Usage) -> str:

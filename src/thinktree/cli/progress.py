@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from thinktree.api.result import Result
-from thinktree.cli.output import console, count, spend
-from thinktree.core.text import clip, printable
+from thinktree.cli.output import console, spend
+from thinktree.core.text import clip, count, printable
 
 STEPS_SHOWN = 6
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from thinktree.cli import options
-from thinktree.cli.output import count, say, say_json, spend
+from thinktree.cli.output import say, say_json, spend
 from thinktree.core.errors import InputError
-from thinktree.core.text import clip
+from thinktree.core.text import clip, count
 
 if TYPE_CHECKING:
     from thinktree.core.tree import Node

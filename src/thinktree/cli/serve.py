@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from thinktree.cli import options
-from thinktree.cli.output import complain, count, say, spend
+from thinktree.cli.output import complain, say, spend
 from thinktree.core.errors import require
+from thinktree.core.text import count
 
 if TYPE_CHECKING:
     from thinktree.api.result import Result

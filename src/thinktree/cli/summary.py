@@ -3,7 +3,8 @@
 import shlex
 from typing import TYPE_CHECKING, Any
 
-from thinktree.cli.output import count, dollars, say, spend
+from thinktree.cli.output import say, spend
+from thinktree.core.text import count, dollars
 
 if TYPE_CHECKING:
     from thinktree.api.result import Result

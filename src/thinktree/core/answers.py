@@ -5,6 +5,7 @@ import unicodedata
 from fractions import Fraction
 
 from thinktree.core.text import without_bold, without_thinking
+from thinktree.core.tree import Node
 
 SHORT_WORDS = 8  # a longer answer is prose: two of them never agree to the letter
 LONGEST = 200_000  # characters; an answer past this is wrong unread
@@ -65,6 +66,12 @@ def answer_key(answer: str) -> str | None:
     if yes_or_no := re.match(r"(yes|no)[,.!]", text):
         return yes_or_no[1]
     return " ".join(_words(text))
+
+
+def vote_key(node: Node) -> str:
+    """Equal for answers that count as one in a vote. A checked answer, such as a program, counts to the letter."""
+    answer = node.answer or ""
+    return answer if node.check else answer_key(answer) or " ".join(answer.casefold().split())
 
 
 def same_answer(answer: str, target: str) -> bool:

@@ -16,6 +16,10 @@ class InputError(ThinktreeError, ValueError):
     """The problem, an option or a file cannot be used."""
 
 
+class ContextError(InputError):
+    """A prompt and its reply do not fit in the model's context."""
+
+
 class ModelError(ThinktreeError):
     """The model or its server failed."""
 

@@ -66,6 +66,19 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def as_problem(text: str) -> str:
+    """A problem as a run keeps it."""
+    return well_formed(text.replace("\r\n", "\n").strip("\n").rstrip())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
+
+
 def clip(text: str, length: int) -> str:
     """One line of at most `length` characters."""
     line = " ".join(text[: length * 8].split())

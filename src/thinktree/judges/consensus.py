@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinktree.core.answers import answer_key
+from thinktree.core.answers import answer_key, vote_key
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import Vote
 from thinktree.runtime.growth import EMPTY
@@ -45,13 +45,8 @@ def _is_prose(node: Node) -> bool:
     return not node.check and answer_key(node.answer or "") is None
 
 
-def _key(node: Node) -> str:
-    assert node.answer is not None
-    return node.answer if node.check else answer_key(node.answer) or " ".join(node.answer.casefold().split())
-
-
 def _tally(run: Run) -> Counter[str]:
-    return Counter(_key(node) for node in run.finished if not node.refuted)
+    return Counter(vote_key(node) for node in run.finished if not node.refuted)
 
 
 def _settled(tally: Counter[str]) -> bool:
@@ -63,7 +58,7 @@ def _settled(tally: Counter[str]) -> bool:
 
 def _score(node: Node, tally: Counter[str], total: int) -> Score | None:
     def worth(end: Node) -> float:
-        return 0.0 if end.answer is None else end.check.value if end.check else tally[_key(end)] / total
+        return 0.0 if end.answer is None else end.check.value if end.check else tally[vote_key(end)] / total
 
     if node.answer is not None:
         return Score(worth(node), worth(node) * (1 - worth(node)))

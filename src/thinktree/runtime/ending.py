@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from thinktree.core.answers import answer_key
+from thinktree.core.answers import vote_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
 from thinktree.runtime.channel import Ask
@@ -87,16 +87,12 @@ def _answers(run: Run) -> list[Node]:
 
 
 def _best_answer(run: Run, answers: list[Node]) -> Node:
-    votes, wordings = Counter(map(_vote, run.finished)), Counter(node.answer for node in run.finished)
+    votes, wordings = Counter(map(vote_key, run.finished)), Counter(node.answer for node in run.finished)
 
     def rank(node: Node) -> tuple[float, int, int]:
-        return node.score.value if node.score else _inherited(node), votes[_vote(node)], wordings[node.answer]
+        return node.score.value if node.score else _inherited(node), votes[vote_key(node)], wordings[node.answer]
 
     return max(answers, key=rank)
-
-
-def _vote(node: Node) -> str | None:
-    return answer_key(node.answer or "") or node.answer
 
 
 def _inherited(node: Node) -> float:
@@ -155,7 +151,7 @@ def _why_best(run: Run, best: Node, rivals: int) -> str:
     if best.check:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
-    agreeing, total = [_vote(node) for node in run.finished].count(_vote(best)), len(run.finished)
+    agreeing, total = [vote_key(node) for node in run.finished].count(vote_key(best)), len(run.finished)
     if best.score and rivals > 1 and (run.plan.judge.absolute or agreeing == 1):
         return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:

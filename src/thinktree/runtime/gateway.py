@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from thinktree.core.errors import InputError, ModelError, TransientError
+from thinktree.core.errors import ContextError, InputError, ModelError, TransientError
 from thinktree.core.model import Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
@@ -83,7 +83,7 @@ class Gateway:
         tokens, context = channel.model.count(request), channel.model.context
         if context and channel.model.embedded and channel.loaded and not request.continuations:
             if tokens >= context:
-                self._fail(InputError(
+                self._fail(ContextError(
                     f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of "
                     f"{channel.model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
                 ))  # fmt: skip

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from thinktree.core.answers import answer_key
+from thinktree.core.answers import vote_key
 from thinktree.core.tree import Node
 from thinktree.runtime.parts import Search
 from thinktree.runtime.run import Run
@@ -23,7 +23,7 @@ class Chains(Search):
         await run.attempt([run.root], self.chains, prompt=run.task.direct_prompt(run.root) if self.direct else None)
         if not self.blind or not run.finished:
             return None
-        keys = [answer_key(node.answer or "") if not node.check else node.answer for node in run.finished]
+        keys = [vote_key(node) for node in run.finished]
         return run.finished[keys.index(Counter(keys).most_common(1)[0][0])]
 
     def size(self, depth: int) -> tuple[int, int]:

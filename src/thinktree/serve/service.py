@@ -11,7 +11,7 @@ from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
 from thinktree.api.settings import Settings
 from thinktree.api.stores import store_path
-from thinktree.core.errors import InputError, ModelError, ThinktreeError
+from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.runtime.store import Store
 from thinktree.serve.chat import FIELD, Chat
@@ -25,7 +25,6 @@ VIEWABLE = 10_000  # of the latest runs
 LONGEST_TOKEN = 16  # characters: no real text averages more, so a longer prompt is refused before it is tokenized
 
 _FAILED = "The search failed. The server's log says why."
-_TOO_LONG = "The messages and their reply do not fit the model's context. Shorten them."
 
 
 class Underway:
@@ -103,7 +102,7 @@ class Service:
             message = f"The server is at its limit of {self.max_searches} searches at once. Try again shortly."
             raise ApiError(429, "too_many_searches", message, headers={"Retry-After": "1"})
         if self.model.context and chat.characters > self.model.context * LONGEST_TOKEN:
-            raise ApiError(400, "context_length_exceeded", _TOO_LONG, "messages")
+            raise _too_long()
         if "budget_usd" in options and any(model.price is None for model in self._models):
             raise invalid(f"{FIELD}.budget_usd", "This server does not know its model's price. Set budget_tokens.")
         try:
@@ -159,9 +158,9 @@ class Service:
     def _explained(self, error: Exception) -> ApiError:
         """A fault of the request's is told in full. A model's server may quote keys, so its words go to the log."""
         text = str(error)
+        if isinstance(error, ContextError):
+            return _too_long()
         if isinstance(error, InputError) and not (self._task_file and self._task_file.name in text):
-            if "context" in text and "prompt" in text:
-                return ApiError(400, "context_length_exceeded", _TOO_LONG, "messages")
             return invalid(None, for_client(text))
         log.warning("A search failed: %s", text if isinstance(error, ThinktreeError) else repr(error))
         final = {"X-Should-Retry": "false"}  # the runtime has retried, and a client's retry would buy it all again
@@ -172,6 +171,11 @@ class Service:
 
 def public_reason(stopped: str, reason: str) -> str:
     return _FAILED if stopped == "error" else without_places(reason)
+
+
+def _too_long() -> ApiError:
+    message = "The messages and their reply do not fit the model's context. Shorten them."
+    return ApiError(400, "context_length_exceeded", message, "messages")
 
 
 def _shutting_down() -> ApiError:

@@ -71,11 +71,10 @@ def _answer_in(reply: str) -> str:
     """The last code block, else what follows 'Answer:', else the reply. Markup inside it is the answer's own."""
     marks = list(_MARKER.finditer(reply))
     after = reply[marks[-1].end() :] if marks else reply
-    if blocks := fenced(reply):
-        ends_in_block = not marks or any(marks[-1][0] in block for block in blocks) or fenced(after.lstrip())
-        if ends_in_block:
-            return blocks[-1].strip("\n").rstrip()
-    if blocks := fenced(after.lstrip()):
+    blocks = fenced(reply)
+    if not marks or not any(marks[-1][0] in block for block in blocks):  # a marker inside a block is the answer's own
+        blocks = fenced(after.lstrip())
+    if blocks:
         return blocks[-1].strip("\n").rstrip()
     quoted = _QUOTED.findall(after) or re.findall(r"^\s*```([^`\n]+)```\s*$", after)
     return str(quoted[0] if len(quoted) == 1 else after).strip().removeprefix("```").strip()

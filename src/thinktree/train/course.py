@@ -14,7 +14,7 @@ from thinktree.api.settings import TaskOptions
 from thinktree.core.errors import InputError, ThinktreeError, require
 from thinktree.core.task import Task
 from thinktree.judges.trained import way_of_writing
-from thinktree.runtime.files import user_path
+from thinktree.models.local.files import folder_of
 from thinktree.train import labels, sources
 from thinktree.train.folder import Folder
 from thinktree.train.options import Options
@@ -88,8 +88,8 @@ def _train(
 def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
     """With the base model as peft names it, and what depends on the task and the machine."""
     model = str(options.model).removeprefix("local:")
-    if os.path.isdir(os.path.expanduser(model)):  # noqa: PTH111, PTH112 - these two never raise
-        model = str(user_path(model).resolve())
+    if folder := folder_of(model):
+        model = str(folder)
     elif ":" in model and not Path(model).drive:
         raise InputError(
             f"Only a model on this machine can be trained, not {model}. Give a Hugging Face name or a folder; "

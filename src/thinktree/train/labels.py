@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
-from thinktree.core.text import well_formed
+from thinktree.core.text import count
 from thinktree.judges.trained import lines, way_of_writing, written
 
 FEWEST = 16  # labelled states
@@ -37,11 +37,6 @@ class Split(NamedTuple):
     validation: list[Label]  # problem by problem, in a random order
     shared: list[Label]  # of the validation problems, but left to training
     counts: dict[str, int]
-
-
-def as_searched(problem: str) -> str:
-    """A problem as a run keeps it, and so as a judge will read it."""
-    return well_formed(problem.replace("\r\n", "\n").strip("\n").rstrip())
 
 
 def start(task: Task, problem: str) -> State:
@@ -98,7 +93,7 @@ def split(labels: Sequence[Label], seed: int, both_kinds: bool) -> Split:
         by_problem[label.state.problem].append(label)
     if len(labels) < FEWEST or len(by_problem) < 2:
         raise InputError(
-            f"Too few labels: {len(labels)}, of {len(by_problem)} problem{'s' * (len(by_problem) != 1)}. Training "
+            f"Too few labels: {len(labels)}, of {count(len(by_problem), 'problem')}. Training "
             f"needs at least {FEWEST} of two problems or more, and hundreds to be of use. Give more rows or runs."
         )
     if not _usable(labels, both_kinds):
@@ -111,19 +106,19 @@ def split(labels: Sequence[Label], seed: int, both_kinds: bool) -> Split:
     most = max(1, min(round(len(problems) * VALIDATION_SHARE), VALIDATION_MOST * len(problems) // len(labels)))
     for attempt in range(12):  # a small set may need a larger share to have both kinds on both sides
         shuffler.shuffle(problems)
-        count = min(most + attempt, len(problems) // 2)
-        held = [label for problem in problems[:count] for label in by_problem[problem]]
-        rest = [label for problem in problems[count:] for label in by_problem[problem]]
+        size = min(most + attempt, len(problems) // 2)
+        held = [label for problem in problems[:size] for label in by_problem[problem]]
+        rest = [label for problem in problems[size:] for label in by_problem[problem]]
         training = without(rest, {label.state.key for label in held if len(label.state.steps) <= 1})
         seen = {label.state.key for label in training}
         validation = [label for label in held if label.state.key not in seen]
         if _usable(training, both_kinds) and _usable(validation, both_kinds):
             keys = {label.state.key for label in validation}
             counts = {
-                "training_problems": len(problems) - count,
+                "training_problems": len(problems) - size,
                 "training_states": len(seen),
                 "training_good": len({label.state.key for label in training if label.value > 0}),
-                "validation_problems": count,
+                "validation_problems": size,
                 "validation_states": len(keys),
                 "shared_states": len({label.state.key for label in held} & {label.state.key for label in rest}),
                 "overlap": len(keys & seen),

@@ -1,12 +1,12 @@
 """Every option of a training, under one name for Python and the command line. None means not set."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from thinktree.api.settings import checked_options, option
 from thinktree.core.errors import InputError, unknown
+from thinktree.models.local.model import check_device
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -65,8 +65,7 @@ class Options(LabelOptions, FitOptions):
                 raise InputError(f"--{name} does not apply to a {kind}. Leave it out.")
         if checked.get("preset", "mctot") not in PRESETS:
             raise unknown("preset", checked["preset"], PRESETS)
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", checked.get("device", "auto")):
-            raise unknown("device", checked["device"], ("auto", "cpu", "cuda", "mps"))
+        check_device(checked.get("device", "auto"))
         return cls(**checked)
 
     @property

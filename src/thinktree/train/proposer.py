@@ -17,6 +17,7 @@ from thinktree.core.task import Task, as_prompt
 from thinktree.core.tree import Node, Tree
 from thinktree.models.local import LocalModel
 from thinktree.models.local.codec import Codec
+from thinktree.models.local.networks import logits_of
 from thinktree.models.scorer.network import LONGEST
 from thinktree.models.scorer.packing import Pack, Packer, Tokens
 from thinktree.models.scorer.pretrained import Dropout
@@ -111,13 +112,9 @@ class ProposerLearner(Learner):
 
     def _logprobs(self, replies: Sequence[Reply]) -> Tensor:
         """Of each reply's step. The vocabulary is scored only where a step's token is to come."""
-        lengths, config = [reply.length for reply in replies], self._plain.config.get_text_config()
+        lengths = [reply.length for reply in replies]
         states = torch.cat(self._packer.states([reply.tokens[:-1] for reply in replies], lengths))
-        logits = self._plain.get_output_embeddings()(states).float()
-        if (scale := (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)) != 1:
-            logits = logits * scale
-        if cap := getattr(config, "final_logit_softcapping", None):
-            logits = torch.tanh(logits / cap) * cap
+        logits = logits_of(self._plain, states)
         wanted = torch.tensor([token for r in replies for token in r.tokens[-r.length :]], device=logits.device)
         each = -torch.nn.functional.cross_entropy(logits, wanted, reduction="none")
         return torch.stack([some.sum() for some in torch.split(each, lengths)])

@@ -15,7 +15,7 @@ class Report:
     steps: int = 0
     epochs: float = 0.0
     tokens: int = 0  # computed in training steps
-    seconds: float = 0.0  # of training and validation, over all sittings
+    seconds: float = 0.0  # of training and validation, resumed parts included
     done: float = 0.0  # the share of the time or of the epochs that is spent, whichever is more
     curve: list[dict[str, Any]] = field(default_factory=list)  # one point for each validation; the first is untrained
     best: dict[str, Any] = field(default_factory=dict)  # the point whose weights the folder holds

@@ -1,16 +1,15 @@
 """Labels from graded solutions, stored or fresh. A state's value is the share of its completions that were right."""
 
-import asyncio
 import contextlib
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from thinktree.api import stores
+from thinktree.api.blocking import block
 from thinktree.api.result import Result, read_result
 from thinktree.api.solving import asolve
 from thinktree.bench.folder import Folder
@@ -20,11 +19,11 @@ from thinktree.bench.problems import Problem
 from thinktree.bench.spread import connected, spread
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
+from thinktree.core.text import as_problem
 from thinktree.runtime.checks import Checker
 from thinktree.runtime.files import user_path
-from thinktree.train.labels import Label, State, as_searched, follow, start
+from thinktree.train.labels import Label, State, follow, start
 
-T = TypeVar("T")
 Targets = Mapping[str, str | None]  # by problem
 
 log = logging.getLogger("thinktree")
@@ -44,7 +43,7 @@ def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Soluti
     store_file, found = place, list[Solution]()
     if place and (path := user_path(place)).is_dir():
         with contextlib.closing(Folder(path)) as bench:
-            own = {as_searched(problem.text): problem.target for problem, _ in bench.problems()}
+            own = {as_problem(problem.text): problem.target for problem, _ in bench.problems()}
             store_file = str(bench.store or "off")
         targets = {problem: target or own.get(problem) for problem, target in targets.items()} or own
     with stores.existing(store_file) as store:
@@ -68,7 +67,7 @@ def rolled_out(problems: Sequence[str], n: int, options: Mapping[str, Any], ray:
             return {problem: some async for problem, some in each(problems)}
 
     with connected(ray):
-        found = _wait(roll())
+        found = block(roll())
     return [solution for problem in problems for solution in found[problem]]
 
 
@@ -87,17 +86,6 @@ class _Roller:
         """Each run closes its own model."""
 
 
-def _wait(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # as in a notebook
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
-
-
 def _solutions(result: Result) -> list[Solution]:
     return [
         Solution(result.problem, tuple(node.steps), node.answer, node.check.passed if node.check else None)
@@ -110,7 +98,7 @@ def solution_labels(
     task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets
 ) -> list[Label]:
     with contextlib.closing(Maths()) as maths:
-        grades = _wait(_grades(task, checkers, solutions, targets, maths))
+        grades = block(_grades(task, checkers, solutions, targets, maths))
     if solutions and all(right is None for right in grades):
         raise InputError(
             f"No rule or target grades these solutions of the task '{task.name}'. "

@@ -9,7 +9,7 @@ from thinktree.api.data import Row
 from thinktree.bench.problems import select
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task
-from thinktree.core.text import clip
+from thinktree.core.text import as_problem, clip
 from thinktree.runtime.checks import Checker
 from thinktree.train import labels, oracle, solutions
 from thinktree.train.labels import Label
@@ -72,7 +72,7 @@ def _test_rows(task: Task, options: Options) -> list[Row]:
 
 
 def _rows(task: Task, path: str, spans: str | None, column: str | None) -> list[Row]:
-    rows = [row._replace(problem=labels.as_searched(row.problem)) for _, row in select(path, spans, column, None)]
+    rows = [row._replace(problem=as_problem(row.problem)) for _, row in select(path, spans, column, None)]
     for row in rows:
         try:
             task.start(row.problem)

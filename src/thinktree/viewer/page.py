@@ -44,7 +44,7 @@ def page(record: Record, *, live: bool) -> str:
     style = _asset("style.css")
     script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
     policy = (
-        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
+        f"default-src 'none'; script-src {policy_hash(script)}; style-src {policy_hash(style)}; img-src data:; "
         f"base-uri 'none'; form-action 'none'; connect-src '{'self' if live else 'none'}'"
     )
     return Template(_asset("page.html")).substitute(
@@ -80,5 +80,6 @@ def _asset(name: str) -> str:
     return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
 
-def _digest(source: str) -> str:
+def policy_hash(source: str) -> str:
+    """What lets a page's Content-Security-Policy admit one inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

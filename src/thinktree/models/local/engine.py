@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from thinktree.core.errors import InputError
+from thinktree.core.errors import ContextError, InputError
 from thinktree.core.model import Reply, Request, Sample
 from thinktree.models.local.codec import Codec, Tokens
-from thinktree.models.local.lines import Draw, Line, Score, Vector, pick
+from thinktree.models.local.lines import Draw, Score, pick
 from thinktree.models.local.worker import Runner, Worker
 
 
@@ -41,12 +41,6 @@ class Engine:
         ]
         await self.run(draws if limit > 0 else [])
         return Reply(tuple(draw.sample for draw in draws), len(prompt), sum(draw.drawn for draw in draws))
-
-    async def hidden_state(self, request: Request) -> Vector:
-        line = Line(self._prompt(request))
-        await self.run([line])
-        assert line.hidden is not None
-        return line.hidden
 
     async def _continuations(self, request: Request, prompt: Tokens) -> Reply:
         runs = {text: self.codec.piece(text) for text in request.continuations}
@@ -88,7 +82,7 @@ class Engine:
     def _check_length(self, tokens: int) -> None:
         if tokens >= self.context:
             remedy = "raise cache_mb" if self.context < self.runner.positions else "use a model with a longer context"
-            raise InputError(
+            raise ContextError(
                 f"The prompt has {tokens:,} tokens, and the model's context holds {self.context:,} with the reply. "
                 f"Shorten the problem, or {remedy}."
             )

@@ -23,12 +23,12 @@ _SETTINGS = re.compile(r"[\w.-]+\.(json|jinja|model|tiktoken)|merges\.txt|vocab\
 
 def fingerprint(source: str) -> str:
     """A hub name as it is; a folder's full path, with a hash that changes when its files (or its base's) do."""
-    folder = _folder(source)
+    folder = folder_of(source)
     if folder is None:
         return source
     folders = [folder]
     with contextlib.suppress(ThinktreeError):  # loading reports a broken adapter
-        folders += filter(None, [_folder(base_of(folder) or "")])
+        folders += filter(None, [folder_of(base_of(folder) or "")])
     digest = hashlib.sha256()
     for path in sorted(path for each in folders for path in each.glob("*")):
         if path.is_file() and (_WEIGHTS.fullmatch(path.name) or _SETTINGS.fullmatch(path.name)):
@@ -59,7 +59,7 @@ def weights(folder: Path) -> list[Path]:
 
 def locate(source: str, fits: Callable[[Path, int], None], stop: threading.Event) -> Path:
     """The folder that holds the model. `fits` sees the settings and the weights' size before those are fetched."""
-    folder = _folder(source)
+    folder = folder_of(source)
     if folder is None:
         if not _HUB_NAME.fullmatch(source):
             raise InputError(f"There is no model folder {source!r}. Give a folder, or a hub name such as OWNER/NAME.")
@@ -72,7 +72,8 @@ def locate(source: str, fits: Callable[[Path, int], None], stop: threading.Event
     return folder
 
 
-def _folder(source: str) -> Path | None:
+def folder_of(source: str) -> Path | None:
+    """The folder that a model's name is, if it is one."""
     with contextlib.suppress(OSError, RuntimeError, ValueError):
         if source and (path := Path(source).expanduser()).is_dir():
             return path.resolve()

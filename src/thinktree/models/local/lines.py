@@ -1,6 +1,7 @@
 """Lines of tokens: the units of work that a runner computes, and what each does with its logits."""
 
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
@@ -15,23 +16,22 @@ Vector = NDArray[np.float32]
 _OFFSETS = 1 << 20
 
 
-class Line:
-    """Tokens to compute. As it stands it asks for no logits, only for the hidden state at its end."""
+class Line(ABC):
+    """Tokens to compute, and the places among them whose logits are wanted."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
         self.tokens = list(tokens)
-        self.hidden: Vector | None = None
         self.over = False  # finished, failed or cancelled
         self.on_end: Callable[[BaseException | None], None] = lambda error: None
         self.path: list[int] = []  # the trie's nodes for its first tokens,
         self.epoch = -1  # which hold until the trie next forgets something
 
+    @abstractmethod
     def positions(self) -> Sequence[int]:
         """Where logits are to be read, in ascending order, once all the tokens are computed."""
-        return ()
 
-    def read(self, position: int, logits: Vector) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, position: int, logits: Vector) -> None: ...
 
     def end(self, error: BaseException | None = None) -> None:
         if not self.over:

@@ -1,18 +1,16 @@
 """From a name or a folder to a running engine."""
 
-import contextlib
 import logging
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
+from thinktree.core.errors import InputError, ThinktreeError, require
 from thinktree.core.text import clip
-from thinktree.models.local import attention, files, int8, machine
+from thinktree.models.local import attention, files, int8, machine, networks
 from thinktree.models.local.codec import Codec
 from thinktree.models.local.engine import Engine
 from thinktree.models.local.lines import Line, Vector
@@ -23,9 +21,7 @@ from thinktree.models.local.worker import Runner, out_of_memory
 
 _DTYPES = {"int8": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 _BYTES = {"int8": 1.2, "bf16": 2, "fp16": 2, "fp32": 4}  # a weight; int8 keeps the embeddings as they are stored
-_HEADROOM = 300 << 20  # for activations
 _CPU_CACHE = 1700 << 20
-_SAFE = {"local_files_only": True, "trust_remote_code": False}
 
 
 def load(source: str, precision: str, device_name: str, cache_mb: int | None, stop: threading.Event) -> Engine:
@@ -35,49 +31,28 @@ def load(source: str, precision: str, device_name: str, cache_mb: int | None, st
 
     def fits(folder: Path, size: int) -> None:
         if not files.base_of(folder):
-            _check_fit(source, folder, size, precision, device)
+            networks.check_fit(source, folder, size, _BYTES[precision], device)
 
-    try:
-        with _quiet():
-            folder, adapter = files.locate(source, fits, stop), None
-            if base := files.base_of(folder):
-                require("train", "A LoRA adapter", "peft")
-                folder, adapter = files.locate(base, fits, stop), folder
-            tokenizer = _tokenizer(adapter if adapter and (adapter / "tokenizer_config.json").is_file() else folder)
-            check(stop)
-            network = _network(folder, adapter, precision, device)
-            ends = _ends(network, tokenizer)
-            if precision == "int8" and _obstacle(network):
-                precision, network = "fp32", network.float()  # such layers may reach into their weights
-            if precision == "int8":
-                int8.quantise(network, stop)
-            check(stop)
-            runner = _runner(source, network, precision, cache_mb, stop)
-            return Engine(Codec(tokenizer), runner, ends, precision)
-    except ThinktreeError:
-        raise
-    except Exception as error:
-        if out_of_memory(error):
-            raise ModelError(f"{source} does not fit in memory. Use a smaller model, or a smaller cache_mb.") from error
-        raise ModelError(
-            f"Cannot load {source}: {clip(str(error), 300).rstrip('.')}. "
-            "It must be a whole causal chat model that transformers runs without custom code."
-        ) from error
-
-
-def _check_fit(source: str, folder: Path, size: int, precision: str, device: torch.device) -> None:
-    config = files.read_json(folder / "config.json")
-    stored = 4 if (config.get("dtype") or config.get("torch_dtype")) == "float32" else 2
-    needed, free = size / stored * _BYTES[precision] + _HEADROOM, machine.free_memory(device)
-    if needed > free:
-        raise ModelError(
-            f"{source} needs about {needed / 1e9:.1f} GB of memory in {precision}, and {free / 1e9:.1f} GB is free. "
-            "Use a smaller model, such as local:HuggingFaceTB/SmolLM2-360M-Instruct, or a server."
-        )
+    with networks.loading(source, "causal chat model"):
+        folder, adapter = files.locate(source, fits, stop), None
+        if base := files.base_of(folder):
+            require("train", "A LoRA adapter", "peft")
+            folder, adapter = files.locate(base, fits, stop), folder
+        tokenizer = _tokenizer(adapter if adapter and (adapter / "tokenizer_config.json").is_file() else folder)
+        check(stop)
+        network = _network(folder, adapter, precision, device)
+        ends = _ends(network, tokenizer)
+        if precision == "int8" and _obstacle(network):
+            precision, network = "fp32", network.float()  # such layers may reach into their weights
+        if precision == "int8":
+            int8.quantise(network, stop)
+        check(stop)
+        runner = _runner(source, network, precision, cache_mb, stop)
+        return Engine(Codec(tokenizer), runner, ends, precision)
 
 
 def _tokenizer(folder: Path) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFE)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **networks.SAFE)
     if not tokenizer.chat_template:
         raise InputError(f"{folder} has no tokenizer with a chat template. Use the model's chat or instruct version.")
     return tokenizer
@@ -90,7 +65,7 @@ def _network(folder: Path, adapter: Path | None, precision: str, device: torch.d
         dtype="auto" if precision == "int8" else _DTYPES[precision],
         use_safetensors=True,
         output_loading_info=True,
-        **_SAFE,
+        **networks.SAFE,
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with noise
         raise ValueError(f"its weights lack {missing[0]}")
@@ -166,20 +141,3 @@ def _prove(runner: PackedRunner, tolerance: float, stop: threading.Event) -> Non
         raise NotImplementedError("its logits change when it is packed")
     runner.trie.clear()
     runner.active, runner.stats = [], type(runner.stats)()
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep transformers' notes and bars off the terminal, and leave its settings as they were."""
-    logs: Any = transformers.utils.logging
-    hub = logging.getLogger("huggingface_hub")
-    verbosity, level = logs.get_verbosity(), hub.level
-    hook = logs.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    logs.set_verbosity(logging.CRITICAL)
-    hub.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logs.set_verbosity(verbosity)
-        logs.set_tqdm_hook(hook)
-        hub.setLevel(level)

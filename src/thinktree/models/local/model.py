@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 import threading
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,9 +14,13 @@ from thinktree.models.local.threads import SharedCall
 
 if TYPE_CHECKING:
     from thinktree.models.local.engine import Engine
-    from thinktree.models.local.lines import Vector
 
 PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
+
+
+def check_device(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", name):
+        raise unknown("device", name, ("auto", "cpu", "cuda", "mps"))
 
 
 class LocalModel(Model):
@@ -35,8 +37,7 @@ class LocalModel(Model):
             raise InputError("Name the embedded model: local:HUB_NAME or local:FOLDER.")
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", device):
-            raise unknown("device", device, ("auto", "cpu", "cuda", "mps"))
+        check_device(device)
         if cache_mb is not None and cache_mb < 1:
             raise InputError(f"cache_mb must be at least 1, not {cache_mb}.")
         self.name = f"local:{source}"
@@ -58,11 +59,6 @@ class LocalModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         return await (await self._loaded()).complete(request)
-
-    async def hidden_states(self, requests: Sequence[Request]) -> list[Vector]:
-        """The final hidden state at the end of each prompt, from packed passes: what a scalar head reads."""
-        engine = await self._loaded()
-        return await asyncio.gather(*map(engine.hidden_state, requests))
 
     async def _loaded(self) -> Engine:
         if self.engine is None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from thinktree.models.local import llama
 from thinktree.models.local.attention import TreePass
 from thinktree.models.local.lines import Draw, Line
+from thinktree.models.local.networks import logits_of
 from thinktree.models.local.trie import Indices, Trie
 from thinktree.models.local.worker import Runner
 
@@ -34,7 +35,7 @@ class PackedRunner(Runner):
         super().__init__()
         self.network, self.positions, self._dtype = network, positions, dtype
         self._body = llama.stack(network) or self._own_body
-        self._config = config = network.config.get_text_config()
+        config = network.config.get_text_config()
         self._device = device = network.device
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -61,15 +62,6 @@ class PackedRunner(Runner):
             self.trie.forget([node for node in plan.nodes if len(self.trie)])
             raise
         self._read(plan.ready)
-
-    def head(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.network.get_output_embeddings()(states).float()
-        scale = (getattr(self._config, "logit_scale", None) or 1) / (getattr(self._config, "logits_scaling", None) or 1)
-        if scale != 1:
-            logits = logits * scale
-        if cap := getattr(self._config, "final_logit_softcapping", None):
-            logits = torch.tanh(logits / cap) * cap
-        return logits
 
     def _plan(self, lines: Sequence[Line]) -> _Plan:
         """First come, first served. A line that the cache cannot hold beside those before it waits for them."""
@@ -140,15 +132,12 @@ class PackedRunner(Runner):
         """Make logits only where a line reads them, and once for all the lines that read the same place."""
         readers: dict[int, list[tuple[Line, int]]] = defaultdict(list)
         for line in lines:
-            if not line.positions():
-                line.hidden = self._states[self.trie.slot[line.path[-1]]].float().cpu().numpy().copy()
-                line.end()
             for position in line.positions():
                 readers[line.path[position]].append((line, position))
         nodes, size = sorted(readers, key=self.trie.depth.__getitem__), min(_CHUNK, self.batch)
         for first in range(0, len(nodes), size):
             chunk, start = nodes[first : first + size], time.perf_counter()
-            logits = self.head(self._states[self._tensor(self.trie.slot[chunk])]).cpu().numpy()
+            logits = logits_of(self.network, self._states[self._tensor(self.trie.slot[chunk])]).cpu().numpy()
             self.stats.model_seconds += time.perf_counter() - start
             for node, row in zip(chunk, logits, strict=True):
                 for line, position in readers[node]:

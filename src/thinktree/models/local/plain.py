@@ -58,14 +58,11 @@ class PlainRunner(Runner):
         while len(lines) > 1 and len(lines) * max(len(line.tokens) for line in lines) > 128 * self.batch:
             lines.pop()
         self.active = lines
-        inputs, hidden = self._padded(lines, "right"), not all(line.positions() for line in lines)
-        output = self.network(**inputs, use_cache=False, output_hidden_states=hidden)
+        inputs = self._padded(lines, "right")
+        output = self.network(**inputs, use_cache=False)
         self.stats.passes += 1
         self.stats.tokens += inputs["input_ids"].numel()
         for row, line in enumerate(lines):
-            if not line.positions():
-                line.hidden = output.hidden_states[-1][row, len(line.tokens) - 1].float().cpu().numpy().copy()
-                line.end()
             for position in line.positions():
                 line.read(position, output.logits[row, position].float().cpu().numpy())
 

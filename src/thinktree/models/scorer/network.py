@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification
 
 from thinktree.core.errors import InputError
 from thinktree.core.text import well_formed
-from thinktree.models.local import files, machine
+from thinktree.models.local import files, machine, networks
 from thinktree.models.scorer import pretrained
 from thinktree.models.scorer.packing import Packer, Tokens
 
@@ -42,7 +42,7 @@ class RewardNetwork:
                 f"The judge {folder} needs its base model. {error} If it has moved, correct base_model_name_or_path "
                 f"in {files.ADAPTER}."
             ) from None
-        with pretrained.loading(str(folder)):
+        with networks.loading(str(folder)):
             return cls(PeftModel.from_pretrained(network, folder, torch_device="cpu"), tokenizer)
 
     @classmethod

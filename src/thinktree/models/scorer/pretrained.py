@@ -10,32 +10,14 @@ import torch
 import transformers
 from torch import Tensor
 
-from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
-from thinktree.core.text import clip
-from thinktree.models.local import files, machine
-from thinktree.models.local.loading import _quiet
-
-_SAFE = {"local_files_only": True, "trust_remote_code": False}
+from thinktree.core.errors import InputError, require
+from thinktree.models.local import files, machine, networks
 
 
 def locate(source: str) -> Path:
     """The folder of a model, downloaded if need be."""
-    with _quiet():
+    with networks.loading(source):
         return files.locate(source, lambda folder, size: None, threading.Event())
-
-
-@contextlib.contextmanager
-def loading(source: str) -> Iterator[None]:
-    try:
-        with _quiet():
-            yield
-    except ThinktreeError:
-        raise
-    except Exception as error:
-        raise ModelError(
-            f"Cannot load {source}: {clip(str(error), 300).rstrip('.')}. "
-            "It must be a whole model that transformers runs without custom code."
-        ) from error
 
 
 def load(kind: Any, source: str, device_name: str, four_bit: bool = False, new_head: bool = False) -> tuple[Any, Any]:
@@ -53,27 +35,17 @@ def load(kind: Any, source: str, device_name: str, four_bit: bool = False, new_h
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
         options["device_map"] = {"": device}
-    _check_fit(source, folder, 0.6 if four_bit else dtype.itemsize, device)
-    with loading(source):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFE)
+    size = sum(path.stat().st_size for path in files.weights(folder))
+    networks.check_fit(source, folder, size, 0.6 if four_bit else dtype.itemsize, device)
+    with networks.loading(source):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **networks.SAFE)
         network, report = kind.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **options, **_SAFE
+            folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **options, **networks.SAFE
         )
         body = f"{network.base_model_prefix}."
         if missing := sorted(key for key in report["missing_keys"] if not new_head or key.startswith(body)):
             raise ValueError(f"its weights lack {missing[0]}")  # transformers would fill them with noise
     return (network if four_bit else network.to(device)).eval().requires_grad_(False), tokenizer
-
-
-def _check_fit(source: str, folder: Path, weight_bytes: float, device: torch.device) -> None:
-    config = files.read_json(folder / "config.json")
-    stored = 4 if (config.get("dtype") or config.get("torch_dtype")) == "float32" else 2
-    needed = sum(path.stat().st_size for path in files.weights(folder)) / stored * weight_bytes
-    if needed > (free := machine.free_memory(device)):
-        raise ModelError(
-            f"{source} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
-            "Use a smaller model."
-        )
 
 
 class Dropout:

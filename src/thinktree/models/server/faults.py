@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from thinktree.core.errors import InputError, ModelError, ThinktreeError, TransientError
+from thinktree.core.errors import ContextError, ModelError, ThinktreeError, TransientError
 from thinktree.core.text import clip, printable
 from thinktree.models.server.access import Access
 
@@ -123,9 +123,9 @@ class Refusal(Exception):
         return Troubled(trouble._replace(billed=self.in_success), said, self.wait)  # a 200 means that work began
 
 
-def too_long(model: str, prompt: int | str | None, context: int | None, evidence: str = "") -> InputError:
+def too_long(model: str, prompt: int | str | None, context: int | None, evidence: str = "") -> ContextError:
     prompt_size, context_size = (f" ({size} tokens)" if size else "" for size in (prompt, context))
-    return InputError(
+    return ContextError(
         f"The prompt{prompt_size} and its reply do not fit in the context of {model}{context_size}. "
         f"Shorten the problem, lower --depth, or give the server a larger context. {evidence}".strip()
     )
