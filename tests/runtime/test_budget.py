@@ -21,7 +21,9 @@ from thinktree import (
 )
 
 PROBLEMS = st.sampled_from([{"problem": "4 9 10 13", "task": "game24"}, {"problem": "How many apples?"}])
-METHODS = st.sampled_from(["beam", "dfs", "mcts", "tout-beam", "self-consistency", "best-of-n", "refine"])
+METHODS = st.sampled_from(
+    ["beam", "dfs", "mcts", "tout-beam", "self-consistency", "guarded-vote", "best-of-n", "refine"]
+)
 BUDGETS = st.builds(
     Budget,
     tokens=st.none() | st.integers(0, 30_000),

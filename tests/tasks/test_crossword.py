@@ -5,6 +5,7 @@ import re
 import pytest
 
 import thinktree
+from thinktree.api.names import BUILT_IN
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.crossword import SLOTS, Crossword
@@ -181,7 +182,7 @@ def solver(messages):
     return "\n".join(["h1. PULSE (certain)", *(f"{slot}. {WORDS[slot]} (high)" for slot in slots)])
 
 
-METHODS = ["io", "cot", "self-consistency", "best-of-n", "refine", "beam", "dfs", "mcts", "tout-beam", "tout-dfs"]
+METHODS = [name for name in BUILT_IN["method"] if name != "bfs"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -10,7 +10,7 @@ from thinktree.core.text import items
 from thinktree.judges.replies import read_choice, read_label
 from thinktree.tasks.arithmetic import evaluate
 from thinktree.tasks.game24 import Game24
-from thinktree.tasks.guardrail import repair
+from thinktree.tasks.guardrail import recompute, repair
 from thinktree.tasks.reason import Reason
 
 LABELS = ["sure", "likely", "impossible"]
@@ -154,6 +154,31 @@ def test_a_slip_is_repaired(step, repaired):
     assert repair(step)[0] == repaired
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["6 * 7 = 12", "12 + 1 = 13"],  # the problem has a 12 of its own
+        ["6 * 7 = 40", "Half of 40 is 20.", "Answer: 20"],
+        ["6 * 7 = 40", "40 + 2 * 3 = 40 + 6 = 46"],
+        ["6 - 7 = 1", "1 + 5 = 6"],
+    ],
+)
+def test_a_slip_is_not_carried_through_on_a_guess(steps):
+    assert recompute("Take 6, 7 and 12.", steps) is None
+
+
+@given(st.lists(st.tuples(st.sampled_from("+*"), st.integers(2, 9), st.integers(0, 3)), min_size=1, max_size=5))
+def test_a_recomputed_chain_ends_on_the_exact_value(moves):
+    said = exact = 100
+    steps = []
+    for sign, number, error in moves:
+        sum_ = f"{said} {sign} {number}"
+        said, exact = evaluate(sum_) + error, evaluate(f"{exact} {sign} {number}")
+        steps.append(f"Then {sum_} = {said}.")
+    fixed = recompute("Start at 100.", [*steps, f"Answer: {said}"])
+    assert fixed[-1] == f"Answer: {exact}" if fixed else any(error for *_, error in moves)
+
+
 def test_the_guardrail_leaves_gsm8k_reference_solutions_alone(shared_data):
     steps = [line for row in lines_of(shared_data / "gsm8k_train.jsonl") for line in row["answer"].splitlines()]
     bare = [re.sub("<<.*?>>", "", step) for step in steps]
@@ -181,6 +206,7 @@ def test_no_reader_crashes_on_any_text(pieces):
     assert read_label(text, LABELS) in (None, "sure")
     assert read_choice(text, 2) in (None, 1, 2)
     assert repair(repair(text)[0])[1] == ""
+    assert len(recompute("", ["2 + 2 = 5", text]) or "no") == 2
     assert all(items(text)) and marked_answer(text) != ""
 
 

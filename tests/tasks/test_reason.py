@@ -42,10 +42,25 @@ def test_the_guardrail_repairs_a_step_before_the_model_goes_on_from_it():
     assert "6 * 7 = 42" in model.requests[-1].messages[-1]["content"]
 
 
-def test_a_completion_built_on_a_slip_gets_no_vote_but_a_baseline_is_left_as_written():
-    ends = ["So 6 * 7 = 41.\nAnswer: 41", "So 6 * 7 = 41.\nAnswer: 41", "Answer: 42"]
-    assert ask(reasoner(["One.", "Two.", "Three."], ends), depth=1).answer == "42"
-    assert ask(reasoner([], ends), method="self-consistency", samples=3).answer == "41"
+def test_a_completion_built_on_a_slip_is_recomputed_but_a_baseline_is_left_as_written():
+    ends = ["So 6 * 7 = 41.\nThen 41 + 8 = 49.\nAnswer: 49"]
+    assert ask(reasoner(["One.", "Two.", "Three."], ends), depth=1).answer == "50"
+    assert ask(reasoner([], ends), method="self-consistency", samples=3).answer == "49"
+    result = ask(reasoner([], ends), method="guarded-vote")
+    assert result.path == ["So 6 * 7 = 42.", "Then 42 + 8 = 50.", "Answer: 50"]
+    assert result.best.repair == "6 * 7 is 42, not 41, so what follows was recomputed"
+
+
+def test_a_completion_that_cannot_be_recomputed_gets_no_vote():
+    ends = ["So 6 * 7 = 41.\nTwice that is 82.\nAnswer: 82"] * 2 + ["Answer: 84"]
+    assert ask(reasoner([], ends), method="guarded-vote", samples=3).answer == "84"
+
+
+def test_a_guarded_vote_draws_only_until_it_is_settled():
+    agreed = ask(reasoner([], ["Answer: 1"]), method="guarded-vote")
+    assert (agreed.nodes - 1, agreed.usage.requests, agreed.score) == (3, 1, 1.0)
+    split = ask(reasoner([], ["Answer: 1", "Answer: 2", "Answer: 2"]), method="guarded-vote")
+    assert (split.nodes - 1, split.usage.requests, split.answer) == (8, 3, "2")
 
 
 def test_prose_goes_to_a_vote():

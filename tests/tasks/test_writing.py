@@ -4,6 +4,7 @@ import re
 import pytest
 
 import thinktree
+from thinktree.api.names import BUILT_IN
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.writing import Writing
@@ -103,7 +104,7 @@ def writer():
     return model
 
 
-METHODS = ["io", "cot", "self-consistency", "best-of-n", "refine", "beam", "dfs", "mcts", "tout-beam", "tout-dfs"]
+METHODS = [name for name in BUILT_IN["method"] if name != "bfs"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,7 +5,7 @@ from typing import Any
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.task import Task
 
-_BASELINES = ("io", "cot", "self-consistency", "best-of-n", "refine")
+_BASELINES = ("io", "cot", "self-consistency", "guarded-vote", "best-of-n", "refine")
 _SHAPE = ("width", "branch", "depth", "samples", "steps")  # a task's defaults for these are for trees
 
 _GAME24 = {"method": "beam", "proposer": "list", "judge": "value", "judge_reasoning": True, "width": 5, "branch": 12}
@@ -83,6 +83,8 @@ def _needs(method: str, usual: dict[str, Any]) -> dict[str, Any]:
 def _chains(method: str, usual: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if method == "self-consistency":
         return {"judge": "consensus", "chains": given.get("samples") or given.get("branch") or usual.get("chains", 8)}
+    if method == "guarded-vote":
+        return {"judge": given.get("judge", "consensus"), "chains": given.get("samples", 8)}
     if method == "best-of-n":
         chains = given.get("branch") or given.get("samples") or usual.get("chains", 8)
         return {"chains": chains} | ({} if "branch" in given else {"samples": None})

@@ -27,6 +27,7 @@ BUILT_IN = {
         "io": "searches.chains:Chains",
         "cot": "searches.chains:Chains",
         "self-consistency": "searches.chains:Chains",
+        "guarded-vote": "searches.chains:GuardedVote",
         "best-of-n": "searches.chains:Chains",
         "refine": "searches.chains:Refine",
         "beam": "searches.beam:Beam",

@@ -29,14 +29,16 @@ class TaskOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    method: str | None = option("io, cot, self-consistency, best-of-n, refine, beam, dfs, mcts, tout-beam or tout-dfs.")
+    method: str | None = option(
+        "io, cot, self-consistency, guarded-vote, best-of-n, refine, beam, dfs, mcts, tout-beam or tout-dfs."
+    )
     preset: str | None = option("A paper's settings for the task and method: tot, mctot or tout.")
     proposer: str | None = option("sample, list, legal or ranked.")
     judge: str | None = option("value, vote, consensus, tests, oracle, random, a trained FOLDER or local:REWARD_MODEL.")
     width: int | None = option("States kept (mcts: leaves in flight).", 1, 10**6)
     branch: int | None = option("Thoughts asked of a state (self-consistency and best-of-n: chains).", 1, 10**4)
     depth: int | None = option("Steps of a path (refine: attempts).", 1, 10**5)
-    samples: int | None = option("Judgments of a state (self-consistency: chains).", 1, 10**4)
+    samples: int | None = option("Judgments of a state (self-consistency and guarded-vote: chains).", 1, 10**4)
     min_confidence: float | None = option("Give no answer rather than an unconfirmed one that scores below this.", 0, 1)
     seed: int | None = option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
 

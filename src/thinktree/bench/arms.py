@@ -21,8 +21,8 @@ AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options t
 MOST_ARMS = 200
 
 _IGNORED_BY = {
-    "judge": ("io", "cot", VOTING),
-    "width": (*CHAINS, "refine", "dfs", "tout-dfs"),
+    "judge": ("io", "cot", VOTING, "guarded-vote"),
+    "width": (*CHAINS, "guarded-vote", "refine", "dfs", "tout-dfs"),
     "samples": ("io", "cot"),
 }
 _COMMON = {field.name for group in (ModelOptions, TaskOptions) for field in dataclasses.fields(group)} | {

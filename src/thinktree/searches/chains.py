@@ -1,4 +1,4 @@
-"""The baselines, which write whole answers and search no steps."""
+"""The methods that write whole answers, and search no steps."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -28,6 +28,26 @@ class Chains(Search):
 
     def size(self, depth: int) -> tuple[int, int]:
         return 1, 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuardedVote(Search):
+    """Chains that the guardrail has repaired, drawn a few at a time until their vote is settled."""
+
+    chains: int = 8
+    branch: int = 3
+
+    async def search(self, run: Run) -> Node | None:
+        for drawn in range(0, self.chains, self.branch):
+            await run.attempt([run.root], min(self.branch, self.chains - drawn), guarded=True)
+            answers = [node for node in run.finished if node.fate == "answer"]
+            await run.judge(answers)
+            if run.done:
+                return max(answers, key=lambda node: (node.solved, node.value), default=None)
+        return None
+
+    def size(self, depth: int) -> tuple[int, int]:
+        return -(-self.chains // self.branch), 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,16 @@
 """Recomputes the sums in a step. In any doubt it leaves the step alone: a repair must never spoil a right one."""
 
 import re
+from collections.abc import Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 from thinktree.tasks.arithmetic import evaluate, plain_signs, rounds_to
 
 LONGEST = 2000  # characters of a step
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"
+_MENTION = re.compile(rf"(?<![\d.]){_NUMBER}")
 _TERM = rf"\(*[$€£]?{_NUMBER}%?\)*"
 _EQUATION = re.compile(
     rf"(?<![\w.,$€£^/(-])(?P<left>{_TERM}(?: ?[-+*/x×÷−] ?{_TERM})+) ?= ?[$€£]?(?P<right>-?(?!0\d)(?>{_NUMBER}))"
@@ -29,26 +32,82 @@ _NOT_ORDINARY = re.compile(
 _UNIT_RATIOS = {7, 12, 16, 24, 60, 100, 1000, 3600, 10**6}  # as in 3 * 50 = $1.50, or 2 * 30 = 1 hour
 
 
+class _Slip(NamedTuple):
+    left: str
+    right: str
+    wrong: str
+
+    def __str__(self) -> str:
+        return f"{self.left} is {self.right}, not {self.wrong}"
+
+
 def repair(step: str) -> tuple[str, str]:
     """The step with its sums put right, and a note of what was wrong ('' if nothing)."""
+    step, slips = _repaired(step)
+    return step, "; ".join(map(str, slips))
+
+
+def recompute(before: str, steps: Sequence[str]) -> list[str] | None:
+    """The steps with each slip put right and carried through the later ones, as a spreadsheet would.
+
+    None where that takes a guess: a wrong number also stands for something else, or a later one comes from no sum.
+    """
+    known, swaps, fixed = _values(before), dict[Fraction, str](), []
+
+    def swapped(number: re.Match[str]) -> str:
+        return swaps.get(_value(number[0]), number[0])
+
+    for step in steps:
+        step, slips = _repaired(_MENTION.sub(swapped, step))
+        sound = "".join(f"{match[0]} " for match in _EQUATION.finditer(step) if _holds(match))
+        if swaps and _values(step) - known - _values(sound):
+            return None
+        if any(slip.wrong.startswith("-") or not _MENTION.fullmatch(slip.right) for slip in slips):
+            return None  # a later step may drop the sign, or read a fraction as a division
+        swaps |= {_value(slip.wrong): slip.right for slip in slips}
+        known |= _values(step)
+        if known & swaps.keys():
+            return None
+        fixed.append(step)
+    return fixed
+
+
+def _value(number: str) -> Fraction:
+    return Fraction(number.replace(",", "")[:100])
+
+
+def _values(text: str) -> set[Fraction]:
+    return set(map(_value, _MENTION.findall(text)))
+
+
+def _holds(equation: re.Match[str]) -> bool:
+    exact = evaluate(_plain(equation["left"]).replace("%", "/100"))
+    return exact is not None and rounds_to(equation["right"].replace(",", "")[:100], exact)
+
+
+def _plain(left: str) -> str:
+    return plain_signs(re.sub(r"[$€£,]", "", left))
+
+
+def _repaired(step: str) -> tuple[str, list[_Slip]]:
     if len(step) > LONGEST or "=" not in step or _NOT_ORDINARY.search(step.lower()):
-        return step, ""
-    notes, at = [], 0
+        return step, []
+    slips, at = [], 0
     while match := _EQUATION.search(step, at):
         at = match.start("right")
         if right := _correction(match, step):
             wrong, before = match["right"], step[:at]
-            notes.append(f"{match['left']} is {right}, not {wrong}")
+            slips.append(_Slip(match["left"], right, wrong))
             mention = re.compile(rf"(?<![\d.,]){re.escape(wrong)}(?![.,]?\d)")
             step = before + mention.sub(right, step[at:], count=1 if mention.search(before) else 0)
-    return step, "; ".join(notes)
+    return step, slips
 
 
 def _correction(match: re.Match[str], step: str) -> str | None:
     before, after = step[: match.start()].lower(), step[match.end() :].lower()
     if _CONTINUES.search(before[-20:]) or _INCOMPLETE.match(after):
         return None
-    left = plain_signs(re.sub(r"[$€£,]", "", match["left"]))
+    left = _plain(match["left"])
     if "%" in left and re.search(r"[-+/]", left):
         return None  # 100 + 10% may mean 110
     exact, written = evaluate(left.replace("%", "/100")), match["right"].replace(",", "")

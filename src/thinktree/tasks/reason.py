@@ -8,7 +8,7 @@ from thinktree.core.answers import SHORT_WORDS, answer_key, last_number, marked_
 from thinktree.core.task import Prompt, Step, Steps, Task
 from thinktree.core.text import without_bold
 from thinktree.core.tree import Node
-from thinktree.tasks.guardrail import repair
+from thinktree.tasks.guardrail import recompute, repair
 
 _HOW = "Reason in short steps, one a line. End with 'Answer: ' and the answer alone."
 _EXAMPLES = (
@@ -69,16 +69,9 @@ class Reason(Task):
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         problem, steps = node.state
-        lines = [line.strip() for line in reply.splitlines() if line.strip()]
-        for at, line in enumerate(lines if guarded else ()):
-            if _ANSWER_LINE.match(line):
-                break
-            fixed, note = repair(line)
-            if note:  # what follows was built on the slip
-                thought = "\n".join([*lines[:at], fixed])
-                return Step(Steps(problem, (*steps, thought)), thought, note)
-        thought = reply.strip()
-        return Step(Steps(problem, (*steps, thought)), thought, answer=_stated(thought) or _implied(problem, thought))
+        thought, note, whole = _guarded("\n".join([problem, *steps]), reply) if guarded else (reply.strip(), "", True)
+        answer = (_stated(thought) or _implied(problem, thought)) if whole else None
+        return Step(Steps(problem, (*steps, thought)), thought, note, answer)
 
     def sample_prompt(self, node: Node) -> Prompt:
         return self._prompt(node, "Write only the next step, on one line.", 96)._replace(prefill_stop=("\n",))
@@ -116,6 +109,20 @@ class Reason(Task):
             so_far=steps,
             instead=f"Your steps so far:\n{steps}\n{request}" if steps else request,
         )
+
+
+def _guarded(before: str, reply: str) -> tuple[str, str, bool]:
+    """The reply with its slips repaired, a note of the first, and whether it still reaches its end."""
+    lines = [line.strip() for line in reply.splitlines() if line.strip()]
+    for at, line in enumerate(lines):
+        if _ANSWER_LINE.match(line):
+            break
+        fixed, note = repair(line)
+        if note and (rest := recompute("\n".join([before, *lines[:at]]), lines[at:])):
+            return "\n".join([*lines[:at], *rest]), f"{note}, so what follows was recomputed", True
+        if note:  # what follows was built on the slip
+            return "\n".join([*lines[:at], fixed]), note, False
+    return reply.strip(), "", True
 
 
 def _stated(text: str) -> str | None:

@@ -18,6 +18,7 @@ const METHODS = {
   "tout-beam": "At each step, the search goes on from the few thoughts that are judged best and most consistently.",
   "tout-dfs": "The search follows the thought judged best and most consistently, and backtracks from dead ends.",
   "self-consistency": "The model answers several times, and the commonest answer wins.",
+  "guarded-vote": "The model answers several times, its sums are recomputed, and the commonest answer wins.",
   "best-of-n": "The model answers several times, and the best answer wins.",
   refine: "The model answers, gets feedback, and tries again.",
   cot: "The model reasons once, with no search.",
