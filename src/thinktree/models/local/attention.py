@@ -35,13 +35,17 @@ class TreePass:
         cache = self._cache[self.layers]
         self.layers += 1
         cache.index_copy_(1, self._slots, pairs.to(cache.dtype))
-        keys, values = cache.to(self._dtype)[None].chunk(2, 1)
+        keys, values = cache[None].chunk(2, 1)
         heads, tokens, channels = query.shape
         group = heads // keys.shape[1]
         # Heads that share keys become rows of one head, so that the keys are read once.
         rows = query.reshape(1, -1, group * tokens, channels)
-        out = scaled_dot_product_attention(rows, keys, values, self._mask(window, group), scale=scale)
-        return out.reshape(heads, tokens, channels).transpose(0, 1).contiguous()
+        # A narrower cache is widened a few heads at a time, so that they are read from the CPU's own cache.
+        some = heads if cache.dtype == self._dtype else 2 * torch.get_num_threads()
+        parts = zip(rows.split(some, 1), keys.split(some, 1), values.split(some, 1), strict=True)
+        mask = self._mask(window, group)
+        out = [scaled_dot_product_attention(q, k.to(q.dtype), v.to(q.dtype), mask, scale=scale) for q, k, v in parts]
+        return torch.cat(out, 1).reshape(heads, tokens, channels).transpose(0, 1).contiguous()
 
     def _mask(self, window: int | None, group: int) -> Tensor:
         if (window, group) not in self._masks:
