@@ -23,7 +23,8 @@ from thinktree.core.tree import Score, Tree
 from thinktree.tasks.game24 import Game24, Hand
 
 DEFAULT = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"  # for the wide tables
+SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"  # for the widest table
 FILES = {
     "game24": "game24.csv",
     "crossword": "crosswords.json",
@@ -34,9 +35,12 @@ FILES = {
 }
 TASKS = {"gsm8k": "reason", "gsm8k-train": "reason", "humaneval": "code"}
 
-VOTES = ["cot", "self-consistency"]
+BASELINES = ["cot", "self-consistency"]
+VOTES = [*BASELINES, "guarded-vote", "guarded-vote branch=3"]
 WIDTHS = (1, 3, 5)
 TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
+LIKE_BEAM_5 = [f"{method} steps=11" for method in ("dfs", "mcts", "tout-dfs")]  # they extend as many states as it does
+SHORT_DFS = ["--lists=2", "--steps=8"]
 WINNER = "the best tree method of"  # followed by the part that chooses it
 
 # A part is a set, its rows, a model, the methods, and further options.
@@ -45,52 +49,57 @@ PARTS = {
     "controls": (
         "game24",
         "901-1000",
-        SMALL,  # never called
+        TINY,  # never called
         [f"beam proposer=legal judge=oracle width={width}" for width in WIDTHS],
         [f"--seed={seed}" for seed in range(5)],
     ),
     "tune-gsm8k": (
         "gsm8k-train",
-        "1-30",
+        "1-24",
         DEFAULT,
-        [*VOTES, "beam", "beam width=1 branch=2 depth=2", "mcts steps=4"],
+        [*VOTES, "beam width=1 depth=1", "beam width=1 depth=2", "mcts width=1 steps=2"],
         ["--no-match"],
     ),
-    "gsm8k": ("gsm8k", "1-60", DEFAULT, [*VOTES, f"{WINNER} tune-gsm8k"], []),
+    "gsm8k": (
+        "gsm8k",
+        "1-60",
+        DEFAULT,
+        ["cot temperature=0", *VOTES, "guarded-vote samples=4", f"{WINNER} tune-gsm8k"],
+        ["--no-match"],
+    ),
     "tune-humaneval": (
         "humaneval",
-        "61-82",
+        "61-80",
         DEFAULT,
-        [*VOTES, "refine depth=4", "beam", "mcts steps=4"],
+        [*VOTES, "beam width=1 depth=2", "beam width=2 depth=2", "mcts width=1 steps=3"],
         ["--no-match"],
     ),
     "humaneval": ("humaneval", "1-60", DEFAULT, [*VOTES, f"{WINNER} tune-humaneval"], []),
+    "tune-game24": ("game24", "1001-1025", TINY, [*BASELINES, "beam", *LIKE_BEAM_5, "tout-beam"], ["--no-match"]),
     "game24": (
         "game24",
         "901-1000",
-        SMALL,
-        ["io", *VOTES, "best-of-n", "refine", *(f"beam width={width}" for width in WIDTHS), "dfs", "mcts", "tout-dfs"],
+        TINY,
+        [
+            *("io", *BASELINES, "guarded-vote", "best-of-n", "refine depth=3"),
+            *(f"beam width={width}" for width in WIDTHS),
+            *LIKE_BEAM_5,
+            *TOUT,
+            *(f"tout-beam samples={m}" for m in (5, 10, 50, 100)),
+            *(f"{method} judge={judge}" for method in ("beam", "mcts steps=11") for judge in ("oracle", "random")),
+        ],
         ["--no-match"],
     ),
-    "game24-judges": (
-        "game24",
-        "901-1000",
-        SMALL,
-        [f"{method} proposer={proposer}" for method in ("beam", "mcts") for proposer in ("legal", "list")],
-        ["--judge=value", "--judge=oracle", "--judge=random"],
-    ),
-    "tout": ("game24", "901-1000", SMALL, [*TOUT, *(f"tout-beam samples={m}" for m in (5, 10, 50, 100))], []),
-    "tune-game24": ("game24", "1001-1030", DEFAULT, [*VOTES, "beam", "dfs", "mcts", "tout-beam"], ["--no-match"]),
+    "tune-crosswords": ("crossword", "154-156", SMALL, ["io", "cot", "dfs"], SHORT_DFS),
     "crosswords": (
         "crossword",
-        "1-21:5",
+        "1-11:5",
         SMALL,
         ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
-        [],
+        SHORT_DFS,
     ),
-    "writing": ("writing", "1-5", SMALL, ["io", "cot", "refine", "beam"], []),
-    "tune-crosswords": ("crossword", "152-156", DEFAULT, ["io", "cot", "dfs"], []),
-    "tune-writing": ("writing", "96-100", DEFAULT, ["io", "cot", "best-of-n", "beam"], []),
+    "tune-writing": ("writing", "98-100", SMALL, ["io", "cot", "beam branch=3 samples=1"], []),
+    "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], []),
 }
 
 

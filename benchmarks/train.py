@@ -29,6 +29,7 @@ from scipy.stats import binomtest
 import thinktree
 from thinktree.api.data import read_rows
 from thinktree.api.trained import trained_judge
+from thinktree.bench.arms import ExactAfterFirst
 from thinktree.core.answers import answer_key
 from thinktree.judges.trained import written
 from thinktree.tasks.game24 import Game24
@@ -39,16 +40,8 @@ from thinktree.train.options import SMALL_MODEL
 
 GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
-MINUTES = {"judge": 55, "words": 40, "proposer": 30}  # the judge's labels take most of what is left of its hour
-CONTROL_SEEDS = 10
-
-
-class RandomThenExact(thinktree.Judge):
-    """A control: no opinion of three numbers, and a solver from two on."""
-
-    async def score(self, run, nodes, temperatures):
-        exact = [GAME.oracle(node.state) if len(node.state.numbers) < 3 else 0 for node in nodes]
-        return [thinktree.Score((value + run.random.random() / 2) / 1.5) for value in exact]
+MINUTES = {"judge": 25, "words": 12, "proposer": 10}
+CONTROL_SEEDS, AT_ONCE = 10, 6
 
 
 class Timed(thinktree.Search):
@@ -77,7 +70,7 @@ class Bench:
         self.known = dict(map(json.loads, self.log.read_text().splitlines())) if self.log.exists() else {}
 
     def once(self, key, work):
-        """A result, computed only if no earlier sitting has."""
+        """A result, computed only if no earlier call has."""
         if key not in self.known:
             self.known[key] = work()
             with self.log.open("a") as file:
@@ -90,7 +83,7 @@ class Bench:
         def work():
             began, minutes = time.monotonic(), self.arguments.minutes or MINUTES[name]
             report = train(self.out / name, model=self.model, minutes=minutes, **options)
-            took = f"The last sitting took {(time.monotonic() - began) / 60:.1f} minutes, labels and loading included."
+            took = f"The last call took {(time.monotonic() - began) / 60:.1f} minutes, labels and loading included."
             return "\n".join([*card.curve(report), *card.facts(report), took])
 
         return str(self.out / name), self.once(f"trained {name}", work)
@@ -102,17 +95,20 @@ class Bench:
     def solved(self, name, seeds=1, **options):
         """The share of the test puzzles that a search solves, with its 95% interval (Wilson's, over puzzles)."""
 
-        def solve(puzzle, seed):
+        async def solve(places, puzzle, seed):
             store = False if options["proposer"] == "legal" else self.out / "store.db"
             settings = {"task": "game24", "model": f"local:{self.model}", "seed": seed, "store": store} | options
-            return thinktree.solve(puzzle, **settings).status == "solved"
+            if (key := f"{name}, {puzzle}, {seed}") not in self.known:
+                async with places:
+                    result = await thinktree.asolve(puzzle, **settings)
+                self.once(key, lambda: result.status == "solved")
+            return self.known[key]
 
-        wins = sum(
-            self.once(f"{name}, {puzzle}, {seed}", functools.partial(solve, puzzle, seed))
-            for puzzle in self.puzzles
-            for seed in range(seeds)
-        )
-        return share(wins / seeds, len(self.puzzles))
+        async def solve_all():
+            places = asyncio.Semaphore(AT_ONCE)
+            return await asyncio.gather(*(solve(places, one, seed) for one in self.puzzles for seed in range(seeds)))
+
+        return share(sum(asyncio.run(solve_all())) / seeds, len(self.puzzles))
 
     def judge(self):
         folder, account = self.game_trained("judge", train_judge)
@@ -125,7 +121,7 @@ class Bench:
             truth = [GAME.oracle(state.own) for state in levels[-1]]
             pairs = [[pair] for pair in zip(scores, truth, strict=True)]
             print(f"AUC, {name}: {auc_interval(pairs)}; {len(truth):,} states, {sum(truth):.0f} solvable")
-        judges = {"trained": (folder, 1), "random, then exact": (RandomThenExact(), CONTROL_SEEDS)}
+        judges = {"trained": (folder, 1), "random, then exact": (ExactAfterFirst(), CONTROL_SEEDS)}
         print(f"Solved of {len(self.puzzles)}, legal moves listed, at width 1 / 3 / 5:")
         for name, (judge, seeds) in (judges | {"random": ("random", CONTROL_SEEDS)}).items():
             cells = [self.solved(f"legal {name} {w}", seeds, proposer="legal", judge=judge, width=w) for w in (1, 3, 5)]
@@ -199,7 +195,8 @@ class Bench:
 
     def own_moves(self, name, model, kind, folder, method, size):
         judge = {
-            "prompted": PROMPTED | {"judge_model": f"local:{self.model}"},  # the base model, whichever one proposes
+            # The base model, whichever one proposes. It gives its verdict at once: reasoning first would take hours.
+            "prompted": {"judge": "value", "judge_reasoning": False, "judge_model": f"local:{self.model}"},
             "trained": {"judge": folder, "samples": 1},
             "oracle": {"judge": "oracle"},
         }[kind]

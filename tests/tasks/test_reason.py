@@ -57,9 +57,9 @@ def test_a_completion_that_cannot_be_recomputed_gets_no_vote():
 
 
 def test_a_guarded_vote_draws_only_until_it_is_settled():
-    agreed = ask(reasoner([], ["Answer: 1"]), method="guarded-vote")
+    agreed = ask(reasoner([], ["Answer: 1"]), method="guarded-vote", branch=3)
     assert (agreed.nodes - 1, agreed.usage.requests, agreed.score) == (3, 1, 1.0)
-    split = ask(reasoner([], ["Answer: 1", "Answer: 2", "Answer: 2"]), method="guarded-vote")
+    split = ask(reasoner([], ["Answer: 1", "Answer: 2", "Answer: 2"]), method="guarded-vote", branch=3)
     assert (split.nodes - 1, split.usage.requests, split.answer) == (8, 3, "2")
 
 

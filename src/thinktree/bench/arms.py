@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from thinktree.api.defaults import GUARDED
 from thinktree.api.settings import ModelOptions, TaskOptions
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
@@ -21,8 +22,8 @@ AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options t
 MOST_ARMS = 200
 
 _IGNORED_BY = {
-    "judge": ("io", "cot", VOTING, "guarded-vote"),
-    "width": (*CHAINS, "guarded-vote", "refine", "dfs", "tout-dfs"),
+    "judge": ("io", "cot", VOTING, GUARDED),
+    "width": (*CHAINS, GUARDED, "refine", "dfs", "tout-dfs"),
     "samples": ("io", "cot"),
 }
 _COMMON = {field.name for group in (ModelOptions, TaskOptions) for field in dataclasses.fields(group)} | {

@@ -32,10 +32,10 @@ class Chains(Search):
 
 @dataclass(frozen=True, kw_only=True)
 class GuardedVote(Search):
-    """Chains that the guardrail has repaired, drawn a few at a time until their vote is settled."""
+    """Chains that the guardrail has repaired, drawn in rounds until their vote is settled."""
 
     chains: int = 8
-    branch: int = 3
+    branch: int = 8  # of a round
 
     async def search(self, run: Run) -> Node | None:
         for drawn in range(0, self.chains, self.branch):

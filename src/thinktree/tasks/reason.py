@@ -54,7 +54,8 @@ class Reason(Task):
         self._answer_tokens = 256 if embedded else 768  # a small model that runs on is lost, and slow
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
-        return {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if embedded else 6}
+        tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if embedded else 6}
+        return tree | ({"method": "guarded-vote"} if embedded else {})  # on a small model it beat every tree
 
     def step(self, state: Steps, thought: str) -> Step:
         thought, note = repair(thought)

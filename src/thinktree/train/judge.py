@@ -29,7 +29,7 @@ class Example(NamedTuple):
     texts: tuple[str, ...]
     value: float
     level: int
-    weight: float  # common states come up more often, though not so often as they occur
+    weight: int  # how often it occurs, and so how often a search will meet it
 
 
 def examples(labels: Iterable[Label], by_depth: bool) -> list[Example]:
@@ -38,9 +38,7 @@ def examples(labels: Iterable[Label], by_depth: bool) -> list[Example]:
     for label in labels:
         same[label.state.key].append(label)
     return [
-        Example(
-            all[0].state.texts, fmean(one.value for one in all), len(all[0].state.steps) * by_depth, len(all) ** 0.5
-        )
+        Example(all[0].state.texts, fmean(one.value for one in all), len(all[0].state.steps) * by_depth, len(all))
         for all in same.values()
     ]
 
@@ -96,8 +94,7 @@ class JudgeLearner(Learner):
     def batch(self, chance: random.Random) -> Batch:
         pack, drawn, groups = Pack(), list[tuple[Level, Tokens, float, int | None]](), 0
         while groups < 2 or (len(pack) < self._room and groups < self._room // 4):
-            # A level with few good states needs less of the time.
-            (level,) = chance.choices(self._levels, [len(level.good) ** 0.5 for level in self._levels])
+            level = chance.choice(self._levels)  # a search must get through each
             for text, value, place in level.draw(chance, others=self._short or chance.random() < 0.25):
                 drawn.append((level, self._encode(text), value, place))
                 pack.add(drawn[-1][1])

@@ -48,7 +48,7 @@ class FitOptions:
 _USUAL = {"model": SMALL_MODEL, "minutes": 10.0, "rank": 16, "alpha": 32, "dropout": 0.05, "rate": 3e-4}
 _USUAL |= {"epochs": 10.0, "batch_tokens": 768, "device": "auto", "seed": 0}
 # A judge of a few tokens learns its task from scratch, so it gains more from many steps than from many layers.
-_SHORT = {"layers": 4, "rank": 64, "alpha": 64, "rate": 1e-3, "batch_tokens": 256, "epochs": None}
+_SHORT = {"layers": 2, "rank": 64, "alpha": 64, "rate": 1e-3, "batch_tokens": 256, "epochs": None}
 PRESETS = {
     "mctot": {"model": "mistralai/Mistral-7B-v0.1", "rank": 64, "alpha": 16, "dropout": 0.1, "rate": 1e-4}
     | {"epochs": 5.0, "minutes": 600.0}

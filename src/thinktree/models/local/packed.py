@@ -49,7 +49,7 @@ class PackedRunner(Runner):
         # Final states are kept too, so that a prompt which is wholly cached needs no pass at all.
         self._states = torch.empty((capacity, width), dtype=dtype, device=device)
         # Every token of a pass is scored against every other line's, so on a CPU a wider pass soon stops paying.
-        self.batch, self.draws = (128, 32) if device.type == "cpu" else (2048, 256)
+        self.batch, self.draws = (128, min(12 * torch.get_num_threads(), 32)) if device.type == "cpu" else (2048, 256)
 
     @torch.inference_mode()
     def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
