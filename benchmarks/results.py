@@ -40,6 +40,7 @@ VOTES = [*BASELINES, "guarded-vote", "guarded-vote branch=3"]
 WIDTHS = (1, 3, 5)
 TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
 LIKE_BEAM_5 = [f"{method} steps=11" for method in ("dfs", "mcts", "tout-dfs")]  # they extend as many states as it does
+REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best: about the tokens of eight
 SHORT_DFS = ["--lists=2", "--steps=8"]
 WINNER = "the best tree method of"  # followed by the part that chooses it
 
@@ -67,14 +68,8 @@ PARTS = {
         ["cot temperature=0", *VOTES, "guarded-vote samples=4", f"{WINNER} tune-gsm8k"],
         ["--no-match"],
     ),
-    "tune-humaneval": (
-        "humaneval",
-        "61-80",
-        DEFAULT,
-        [*VOTES, "beam width=1 depth=2", "beam width=2 depth=2", "mcts width=1 steps=3"],
-        ["--no-match"],
-    ),
-    "humaneval": ("humaneval", "1-60", DEFAULT, [*VOTES, f"{WINNER} tune-humaneval"], []),
+    "humaneval": ("humaneval", "1-60", DEFAULT, [*BASELINES, REPAIRS], ["--no-match"]),
+    "tune-humaneval": ("humaneval", "61-68", DEFAULT, [*BASELINES, REPAIRS], ["--no-match"]),
     "tune-game24": ("game24", "1001-1025", TINY, [*BASELINES, "beam", *LIKE_BEAM_5, "tout-beam"], ["--no-match"]),
     "game24": (
         "game24",

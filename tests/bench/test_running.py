@@ -214,3 +214,10 @@ def test_a_folder_of_format_1_still_opens_and_a_newer_one_is_refused():
     assert "newer thinktree" in command("bench", "--out", "old").err
     manifest.write_text("{")
     assert command("bench", "--out", "old").code == 2
+
+
+def test_the_report_says_which_runs_their_budget_cut_short(tmp_path):
+    model = ScriptedModel(["We count them. " * 150 + "\nAnswer: 1"])
+    report = bench([("One?", 1)], model=model, method=["cot", "self-consistency"], budget_tokens=3000, out=tmp_path)
+    assert {name: arm["stopped_by_budget"] for name, arm in report.arms.items()} == {"cot": 0, "self-consistency": 1}
+    assert any("cut some short: 1 of 1 of self-consistency" in note for note in report.summary["notes"])

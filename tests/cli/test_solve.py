@@ -187,3 +187,12 @@ def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
     outcome = thinktree("solve", "?", "--model", "local:some/model")
     assert outcome.code == 2
     assert "pip install 'thinktree[local]'" in outcome.err
+
+
+def test_a_spent_budget_says_why_and_gives_a_command_that_goes_on(server):
+    options = ("solve", "How much?", *on(server), "--method", "cot", "--budget-tokens", 2000)
+    stopped = thinktree(*options)
+    assert "would not cover another request at its longest" in stopped.out
+    hint = stopped.out.rpartition(": thinktree ")[2].split()
+    assert hint[2:] == ["--budget-tokens", "4000"]
+    assert thinktree(*hint, "--json").json["answer"] == "18"

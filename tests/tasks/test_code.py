@@ -327,11 +327,14 @@ def test_a_search_on_written_tests_is_only_answered():
     assert (result.status, result.answer) == ("answered", RIGHT)
 
 
-def test_an_embedded_model_continues_the_tests_and_the_signature():
+def test_an_embedded_model_continues_the_tests_and_the_docstring():
     model = thinktree.ScriptedModel(
         lambda prompt, seed: ("3) == 6" if "Do not write" in prompt else "\n    return 2 * x") + "\n```\nSo it doubles."
     )
     model.embedded = True
     result = thinktree.solve(BARE, task="code", model=model, store=False, depth=1)
-    assert [request.prefill for request in model.requests] == ["```python\nassert double(", "```python\ndef double(x):"]
-    assert (result.status, result.answer, result.score) == ("answered", RIGHT, 1)
+    assert [request.prefill for request in model.requests] == [
+        "```python\nassert double(",
+        f"```python\n{BARE.strip()}",
+    ]
+    assert (result.status, result.answer, result.score) == ("answered", f"{BARE.strip()}\n    return 2 * x", 1)

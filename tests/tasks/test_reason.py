@@ -127,3 +127,14 @@ def test_a_judge_model_is_used():
     judging = ScriptedModel(["sure"])
     ask(reasoner(["One."], ["Answer: 1"]), judge_model=judging)
     assert judging.requests
+
+
+@pytest.mark.parametrize(
+    ("embedded", "options", "method"),
+    [(True, {}, "guarded-vote"), (True, {"width": 4}, "beam"), (True, {"judge": "vote"}, "beam"), (False, {}, "beam")],
+)
+def test_the_default_on_an_embedded_model_is_a_vote_unless_an_option_asks_for_a_tree(embedded, options, method):
+    model = ScriptedModel(["Answer: 1"])
+    model.embedded = embedded
+    settings = ask(model, **options).settings
+    assert (settings["method"], settings["branch"]) == (method, 3 if method == "beam" else 8)

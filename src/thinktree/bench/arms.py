@@ -90,6 +90,8 @@ def _parsed(text: str) -> dict[str, Any]:
         pairs = [(key, value) for key, value in (word.split("=", 1) for word in words)]
     except ValueError:
         raise InputError(f"Cannot read the method {text!r:.80}. Write it as beam, or as 'beam width=5'.") from None
+    if "," in name:
+        raise InputError(f"{name!r:.80} names several methods. Give --method once for each.")
     return {"method": name.lower()} | {key.lstrip("-").replace("-", "_"): _value(value) for key, value in pairs}
 
 

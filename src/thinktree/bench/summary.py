@@ -45,6 +45,7 @@ class Tally:
         for run in runs:
             for name in ("illegal", "merged", "judgments", "tie", "checked", "reused", "estimated"):
                 self.counts[name] += run.get(name, 0)
+            self.counts["out of budget"] += run.get("stopped") == "budget"
             self.counts["proposals"] += run["nodes"] - 1 if "illegal" in run else 0
             self.judge_seconds += run.get("judge_seconds", 0)
             self.chains = max(self.chains, len(run.get("curve", ())))
@@ -69,6 +70,7 @@ class Tally:
             "failures_by_step": {
                 str(step): {cause: n for (cause, at), n in self.failures.items() if at == step} for step in steps
             },
+            "stopped_by_budget": counts["out of budget"],
             "pruned_on_a_tie": counts["tie"],
             "illegal": counts["illegal"] / counts["proposals"] if counts["proposals"] else None,
             "repeated": counts["merged"] / counts["proposals"] if counts["proposals"] else None,

@@ -9,7 +9,11 @@ from thinktree.core.records import Record
 
 NEGLIGIBLE = 0.05  # a gain that is surely below this does not earn a dearer method its tokens
 
-_WHY = {"cap": "the cap on the total was reached", "interrupted": "it was interrupted", "error": "of errors"}
+_WHY = {
+    "cap": "what is left of the cap on the total would not cover the next request at its longest",
+    "interrupted": "it was interrupted",
+    "error": "of errors",
+}
 
 
 def notes(summary: Record) -> list[str]:
@@ -24,6 +28,8 @@ def notes(summary: Record) -> list[str]:
         said.append(f"The bench stopped because {why}. {left}The same command{larger} goes on from here.")
     if errors := sum(arm["failures"][ERROR] for arm in arms):
         said.append(f"Runs that ended in an error count as wrong: {errors:,} did. The same command tries them again.")
+    if cut := [f"{a['stopped_by_budget']:,} of {a['runs']:,} of {a['name']}" for a in arms if a["stopped_by_budget"]]:
+        said.append(f"The budget of a run cut some short: {', '.join(cut)}. A larger one shows those at full size.")
     if any(arm["checked"] and _method(arm) == VOTING and not arm["settings"].get("blind") for arm in arms):
         said.append(
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "

@@ -72,5 +72,6 @@ def _run(arguments: list[str]) -> int:
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
-        complain(f"{error} See 'thinktree {name} --help'.")
+        said = str(error).replace("Unused Tokens:", "These words follow no option:")
+        complain(f"{said} See 'thinktree {name} --help'.")
         return 2

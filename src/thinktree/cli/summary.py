@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
 from thinktree.core.text import count, dollars
+from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
     from thinktree.api.result import Result
@@ -25,8 +26,13 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
     if saved:
         command = f"{'view' if result.stopped == 'finished' else 'resume'} {result.run}"
         command += f" --store {shlex.quote(store)}" if store else ""
-        command += " (with a larger budget)" if result.stopped == "budget" else ""
+        command += _doubled_budget(result.settings) if result.stopped == "budget" else ""
         say(f"run {result.run}, seed {result.settings['seed']}: thinktree {command}", "dim")
+
+
+def _doubled_budget(settings: dict[str, Any]) -> str:
+    budget = Budget(**{unit: settings.get(f"budget_{unit}") for unit in vars(Budget())}).or_default()
+    return "".join(f" --budget-{unit} {2 * limit or 1}" for unit, limit in vars(budget).items() if limit is not None)
 
 
 def _cost(result: "Result") -> str:

@@ -17,6 +17,12 @@ class Halt(NamedTuple):
     error: BaseException | None = None
 
 
+def out_of(unit: str) -> Halt:
+    """A budget can be spent with much of it left, since each request must fit at its longest."""
+    but = "" if unit in ("request", "time") else ": what is left would not cover another request at its longest"
+    return Halt("budget", f"the {unit} budget is spent{but}")
+
+
 class Clock:
     def __init__(self, seconds: float | None) -> None:
         self.limit = seconds
@@ -47,7 +53,7 @@ class Clock:
             return None
         left = self.limit * share - self.elapsed
         if left <= 0:
-            self.stop(Halt("budget", "the time budget is spent"))
+            self.stop(out_of("time"))
         return max(left, 0)
 
     @contextlib.contextmanager

@@ -9,7 +9,7 @@ from thinktree.core.answers import vote_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
 from thinktree.runtime.channel import Ask
-from thinktree.runtime.clock import Halt
+from thinktree.runtime.clock import out_of
 from thinktree.runtime.parts import Search
 from thinktree.runtime.run import Halted, Run
 
@@ -56,7 +56,8 @@ def conclude(run: Run, chosen: Node | None = None) -> Ending:
         elif node.fate == "open" and not node.why:
             node.why = "the search ended before it came to this"
     if halt:
-        return ending._replace(reason=f"Stopped: {halt.reason.rstrip('.')}. {ending.reason}")
+        rest = "No answer." if halt.error and ending.answer is None else ending.reason  # the error is the only cause
+        return ending._replace(reason=f"Stopped: {halt.reason.rstrip('.')}. {rest}")
     return ending
 
 
@@ -119,7 +120,7 @@ async def _finish(run: Run) -> None:
                 return
             await run.load("attempt")
             if limit := _lacks(run, run.attempt_ask(tip)):
-                spent = spent or Halt("budget", f"the {limit} budget is spent")
+                spent = spent or out_of(limit)
             if not (ask := next((ask for ask in _ever_cheaper(run, tip) if not _lacks(run, ask)), None)):
                 return
             if not any(n.fate == "open" for n in await run.attempt(ask.about, max_tokens=ask.prompt.max_tokens)):

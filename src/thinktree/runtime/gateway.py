@@ -13,7 +13,7 @@ from thinktree.core.model import Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
 from thinktree.runtime.channel import Ask, Channel, Completion, digest
-from thinktree.runtime.clock import LAST_SHARE, Clock, Halt
+from thinktree.runtime.clock import LAST_SHARE, Clock, Halt, out_of
 from thinktree.runtime.journal import Bought, Journal
 from thinktree.runtime.ledger import FREE, Cost, Ledger
 
@@ -106,7 +106,7 @@ class Gateway:
                     n -= 1
                     worst = _worst(channel, order, n)
                 if limit:
-                    clock.stop(Halt("budget", f"the {limit} budget is spent"))
+                    clock.stop(out_of(limit))
                     break
                 self.ledger.reserve(worst)
                 order.sent = n

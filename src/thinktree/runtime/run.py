@@ -123,9 +123,10 @@ class Run:
         new: list[Node] = []
         asks = [self.attempt_ask(node, prompt, max_tokens) for node in nodes]
         asks = [ask._replace(n=n, temperature=heat) for ask in asks for heat in temperatures]
+        final = not guarded or nodes == [self.root]  # a judge's roll-outs must leave enough to finish a path
         for _ in range(1 + RESAMPLES):
             again = []
-            for ask, replies in zip(asks, await self.ask("attempt", asks, final=not guarded), strict=True):
+            for ask, replies in zip(asks, await self.ask("attempt", asks, final=final), strict=True):
                 self._open(ask.about[0], bool(replies))
                 children = [self._growth.add_attempt(ask.about[0], reply, guarded) for reply in replies]
                 new += children

@@ -182,7 +182,8 @@ class Code(Task):
     def _prompt(self, problem: str, text: str) -> Prompt:
         spec = read_spec(problem)
         imports = "".join(f"{source}\n" for _, source in spec.given if source.startswith(("import ", "from ")))
-        prefill = "```python\n" + "\n\n".join(filter(None, [imports, spec.signature]))
+        # With the docstring, or a small model spends most of each sample copying it.
+        prefill = "```python\n" + "\n\n".join(filter(None, [imports, spec.stub]))
         return Prompt(text, PROGRAM_TOKENS, prefill=prefill, prefill_stop=("\n```",), instead=_ONE_BLOCK)
 
     def attempt_prompt(self, node: Node) -> Prompt:
