@@ -10,7 +10,7 @@ from thinktree.models.local import LocalModel
 WORKLOADS = {
     "game24": ({"task": "game24", "method": "beam", "width": 5}, ["4 9 10 13", "2 5 8 11", "3 6 7 12"]),
     "words": (
-        {},
+        {"method": "beam"},
         [
             "A bakery makes 14 trays of 12 rolls. It sells 95 rolls before noon and 38 after. The rest go into bags "
             "of 5. How many bags are filled?",

@@ -57,7 +57,10 @@ def test_a_wave_is_one_pass(game_judge):
     assert packer.passes == before + 1
 
 
-@pytest.mark.parametrize("method", sorted(BUILT_IN["method"].keys() - {"io", "cot", "self-consistency", "refine"}))
+WHOLE_ANSWERS = {"io", "cot", "self-consistency", "guarded-vote", "refine"}
+
+
+@pytest.mark.parametrize("method", sorted(BUILT_IN["method"].keys() - WHOLE_ANSWERS))
 def test_every_method_takes_it_with_a_servers_moves(game_judge, method):
     with FakeServer(player24.reply) as server:
         options = {"model": "openai:m", "base_url": server.url, "proposer": "list", "branch": 3, "samples": 2}
