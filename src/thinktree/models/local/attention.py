@@ -42,7 +42,7 @@ class TreePass:
         rows = query.reshape(1, -1, group * tokens, channels)
         # A narrower cache is widened a few heads at a time, so that they are read from the CPU's own cache.
         some = heads if cache.dtype == self._dtype else 2 * torch.get_num_threads()
-        parts = zip(rows.split(some, 1), keys.split(some, 1), values.split(some, 1), strict=True)
+        parts = zip(*(torch.split(whole, some, 1) for whole in (rows, keys, values)), strict=True)
         mask = self._mask(window, group)
         out = [scaled_dot_product_attention(q, k.to(q.dtype), v.to(q.dtype), mask, scale=scale) for q, k, v in parts]
         return torch.cat(out, 1).reshape(heads, tokens, channels).transpose(0, 1).contiguous()
