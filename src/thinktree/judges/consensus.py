@@ -28,7 +28,9 @@ class Consensus(Judge):
         if unfinished and not _settled(_tally(run)):
             heats = sorted(set(temperatures))
             with contextlib.suppress(Halted):  # score what arrived; the run halts all the same
-                await run.attempt(unfinished, len(temperatures) // len(heats), temperatures=heats, guarded=True)
+                await run.attempt(
+                    unfinished, len(temperatures) // len(heats), temperatures=heats, guarded=True, rollout=True
+                )
         tally, total = _tally(run), len(run.finished)
         if 2 * sum(_is_prose(node) for node in run.finished) > total and max(tally.values(), default=0) * 2 <= total:
             run.settled = "the answers are prose, which goes to a vote"

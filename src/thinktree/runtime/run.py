@@ -114,19 +114,20 @@ class Run:
         max_tokens: int | None = None,
         temperatures: Sequence[float | None] = (None,),
         guarded: bool = False,
+        rollout: bool = False,
         distinct: bool = False,
     ) -> list[Node]:
         """Whole replies, n at each temperature: each completes an open node, or revises a finished one.
 
         Returns them all, whatever their fate. With `distinct`, a node that gets nothing new is asked again.
+        A `rollout` only values its node, so it leaves enough of the budget to finish a path.
         """
         new: list[Node] = []
         asks = [self.attempt_ask(node, prompt, max_tokens) for node in nodes]
         asks = [ask._replace(n=n, temperature=heat) for ask in asks for heat in temperatures]
-        final = not guarded or nodes == [self.root]  # a judge's roll-outs must leave enough to finish a path
         for _ in range(1 + RESAMPLES):
             again = []
-            for ask, replies in zip(asks, await self.ask("attempt", asks, final=final), strict=True):
+            for ask, replies in zip(asks, await self.ask("attempt", asks, final=not rollout), strict=True):
                 self._open(ask.about[0], bool(replies))
                 children = [self._growth.add_attempt(ask.about[0], reply, guarded) for reply in replies]
                 new += children

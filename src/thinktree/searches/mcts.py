@@ -54,7 +54,7 @@ class MonteCarlo(Search):
     async def values(self, run: Run, nodes: Sequence[Node]) -> list[float]:
         ends = {}
         if self.rollout and not run.done:
-            for end in await run.attempt([node for node in nodes if node.answer is None], guarded=True):
+            for end in await run.attempt([node for node in nodes if node.answer is None], guarded=True, rollout=True):
                 ends[end.parent] = end if end.merged_into is None else run.tree.nodes[end.merged_into]
         judged = dict.fromkeys(ends.get(node, node) for node in nodes)
         await run.judge([node for node in judged if node.alive and not node.score])

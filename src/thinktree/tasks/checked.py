@@ -71,8 +71,8 @@ def _answer_in(reply: str) -> str:
     """The last code block, else what follows 'Answer:', else the reply. Markup inside it is the answer's own."""
     marks = list(_MARKER.finditer(reply))
     after = reply[marks[-1].end() :] if marks else reply
-    blocks = fenced(reply)
-    if not marks or not any(marks[-1][0] in block for block in blocks):  # a marker inside a block is the answer's own
+    blocks = fenced(reply) if marks else []
+    if not any(marks[-1][0] in block for block in blocks):  # a marker inside a block is the answer's own
         blocks = fenced(after.lstrip())
     if blocks:
         return blocks[-1].strip("\n").rstrip()

@@ -81,8 +81,12 @@ def _values(text: str) -> set[Fraction]:
 
 
 def _holds(equation: re.Match[str]) -> bool:
-    exact = evaluate(_plain(equation["left"]).replace("%", "/100"))
+    exact = _exact(_plain(equation["left"]))
     return exact is not None and rounds_to(equation["right"].replace(",", "")[:100], exact)
+
+
+def _exact(left: str) -> Fraction | None:
+    return evaluate(left.replace("%", "/100"))
 
 
 def _plain(left: str) -> str:
@@ -110,7 +114,7 @@ def _correction(match: re.Match[str], step: str) -> str | None:
     left = _plain(match["left"])
     if "%" in left and re.search(r"[-+/]", left):
         return None  # 100 + 10% may mean 110
-    exact, written = evaluate(left.replace("%", "/100")), match["right"].replace(",", "")
+    exact, written = _exact(left), match["right"].replace(",", "")
     if re.fullmatch(r"\d+/\d+", left) and re.match(r" [a-z]", after):
         return None  # a share of something, as in 1/4 = 90 degrees
     if exact is None or abs(exact) > 10**40 or len(written) > 40 or rounds_to(written, exact):
