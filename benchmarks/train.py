@@ -40,7 +40,9 @@ from thinktree.train.options import SMALL_MODEL
 
 GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
-MINUTES = {"judge": 25, "words": 12, "proposer": 10}
+MINUTES = {"judge": 56, "words": 12, "proposer": 25}
+PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
+WORDS_LAYERS = 8  # all 30 would see only a tenth of the solutions in the time
 CONTROL_SEEDS, AT_ONCE = 10, 6
 
 
@@ -151,7 +153,8 @@ class Bench:
         problems = set(list(dict.fromkeys(row.problem for row in rows))[-2 * self.arguments.puzzles :])
         first = next(at for at, row in enumerate(rows, 1) if row.problem in problems)
         assert all(row.problem in problems for row in rows[first - 1 :]), "the file must be in order of problem"
-        folder, account = self.trained("words", train_judge, data=data, hold_out_rows=f"{first}-{len(rows)}")
+        held = f"{first}-{len(rows)}"
+        folder, account = self.trained("words", train_judge, data=data, hold_out_rows=held, layers=WORDS_LAYERS)
         print(account)
         rows = rows[first - 1 :]
         texts = [written(Reason(), "steps", row.problem, [row.text("answer") or ""], None) for row in rows]
@@ -178,7 +181,7 @@ class Bench:
 
     def proposer(self):
         judge, _ = self.game_trained("judge", train_judge)
-        folder, account = self.game_trained("proposer", train_proposer, prefer=True)
+        folder, account = self.game_trained("proposer", train_proposer, **PROPOSER)
         print(account)
         print(f"Solved of {len(self.puzzles)}; beam 5, five sampled moves a state; prompted / trained judge:")
         for name, model in {"base": self.model, "trained": folder}.items():
@@ -187,7 +190,7 @@ class Bench:
 
     def table(self):
         judge, _ = self.game_trained("judge", train_judge)
-        folder, _ = self.game_trained("proposer", train_proposer, prefer=True)
+        folder, _ = self.game_trained("proposer", train_proposer, **PROPOSER)
         shapes = [("beam", 1), ("beam", 3), ("beam", 5), ("mcts", 3), ("mcts", 5)]
         print(f"Solved of {len(self.puzzles)}, trained proposer;", " / ".join(f"{m} {n}" for m, n in shapes))
         for kind in ("trained", "oracle", "prompted"):

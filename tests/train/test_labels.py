@@ -12,9 +12,9 @@ from thinktree.bench import bench
 from thinktree.tasks.game24 import Game24
 from thinktree.tasks.reason import Reason
 from thinktree.train import labels, measures, sources
-from thinktree.train.judge import Example, Level
+from thinktree.train.judge import Example, JudgeLearner, Level
 from thinktree.train.options import Options
-from thinktree.train.proposer import lessons
+from thinktree.train.proposer import ProposerLearner, lessons
 
 GAME = Game24()
 ALONE = {"controls": False, "match": False, "concurrency": 1}
@@ -144,9 +144,26 @@ def test_a_proposer_learns_good_steps_beside_the_ones_that_left_them(jsonl):
     }
 
 
+def test_a_proposer_learns_a_move_without_what_the_rules_add_to_it(base, tokenizer):
+    found, _ = gather(GAME, practice=30)
+    learner = ProposerLearner(labels.split(found, 0, False), Options(model=base()).completed(False), GAME, {})
+    reply = learner._replied(labels.move(GAME, labels.start(GAME, "4 9 10 13"), "13 - 9"))
+    assert tokenizer.decode(reply.tokens[-reply.length :]) == "13 - 9 = 4\n"
+
+
+def test_a_judge_draws_more_at_the_depth_where_it_errs_but_some_at_each(base):
+    found, _ = gather(GAME, practice=30)
+    split = labels.split([label for label in found if len(label.state.steps) < 3], 0, True)
+    memory = {"levels": {"1": {"missed": [True] * 100}, "2": {"missed": [False] * 100}}}
+    learner = JudgeLearner(split, Options(model=base(), batch_tokens=1000).completed(True), True, memory)
+    learner.batch(random.Random(0))
+    hard, easy = (len(level["missed"]) - 100 for level in memory["levels"].values())
+    assert hard > 2 * easy > 0
+
+
 def test_a_near_miss_differs_only_at_its_end():
     bad = ["1 2 3", "4 5 7", "4 6 2", "4 6 13", "4 60 1", "9 9 9"]
-    level = Level([Example(("4 6 1",), 1, 1, 1), *(Example((text,), 0, 1, 1) for text in bad)], [])
+    level = Level([Example(("4 6 1",), 1, 1, 1), *(Example((text,), 0, 1, 1) for text in bad)], {})
     assert {level.draw(random.Random(seed), others=False)[1][0] for seed in range(30)} == {"4 6 2", "4 6 13"}
 
 

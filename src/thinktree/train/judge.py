@@ -21,7 +21,7 @@ from thinktree.train.labels import Label, Split
 from thinktree.train.learner import Batch, Learner, adapted
 from thinktree.train.options import Options
 
-HARD_KEPT = 1000  # misjudged bad states remembered, of each level
+REMEMBERED = 1000  # of each level: misjudged bad states, and whether the latest were misjudged
 FEWEST_GOOD = 10  # that a level's AUC needs to count as much as the others'
 
 
@@ -46,10 +46,11 @@ def examples(labels: Iterable[Label], by_depth: bool) -> list[Example]:
 class Level:
     """States that a search would compare: those of one depth, or all of them."""
 
-    def __init__(self, members: Sequence[Example], hard: list[int]) -> None:
+    def __init__(self, members: Sequence[Example], memory: dict[str, Any]) -> None:
         self.good = [example for example in members if example.value > 0]
         self.bad = [example for example in members if example.value < 1]
-        self.hard = hard  # places in `bad`
+        self.hard: list[int] = memory.setdefault("hard", [])  # places in `bad`
+        self.missed: list[bool] = memory.setdefault("missed", [True])  # for each bad state drawn lately
         self._good_weights = list(itertools.accumulate(example.weight for example in self.good))
         self._bad_weights = list(itertools.accumulate(example.weight for example in self.bad))
         self._sorted = sorted((text, at) for at, example in enumerate(self.bad) for text in example.texts)
@@ -87,14 +88,17 @@ class JudgeLearner(Learner):
         )
 
     def _levelled(self, training: list[Example]) -> list[Level]:
-        depths, hard = sorted({example.level for example in training}), self.memory.setdefault("hard", {})
-        levels = [Level([e for e in training if e.level == depth], hard.setdefault(str(depth), [])) for depth in depths]
+        depths, known = sorted({example.level for example in training}), self.memory.setdefault("levels", {})
+        levels = [Level([e for e in training if e.level == d], known.setdefault(str(d), {})) for d in depths]
         return [level for level in levels if level.good and level.bad]
 
     def batch(self, chance: random.Random) -> Batch:
         pack, drawn, groups = Pack(), list[tuple[Level, Tokens, float, int | None]](), 0
+        # A search must get through every level, so half the draws are shared equally. The rest go where errors are.
+        errors = [fmean(level.missed) for level in self._levels]
+        shares = [error + (fmean(errors) or 1) for error in errors]
         while groups < 2 or (len(pack) < self._room and groups < self._room // 4):
-            level = chance.choice(self._levels)  # a search must get through each
+            (level,) = chance.choices(self._levels, shares)
             for text, value, place in level.draw(chance, others=self._short or chance.random() < 0.25):
                 drawn.append((level, self._encode(text), value, place))
                 pack.add(drawn[-1][1])
@@ -111,9 +115,11 @@ class JudgeLearner(Learner):
         """A bad state that outranks a quarter of the good ones comes up again."""
         good = sorted(reward for reward, (*_, place) in zip(rewards, drawn, strict=True) if place is None)
         for reward, (level, _, _, place) in zip(rewards, drawn, strict=True):
-            if place is not None and reward > good[len(good) // 4] and place not in level.hard:
-                level.hard.append(place)
-                del level.hard[:-HARD_KEPT]
+            if place is not None:
+                level.missed.append(reward > good[len(good) // 4])
+                if level.missed[-1] and place not in level.hard:
+                    level.hard.append(place)
+                del level.hard[:-REMEMBERED], level.missed[:-REMEMBERED]
 
     @torch.no_grad()
     def validate(self, seconds: float) -> dict[str, Any]:

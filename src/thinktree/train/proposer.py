@@ -90,10 +90,9 @@ class ProposerLearner(Learner):
                     good.append(reply)
                     pack.add(reply.tokens[:-1])
         logprobs = self._logprobs([*good, *rivals.values()])
-        loss = -logprobs[: len(good)].sum() / sum(reply.length for reply in good)
-        if rivals:
-            margins = logprobs[list(rivals)] - logprobs[len(good) :]
-            loss = loss - PREFERENCE * torch.nn.functional.logsigmoid(margins).mean()
+        margins = logprobs[list(rivals)] - logprobs[len(good) :]
+        gain = logprobs[: len(good)].sum() + PREFERENCE * torch.nn.functional.logsigmoid(margins).sum()
+        loss = -gain / sum(reply.length for reply in good)
         return Batch(loss, len(pack), drawn / sum(map(len, self._training)))
 
     @torch.no_grad()
@@ -131,11 +130,16 @@ class ProposerLearner(Learner):
             ends = task.whole_answers or task.answer(task.take(parent.state, steps[-1]).state) is not None
             # Where a search cuts the reply at a line's end, the model must stay able to go on from there.
             goes_on = not ends and "\n" in request.stop
-            text = steps[-1].removeprefix(prompt.prefill)
+            text = self._as_listed(parent, steps[-1]).removeprefix(prompt.prefill)
             step = self._codec.piece(text + "\n") if goes_on else (*self._codec.piece(text), self._end)
             tokens = self._codec.prompt(request.messages, request.prefill) + step
             return Reply(tokens, len(step)) if len(tokens) <= LONGEST else None
         return None
+
+    def _as_listed(self, parent: Node, step: str) -> str:
+        """The legal move behind a step, if there is one: what the rules add to a move need not be learnt."""
+        moves = self._task.moves(parent.state) if self._task.has("moves") else ()
+        return next((move for move in moves if self._task.take(parent.state, move).thought == step), step)
 
     def _node(self, problem: str, steps: Sequence[str]) -> Node:
         tree, task = Tree(), self._task
