@@ -221,3 +221,10 @@ def test_the_report_says_which_runs_their_budget_cut_short(tmp_path):
     report = bench([("One?", 1)], model=model, method=["cot", "self-consistency"], budget_tokens=3000, out=tmp_path)
     assert {name: arm["stopped_by_budget"] for name, arm in report.arms.items()} == {"cot": 0, "self-consistency": 1}
     assert any("cut some short: 1 of 1 of self-consistency" in note for note in report.summary["notes"])
+
+
+def test_a_bench_in_which_nothing_is_right_points_at_the_targets_and_the_check(run, sums, tmp_path):
+    (tmp_path / "words.jsonl").write_text('{"question": "What is 1 plus 2?", "answer": "drei"}\n')
+    for data, hopeless in ((tmp_path / "words.jsonl", True), (sums(4), False)):
+        notes = run("--data", data, "--method", "self-consistency", "--json", out=data.stem).json["notes"]
+        assert any("No run held a right answer" in note for note in notes) == hopeless

@@ -30,6 +30,11 @@ def notes(summary: Record) -> list[str]:
         said.append(f"Runs that ended in an error count as wrong: {errors:,} did. The same command tries them again.")
     if cut := [f"{a['stopped_by_budget']:,} of {a['runs']:,} of {a['name']}" for a in arms if a["stopped_by_budget"]]:
         said.append(f"The budget of a run cut some short: {', '.join(cut)}. A larger one shows those at full size.")
+    if arms and not any((arm["any_of_b"] or arm["pass_at_k"] or arm["accuracy"])["value"] for arm in arms):
+        said.append(
+            "No run held a right answer. Open a tree from the report: the cause may be targets in another form than "
+            "the answers, or a check that fails on everything."
+        )
     if any(arm["checked"] and _method(arm) == VOTING and not arm["settings"].get("blind") for arm in arms):
         said.append(
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
