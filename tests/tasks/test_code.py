@@ -327,6 +327,15 @@ def test_a_search_on_written_tests_is_only_answered():
     assert (result.status, result.answer) == ("answered", RIGHT)
 
 
+@pytest.mark.parametrize(("embedded", "method", "programs"), [(True, "best-of-n", 8), (False, "beam", 2)])
+def test_an_embedded_model_writes_fresh_programs_by_default(embedded, method, programs):
+    model = thinktree.ScriptedModel([f"```python\n{RIGHT}\n```"])
+    model.embedded = embedded
+    result = thinktree.solve(BARE, task="code", model=model, store=False, answer_tokens=99)
+    assert (result.settings["method"], result.settings["judge"]) == (method, "tests")
+    assert len(result.tree.root.children) == programs
+
+
 def test_an_embedded_model_continues_the_tests_and_the_docstring():
     model = thinktree.ScriptedModel(
         lambda prompt, seed: ("3) == 6" if "Do not write" in prompt else "\n    return 2 * x") + "\n```\nSo it doubles."

@@ -5,10 +5,9 @@ from typing import Any
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.task import Task
 
-GUARDED = "guarded-vote"
-_BASELINES = ("io", "cot", "self-consistency", GUARDED, "best-of-n", "refine")
+_BASELINES = ("io", "cot", "self-consistency", "guarded-vote", "best-of-n", "refine")
 _SHAPE = ("width", "branch", "depth", "samples", "steps")  # a task's defaults for these are for trees
-_FOR_TREES = {"width", "depth", "proposer", "judge", "judge_model"}  # whoever sets one of these expects a tree
+_FOR_TREES = {"width", "depth", "steps", "lists", "proposer", "judge", "judge_model"}  # whoever sets one expects a tree
 
 _GAME24 = {"method": "beam", "proposer": "list", "judge": "value", "judge_reasoning": True, "width": 5, "branch": 12}
 _CROSSWORD = {
@@ -48,12 +47,12 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 def complete(given: dict[str, Any], task: Task, embedded: bool) -> dict[str, Any]:
     preset = _preset(given["preset"], task) if "preset" in given else {}
     usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(embedded)
-    if usual["method"] == GUARDED and given.keys() & _FOR_TREES:
-        usual["method"] = "beam"
-    method = str(given.get("method") or preset.get("method") or usual["method"]).lower()
+    baseline = usual.pop("baseline", None)
+    unnamed = baseline if baseline and not given.keys() & _FOR_TREES else usual["method"]
+    method = str(given.get("method") or preset.get("method") or unnamed).lower()
     own: dict[str, Any] = preset.get(method, {})
     preset = {key: value for key, value in preset.items() if not isinstance(value, dict)}
-    if method == GUARDED or (method in _BASELINES and usual["method"] != method):
+    if method in _BASELINES and usual["method"] != method:
         usual = {key: value for key, value in usual.items() if key not in _SHAPE}
     if method in _BASELINES:
         preset = {key: value for key, value in preset.items() if key not in _SHAPE}
@@ -61,6 +60,7 @@ def complete(given: dict[str, Any], task: Task, embedded: bool) -> dict[str, Any
         usual["judge"] = "value"  # consensus would never call it
     if method == "mcts":
         usual.pop("width", None)  # a task's width is a beam's
+    usual["method"] = method
     return usual | _needs(method, usual) | preset | own | given | _chains(method, usual | own, given)
 
 
@@ -87,7 +87,7 @@ def _needs(method: str, usual: dict[str, Any]) -> dict[str, Any]:
 def _chains(method: str, usual: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if method == "self-consistency":
         return {"judge": "consensus", "chains": given.get("samples") or given.get("branch") or usual.get("chains", 8)}
-    if method == GUARDED:
+    if method == "guarded-vote":
         return {"judge": given.get("judge", "consensus"), "chains": given.get("samples", 8)}
     if method == "best-of-n":
         chains = given.get("branch") or given.get("samples") or usual.get("chains", 8)

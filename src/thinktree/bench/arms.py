@@ -7,7 +7,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from thinktree.api.defaults import GUARDED
 from thinktree.api.settings import ModelOptions, TaskOptions
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
@@ -15,7 +14,7 @@ from thinktree.core.tree import Node, Score
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import Run
 
-VOTING = "self-consistency"
+VOTING, GUARDED = "self-consistency", "guarded-vote"
 CHAINS = ("io", "cot", VOTING, "best-of-n")  # they write independent answers
 BEAMS = ("beam", "bfs", "tout-beam")
 AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options that may be given several times

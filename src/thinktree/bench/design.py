@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.defaults import GUARDED
 from thinktree.api.job import Job
 from thinktree.api.preview import preview
 from thinktree.api.recipe import Recipe, plain_options
@@ -56,7 +55,8 @@ class Design:
         self.options, self._common = _pinned(options), Recipe.of(options)
         _, plan, usual = self._common.make({})
         self.task, self.checkers = plan.task, plan.checkers
-        searching = usual["method"] if usual["method"] not in (*arming.CHAINS, GUARDED) else "beam"
+        searching = self.task.defaults(plan.channel.model.embedded).get("method", "beam")
+        searching = "beam" if searching in arming.CHAINS else searching
 
         self.models: dict[str, Model] = {}
         self.arms = arming.grid(methods or ["cot", VOTING, usual["method"], searching], axes)

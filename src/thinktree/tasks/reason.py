@@ -55,7 +55,7 @@ class Reason(Task):
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
         tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if embedded else 6}
-        return tree | ({"method": "guarded-vote"} if embedded else {})  # it beat the trees in docs/results.md
+        return tree | ({"baseline": "guarded-vote"} if embedded else {})  # it beat the trees in docs/results.md
 
     def step(self, state: Steps, thought: str) -> Step:
         thought, note = repair(thought)

@@ -50,7 +50,8 @@ class Code(Task):
         self._passed: dict[str, set[int]] = {}  # the written tests that each program passes
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
-        return {"method": "beam", "proposer": "sample", "judge": "tests", "width": 2, "branch": 4 if embedded else 2}
+        tree = {"judge": "tests", "width": 2, "branch": 4 if embedded else 2}
+        return tree | ({"baseline": "best-of-n"} if embedded else {})  # it beat repairs in docs/results.md
 
     def start(self, problem: str) -> Draft:
         if len(problem) > LONGEST:
