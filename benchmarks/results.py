@@ -40,7 +40,8 @@ VOTES = [*BASELINES, "guarded-vote", "guarded-vote branch=3"]
 WIDTHS = (1, 3, 5)
 TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
 LIKE_BEAM_5 = [f"{method} steps=11" for method in ("dfs", "mcts", "tout-dfs")]  # they extend as many states as it does
-REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best: about the tokens of eight
+REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
+LONG_VOTE = "self-consistency samples=21"  # it costs what the best tree of word problems does
 SHORT_DFS = ["--lists=2", "--steps=8"]
 WINNER = "the best tree method of"  # followed by the part that chooses it
 
@@ -65,11 +66,17 @@ PARTS = {
         "gsm8k",
         "1-60",
         DEFAULT,
-        ["cot temperature=0", *VOTES, "guarded-vote samples=4", f"{WINNER} tune-gsm8k"],
+        ["cot temperature=0", *VOTES, "guarded-vote samples=4", f"{WINNER} tune-gsm8k", LONG_VOTE],
         ["--no-match"],
     ),
-    "humaneval": ("humaneval", "1-60", DEFAULT, [*BASELINES, REPAIRS], ["--no-match"]),
-    "tune-humaneval": ("humaneval", "61-68", DEFAULT, [*BASELINES, REPAIRS], ["--no-match"]),
+    "humaneval": (
+        "humaneval",
+        "1-60",
+        DEFAULT,
+        [*BASELINES, "best-of-n", REPAIRS, "self-consistency samples=13"],  # the last costs what the tree does
+        ["--no-match"],
+    ),
+    "tune-humaneval": ("humaneval", "61-72", DEFAULT, [*BASELINES, "best-of-n", REPAIRS], ["--no-match"]),
     "tune-game24": ("game24", "1001-1025", TINY, [*BASELINES, "beam", *LIKE_BEAM_5, "tout-beam"], ["--no-match"]),
     "game24": (
         "game24",
