@@ -100,7 +100,7 @@ PARTS = {
         ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
         SHORT_DFS,
     ),
-    "tune-writing": ("writing", "98-100", SMALL, ["io", "cot", "beam branch=3 samples=1"], []),
+    "tune-writing": ("writing", "98-100", DEFAULT, ["io", "cot", "beam branch=3 samples=1"], []),
     "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], []),
 }
 

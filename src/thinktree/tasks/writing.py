@@ -38,8 +38,7 @@ class Writing(Task):
     judge_solved = True
 
     def defaults(self, embedded: bool) -> dict[str, Any]:
-        tree = {"judge": "vote", "width": 1, "branch": 5, "samples": 5}
-        return tree | ({"baseline": "io"} if embedded else {})  # the tree did no better in docs/results.md
+        return {"method": "beam", "proposer": "sample", "judge": "vote", "width": 1, "branch": 5, "samples": 5}
 
     # Rules
 
