@@ -228,3 +228,9 @@ def test_a_bench_in_which_nothing_is_right_points_at_the_targets_and_the_check(r
     for data, hopeless in ((tmp_path / "words.jsonl", True), (sums(4), False)):
         notes = run("--data", data, "--method", "self-consistency", "--json", out=data.stem).json["notes"]
         assert any("No run held a right answer" in note for note in notes) == hopeless
+
+
+def test_a_preset_s_search_takes_the_place_of_the_task_s(run, tmp_path):
+    (tmp_path / "puzzles.txt").write_text("4 9 10 13\n")
+    plan = run("--task", "game24", "--data", tmp_path / "puzzles.txt", "--preset", "mctot", "--dry-run", "--json").json
+    assert [name for name in plan["arms"] if not name.startswith("no model")] == ["cot", "self-consistency", "mcts"]

@@ -55,8 +55,7 @@ class Design:
         self.options, self._common = _pinned(options), Recipe.of(options)
         _, plan, usual = self._common.make({})
         self.task, self.checkers = plan.task, plan.checkers
-        searching = self.task.defaults(plan.channel.model.embedded).get("method", "beam")
-        searching = "beam" if searching in arming.CHAINS else searching
+        searching = usual["method"] if usual["method"] not in (*arming.CHAINS, arming.GUARDED) else "beam"
 
         self.models: dict[str, Model] = {}
         self.arms = arming.grid(methods or ["cot", VOTING, usual["method"], searching], axes)
