@@ -42,7 +42,7 @@ GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
 MINUTES = {"judge": 56, "words": 12, "proposer": 25}
 PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
-WORDS_LAYERS = 8  # all 30 would see only a tenth of the solutions in the time
+WORDS_LAYERS = 8  # fewer than all 30, to see more solutions in the time
 CONTROL_SEEDS, AT_ONCE = 10, 6
 
 
