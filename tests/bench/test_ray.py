@@ -69,7 +69,8 @@ def cluster(tmp_path):
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
     with tempfile.TemporaryDirectory(prefix="ray") as short:  # a socket's path may be only 107 bytes long
-        line, pipe = [sys.executable, "-c", TWO_NODES, short], subprocess.PIPE
+        environment["RAY_TMPDIR"] = short  # Ray notes its address in ray/ there, and expects that folder to exist
+        line, pipe = [sys.executable, "-c", TWO_NODES, f"{short}/ray"], subprocess.PIPE
         with psutil.Popen(line, env=environment, stdin=pipe, stdout=pipe, text=True) as owner:
             try:
                 address, *raylets = owner.stdout.readline().split()

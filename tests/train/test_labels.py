@@ -1,4 +1,5 @@
 import random
+import tempfile
 
 import pytest
 from hypothesis import given
@@ -105,9 +106,11 @@ def cluster(tmp_path, monkeypatch):
 
     monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *arguments, **options: None)
-    ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=100 << 20, log_to_driver=False)
-    yield "auto"
-    ray.shutdown()
+    with tempfile.TemporaryDirectory(prefix="ray") as short:  # a socket's path may be only 107 bytes long
+        monkeypatch.setenv("RAY_TMPDIR", short)
+        ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=100 << 20, log_to_driver=False)
+        yield "auto"
+        ray.shutdown()
 
 
 @pytest.mark.parametrize("on_ray", [False, pytest.param(True, marks=pytest.mark.real)])
