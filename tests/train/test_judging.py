@@ -13,6 +13,7 @@ from scipy.special import expit
 from support import player24
 from support.command import thinktree as command
 from support.fake_server import FakeServer
+from support.release import FROZEN
 from support.toy import never
 from transformers import AutoModelForSequenceClassification
 
@@ -157,3 +158,13 @@ def test_a_folder_that_cannot_judge_is_refused(game_judge, tmp_path, damage, mes
 def test_a_chat_model_is_no_reward_model(base):
     outcome = command("solve", "2 3 4 9", "--task", "game24", "--judge", f"local:{base()}")
     assert outcome.code == 2 and "--judge-model" in outcome.err
+
+
+def test_the_manifest_of_a_released_folder_still_sets_up_its_judge(game_judge, tmp_path):
+    folder = shutil.copytree(game_judge, tmp_path / "judge")
+    released = json.loads(shutil.copy(FROZEN / "thinktree.json", folder / "thinktree.json").read_text())
+    judge = trained_judge(str(folder))
+    assert (judge.task, judge.way) == ("game24", "wordings")
+    assert (judge.slope, judge.offset) == (released["slope"], released["offset"])
+    result = thinktree.solve("4 9 10 13", task="game24", proposer="legal", judge=folder, model=never, width=1)
+    assert all(node.score for node in result.tree.root.children if node.fate != "merged")
