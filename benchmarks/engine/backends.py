@@ -19,8 +19,8 @@ import psutil
 import torch
 import transformers
 
-from thinktree.models.local import LocalModel, attention, int8, machine
-from thinktree.models.local.codec import Codec
+from thinktree.models.local import LocalModel, attention, hardware, int8
+from thinktree.models.local.tokenizer import ChatTokenizer
 
 ROWS = 16  # of one transformers batch: past it a CPU gains nothing, and the 1.7B's cache outgrows 16 GB
 
@@ -98,9 +98,11 @@ def plain(folder, waves, limit, *, batched):
     Calls run, smallest first, until `limit` seconds have passed; then one in progress ends after 8 steps. The rest
     are estimated from the seconds that a prompt token took, and that a decoding step did.
     """
-    codec = Codec(transformers.AutoTokenizer.from_pretrained(folder))
-    device = machine.choose_device("auto")
-    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(machine.choose_precision("auto", device), torch.float32)
+    codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
+    device = hardware.choose_device("auto")
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(
+        hardware.choose_precision("auto", device), torch.float32
+    )
     network = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
 
     def rows(request):
@@ -154,7 +156,7 @@ def llama(program, weights, options, folder, waves, limit):
 
     It is sent no more requests after `limit` seconds.
     """
-    codec = Codec(transformers.AutoTokenizer.from_pretrained(folder))
+    codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -206,6 +208,6 @@ def llama(program, weights, options, folder, waves, limit):
 
 def asked(folder, waves):
     """Tokens as a server would bill them."""
-    codec = Codec(transformers.AutoTokenizer.from_pretrained(folder))
+    codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
     requests = [request for wave in waves for request in wave]
     return sum(len(codec.prompt(r.messages, r.prefill)) + r.max_tokens * len(r.seeds) for r in requests)

@@ -46,7 +46,7 @@ def accuracy(source, folder, searches):
     """The default precision against plain transformers in fp32. Nothing is calibrated, so all text is held out."""
     model = LocalModel(source)
     asyncio.run(model.load())
-    codec, steps = model.engine.codec, []
+    codec, steps = model.engine.tokenizer, []
     for entry in (entry for wave in json.loads(searches.read_text())["waves"] for entry in wave):
         steps += [entry["request"]["prefill"] + text for text in entry["texts"]]
     opening = codec.prompt(entry["request"]["messages"])[-80:]

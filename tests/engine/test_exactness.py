@@ -58,9 +58,9 @@ def test_other_architectures_fall_back_and_say_so(tiny, kind, caplog):
     *replies, scored, both = wave(model, *asked, ask("Hi", continuations=("one two three", "four")), sampled)
     for request, reply in zip(asked, replies, strict=True):
         expected = greedy(network, prompt(model, request), request.max_tokens)
-        assert reply.samples[0].text == model.engine.codec.text(expected)
+        assert reply.samples[0].text == model.engine.tokenizer.text(expected)
     for text, logprob in scored.samples[0].logprobs.items():
-        expected = plain_logprob(network, prompt(model, asked[0]), model.engine.codec.piece(text))
+        expected = plain_logprob(network, prompt(model, asked[0]), model.engine.tokenizer.piece(text))
         assert logprob == pytest.approx(expected, abs=1e-3)
     assert texts(wave(model, sampled._replace(seeds=(2,)))) == [[both.samples[1].text]]
 

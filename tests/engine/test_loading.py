@@ -22,7 +22,7 @@ import transformers
 from support.engine import ask, engine_logits, loaded, plain_logits, wave
 
 from thinktree.core.errors import InputError, ModelError
-from thinktree.models.local import LocalModel, loading, machine
+from thinktree.models.local import LocalModel, hardware, loading
 from thinktree.models.local.threads import check
 
 
@@ -105,7 +105,7 @@ def test_a_broken_folder_gets_one_clear_error(folder, capfd, damage, error, mess
 
 
 def test_a_model_that_would_not_fit_is_refused(folder, monkeypatch):
-    monkeypatch.setattr(machine, "free_memory", lambda device: 100_000_000)
+    monkeypatch.setattr(hardware, "free_memory", lambda device: 100_000_000)
     with pytest.raises(ModelError, match=r"needs about 0\.3 GB .* 0\.1 GB is free"):
         loaded(folder)
 

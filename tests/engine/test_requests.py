@@ -14,7 +14,7 @@ from support.engine import ask, loaded, plain_logprob, prompt, texts, wave
 
 from thinktree.core.errors import InputError, ModelError
 from thinktree.models.local import attention
-from thinktree.models.local.lines import Draw, pick
+from thinktree.models.local.sequence import Draw, pick
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_a_wave_is_one_pass_and_no_token_is_computed_twice(model):
 def test_continuations_are_scored_whole_in_one_pass(model, tiny):
     request = ask("Next move?", 99, prefill="Move:\n", continuations=("4 + 9 = 13", "4 + 9 = 13 (left)", "4", ""))
     (reply,) = wave(model, request)
-    pieces = {text: model.engine.codec.piece(text) for text in request.continuations}
+    pieces = {text: model.engine.tokenizer.piece(text) for text in request.continuations}
     expected = {text: plain_logprob(tiny()[1], prompt(model, request), tokens) for text, tokens in pieces.items()}
     assert reply.samples[0].logprobs == pytest.approx(expected, abs=1e-3)
     assert reply.completion_tokens == sum(map(len, pieces.values()))
@@ -99,7 +99,7 @@ def test_continuations_are_scored_whole_in_one_pass(model, tiny):
 def test_labels_that_open_alike_are_read_until_they_differ(model, tiny):
     request = ask("Which?", 1, labels=("1", "10", "2"), prefill="Choice: ", seeds=tuple(range(30)))
     (reply,) = wave(model, request)
-    before, piece = prompt(model, request._replace(prefill="Choice:")), model.engine.codec.piece
+    before, piece = prompt(model, request._replace(prefill="Choice:")), model.engine.tokenizer.piece
     odds = {label: math.exp(plain_logprob(tiny()[1], before, piece(" " + label))) for label in request.labels}
     odds["1"] -= odds["10"]
     assert reply.samples[0].logprobs == pytest.approx({label: math.log(p) for label, p in odds.items()}, abs=1e-3)

@@ -60,7 +60,7 @@ def test_the_number_of_slots_is_learned(url, caplog):
     assert "slots" in caplog.text
 
 
-def test_label_odds_are_real_and_the_same_at_any_temperature(model):
+def test_label_logprobs_are_real_and_the_same_at_any_temperature(model):
     def odds(temperature):
         asked = request("What is the capital of France?", 2, temperature=temperature, labels=("the", "paris"))
         return ask(model, asked).samples[0].logprobs

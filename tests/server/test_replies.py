@@ -12,7 +12,7 @@ from thinktree.core.model import Sample
 from thinktree.models.server import PRESETS, replies
 from thinktree.models.server.access import Access, Address
 from thinktree.models.server.faults import Refusal, Troubled
-from thinktree.models.server.odds import label_odds
+from thinktree.models.server.logprobs import label_logprobs
 
 LABELS = ("sure", "likely", "impossible")
 
@@ -99,7 +99,7 @@ def position(token, top):
 
 
 def chances(text, *positions, labels=LABELS, cut=False):
-    odds = label_odds(text, cut, {"content": list(positions)}, labels)
+    odds = label_logprobs(text, cut, {"content": list(positions)}, labels)
     return odds and {label: round(math.exp(logprob), 6) for label, logprob in odds.items()}
 
 
@@ -144,7 +144,7 @@ def test_odds_come_through_a_server_without_the_placeholder():
 
 def test_odds_come_from_togethers_parallel_arrays():
     arrays = {"tokens": ["sure"], "token_logprobs": [-0.5], "top_logprobs": [{"sure": -0.5, "likely": -1.0}]}
-    assert label_odds("sure", False, arrays, LABELS) == pytest.approx({"sure": -0.5, "likely": -1.0})
+    assert label_logprobs("sure", False, arrays, LABELS) == pytest.approx({"sure": -0.5, "likely": -1.0})
 
 
 JUNK = st.recursive(

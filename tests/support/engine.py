@@ -6,7 +6,7 @@ import torch
 
 from thinktree.core.model import Request
 from thinktree.models.local import LocalModel
-from thinktree.models.local.lines import Line
+from thinktree.models.local.sequence import TokenSequence
 
 
 def ask(text, max_tokens=8, **options):
@@ -31,10 +31,10 @@ def texts(replies):
 
 
 def prompt(model, request):
-    return list(model.engine.codec.prompt(request.messages, request.prefill))
+    return list(model.engine.tokenizer.prompt(request.messages, request.prefill))
 
 
-class _Logits(Line):
+class _Logits(TokenSequence):
     def __init__(self, tokens):
         super().__init__(tokens)
         self.rows = {}

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import thinktree
-from thinktree.api.names import BUILT_IN
+from thinktree.api.registry import BUILT_IN
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.crossword import SLOTS, Crossword

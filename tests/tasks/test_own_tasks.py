@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from thinktree import Budget, InputError, ModelError, ScriptedModel, asolve, solve
-from thinktree.api.names import BUILT_IN
+from thinktree.api.registry import BUILT_IN
 
 
 def learner(prompt, seed):

@@ -10,7 +10,7 @@ from thinktree.core.errors import TransientError
 from thinktree.core.model import Model, Price, Reply, Request
 from thinktree.core.text import without_thinking
 from thinktree.core.usage import Usage
-from thinktree.runtime.channel import THINKING_TOKENS
+from thinktree.runtime.sampler import THINKING_TOKENS
 
 SAMPLES, WAVE, TOKENS = 4, 8, 32
 _TRIES, _LONGEST_PAUSE = 3, 20.0  # someone is waiting, and a failure is a finding too

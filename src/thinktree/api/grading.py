@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from thinktree.core.errors import InputError
 from thinktree.core.task import Grade, Task
-from thinktree.runtime.checks import Checker, check_answer
+from thinktree.runtime.verifier import Checker, check_answer
 
 
 async def grade(task: Task, checkers: Sequence[Checker], problem: str, answer: str, target: str | None) -> Grade:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from thinktree.api import names
+from thinktree.api import registry
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
 from thinktree.api.resuming import read_setup, without_secrets, write_setup
@@ -73,9 +73,9 @@ class Job:
 
     def models(self, own: bool) -> list[Model]:
         """Those in use that this job made from their names, or else those that it was given."""
-        channels = {"judge_model": self.plan.judge_channel} if self.plan.judge_channel is not self.plan.channel else {}
-        channels["model"] = self.plan.channel
-        return [each.model for name, each in channels.items() if each.loaded and (name in self.recipe.objects) != own]
+        samplers = {"judge_model": self.plan.judge_sampler} if self.plan.judge_sampler is not self.plan.sampler else {}
+        samplers["model"] = self.plan.sampler
+        return [each.model for name, each in samplers.items() if each.loaded and (name in self.recipe.objects) != own]
 
     def interrupt(self) -> None:
         """Stop with the best answer so far. Call it on the job's event loop."""
@@ -161,7 +161,7 @@ class Job:
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""
         path = self.recipe.files().get("task")
-        return error if isinstance(error, ThinktreeError) or not path else names.blame(path, error) or error
+        return error if isinstance(error, ThinktreeError) or not path else registry.blame(path, error) or error
 
 
 def _checked(problem: str) -> str:

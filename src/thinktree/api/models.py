@@ -6,7 +6,7 @@ import math
 import os
 from typing import Any
 
-from thinktree.api import names
+from thinktree.api import registry
 from thinktree.api.settings import ModelOptions
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model, Price
@@ -40,7 +40,7 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
             raise InputError("--base-url is for a server. Name its model too, as in --model openai:NAME.")
         return _embedded(name, options.precision or "auto", options.device or "auto", options.cache_mb)
     if provider.lower() not in PRESETS:
-        model: Model = names.factory("model", provider, also=("local", *PRESETS))(name)
+        model: Model = registry.factory("model", provider, also=("local", *PRESETS))(name)
         return model
     return ServerModel(
         provider.lower(),

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from thinktree.api.job import Job
 from thinktree.core.model import Request
 from thinktree.core.records import Record
-from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.run import Halted, Run
+from thinktree.runtime.sampler import Ask, Completion
 
 _Wave = list[tuple[str, Request, int, float | None]]  # role, request, and its worst case in tokens and dollars
 
@@ -20,10 +20,10 @@ class _DryRun(Run):
     wave: _Wave
 
     async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
-        channel = self.channel(role)
+        sampler = self.sampler(role)
         for ask in () if self.gateway.clock.halt else asks:
-            request, price = channel.request(ask), channel.model.price
-            tokens = channel.model.count(request) * -(-ask.n // channel.max_samples), ask.n * request.max_tokens
+            request, price = sampler.request(ask), sampler.model.price
+            tokens = sampler.model.count(request) * -(-ask.n // sampler.max_samples), ask.n * request.max_tokens
             request = request._replace(seeds=tuple(range(ask.n)))
             self.wave.append((role, request, sum(tokens), price.of(*tokens) if price else None))
             self.gateway.clock.stop(Halt("interrupted", "it is a dry run"))
@@ -83,7 +83,7 @@ async def preview(job: Job) -> Record:
 
 def _most(job: Job) -> Record:
     most = asdict(job.recipe.settings.budget)
-    prices = [channel.model.price for channel in (job.plan.channel, job.plan.judge_channel)]
+    prices = [sampler.model.price for sampler in (job.plan.sampler, job.plan.judge_sampler)]
     if most["tokens"] is not None and all(prices):
         dearest = max(max(price.prompt, price.completion) for price in prices if price) * most["tokens"] / 1e6
         most["usd"] = dearest if most["usd"] is None else min(dearest, most["usd"])

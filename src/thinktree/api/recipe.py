@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import defaults, names
+from thinktree.api import defaults, registry
 from thinktree.api.models import make_model, model_name
 from thinktree.api.settings import ModelOptions, Settings
 from thinktree.api.trained import judge_folder, trained_judge
@@ -20,14 +20,14 @@ from thinktree.core.model import Model, Price
 from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import FunctionJudge
-from thinktree.runtime.channel import Channel
-from thinktree.runtime.checks import Checker, none_fails
 from thinktree.runtime.files import user_path
 from thinktree.runtime.parts import Judge, Proposer, Search
 from thinktree.runtime.run import Plan
-from thinktree.tasks.checked import Checked
+from thinktree.runtime.sampler import Sampler
+from thinktree.runtime.verifier import Checker, none_fails
 from thinktree.tasks.checkers import CommandCheck, SchemaCheck
 from thinktree.tasks.reason import Reason
+from thinktree.tasks.whole_answer import WholeAnswer
 
 _PARTS = ("task", "method", "proposer", "judge", "model", "judge_model", "check", "schema")  # a name, or an object
 _PYTHON_ONLY = ("api_key", "history")
@@ -54,7 +54,7 @@ class Recipe:
     def files(self) -> dict[str, Path]:
         """The user's files that the run depends on, by option."""
         paths = {
-            "task": names.task_file(self.settings.task or ""),
+            "task": registry.task_file(self.settings.task or ""),
             "schema": self.settings.schema,
             "tests": self.settings.tests,
             "judge": judge_folder(self.settings.judge or ""),
@@ -91,17 +91,17 @@ class Recipe:
             {"role": str(turn["role"]), "content": str(turn["content"])} for turn in objects.get("history", ())
         )
 
-        def channel(role: str, model: Model) -> Channel:
+        def sampler(role: str, model: Model) -> Sampler:
             identity = identities.get(f"{role} {model.name}") or model.identity
-            return Channel(model, identity, options["temperature"], system + history)
+            return Sampler(model, identity, options["temperature"], system + history)
 
-        main = channel("model", model)
+        main = sampler("model", model)
         plan = Plan(
             task=task,
             proposer=proposer,
             judge=judge,
-            channel=main,
-            judge_channel=main if judge_model is model else channel("judge", judge_model),
+            sampler=main,
+            judge_sampler=main if judge_model is model else sampler("judge", judge_model),
             checkers=checkers,
             **{name: options.get(name) for name in ("seed", "depth", "step_tokens", "answer_tokens")},  # type: ignore[arg-type]
         )
@@ -111,7 +111,7 @@ class Recipe:
     def task(self, embedded: bool = False) -> tuple[Task, list[Checker]]:
         """The task, and the user's checks of its answers."""
         settings, checkers = self.settings, list[Checker]()
-        task = names.make_task(
+        task = registry.make_task(
             self.objects.get("task", settings.task or "reason"), settings.given | {"embedded": embedded}
         )
         if settings.tests and task.name != "code" and "task" not in self.objects and not self.files().get("task"):
@@ -122,7 +122,7 @@ class Recipe:
         if check := self.objects.get("check", settings.check):
             checkers.append(_checker(check, self.folder, settings.check_seconds or 60))
         if checkers and type(task) is Reason:
-            task = Checked(fits and fits.schema, embedded)
+            task = WholeAnswer(fits and fits.schema, embedded)
         return task, checkers
 
     def _judge_model(self) -> Model | None:
@@ -143,8 +143,8 @@ class Recipe:
         part = self.objects.get(kind)
         if kind == "judge" and part is None:
             part = trained_judge(options[kind], self.settings.device, options.get("samples") and self.settings.samples)
-        part = part or names.factory(kind, options[kind])
-        part = names.build(part, options) if isinstance(part, type) else part
+        part = part or registry.factory(kind, options[kind])
+        part = registry.build(part, options) if isinstance(part, type) else part
         if kind == "judge" and not isinstance(part, Judge) and callable(part):
             part = FunctionJudge(part)
             part.samples = (options.get("samples") and self.settings.samples) or 1

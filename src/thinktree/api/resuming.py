@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.names import BUILT_IN
 from thinktree.api.recipe import Recipe, plain_options
+from thinktree.api.registry import BUILT_IN
 from thinktree.core.errors import InputError
 from thinktree.core.records import Record
 from thinktree.runtime.run import Plan
@@ -21,11 +21,11 @@ _CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "precision")
 def without_secrets(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
     """Options without headers, and with servers' addresses as they are in force, but free of credentials."""
     public = {name: value for name, value in options.items() if value is not None and name != "header"}
-    if plan.channel.model.name.startswith("openai:") and os.environ.get("OPENAI_BASE_URL"):
+    if plan.sampler.model.name.startswith("openai:") and os.environ.get("OPENAI_BASE_URL"):
         public["base_url"] = True
-    for name, channel in (("base_url", plan.channel), ("judge_base_url", plan.judge_channel)):
-        if public.pop(name, None) and hasattr(channel.model, "base_urls"):
-            public[name] = list(channel.model.base_urls)
+    for name, sampler in (("base_url", plan.sampler), ("judge_base_url", plan.judge_sampler)):
+        if public.pop(name, None) and hasattr(sampler.model, "base_urls"):
+            public[name] = list(sampler.model.base_urls)
     return public
 
 
@@ -39,7 +39,7 @@ def write_setup(problem: str, recipe: Recipe, plan: Plan) -> Record:
             settings[name] = f"local:{Path(source).resolve()}"
     if (judge := settings.get("judge")) and judge not in BUILT_IN["judge"] and Path(judge).is_dir():
         settings["judge"] = str(Path(judge).resolve())
-    channels = {"model": plan.channel, "judge": plan.judge_channel}
+    samplers = {"model": plan.sampler, "judge": plan.judge_sampler}
     objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
     data = {name: objects.pop(name) for name in ("history", "schema", "check") if not callable(objects.get(name, id))}
     return {
@@ -48,7 +48,7 @@ def write_setup(problem: str, recipe: Recipe, plan: Plan) -> Record:
         "data": data,
         "objects": list(objects),
         "headers": bool(recipe.settings.header),
-        "identities": {f"{role} {channel.model.name}": channel.identity for role, channel in channels.items()},
+        "identities": {f"{role} {sampler.model.name}": sampler.identity for role, sampler in samplers.items()},
         "files": recipe.fingerprints(),
         "folder": str(recipe.folder),
     }

@@ -14,8 +14,8 @@ from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import JudgeFunction
 from thinktree.models.function import ModelFunction
-from thinktree.runtime.checks import Checker
 from thinktree.runtime.parts import Judge, Search
+from thinktree.runtime.verifier import Checker
 
 
 def solve(

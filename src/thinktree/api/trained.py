@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from thinktree.api import names
+from thinktree.api import registry
 from thinktree.core.errors import InputError
 from thinktree.judges.trained import Trained
 from thinktree.models.local.files import fingerprint, folder_of
@@ -12,7 +12,7 @@ from thinktree.models.scorer import MANIFEST, Manifest, Scorer
 
 def judge_folder(name: str) -> Path | None:
     """The folder that a --judge names. A built-in judge comes before a folder of its name."""
-    return None if name.lower() in names.BUILT_IN["judge"] else folder_of(name.removeprefix("local:"))
+    return None if name.lower() in registry.BUILT_IN["judge"] else folder_of(name.removeprefix("local:"))
 
 
 def trained_judge(name: str, device: str | None = None, samples: int | None = None) -> Trained | None:

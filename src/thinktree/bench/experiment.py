@@ -15,14 +15,14 @@ from typing import Any
 
 from thinktree.api.blocking import block
 from thinktree.api.stores import store_path
-from thinktree.bench import parcels
+from thinktree.bench import transfer
 from thinktree.bench.arms import VOTING, Arm
 from thinktree.bench.design import Design
 from thinktree.bench.folder import Folder
 from thinktree.bench.problems import Data
 from thinktree.bench.purse import PICO, Purse
 from thinktree.bench.report import TREES, Report, publish
-from thinktree.bench.spread import Call, Each, connected, shared, spread
+from thinktree.bench.scheduler import Call, Each, connected, schedule, shared
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, Worker
 from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
@@ -159,7 +159,7 @@ class _Experiment:
         folder.note("stopped", "interrupted")  # if this process is killed
         saving = asyncio.create_task(self._keep_saving(purse))
         try:
-            async with spread(make, parallel, self._on_ray, embedded, functools.partial(purse, "abandon")) as each:
+            async with schedule(make, parallel, self._on_ray, embedded, functools.partial(purse, "abandon")) as each:
                 await self._run_arms(each, design.arms)
                 if match and self.stopped == "finished" and (arm := self._matching_arm()):
                     await self._run_arms(each, [arm])
@@ -217,13 +217,13 @@ class _Experiment:
                     self._retried.add((problem.row, seed))
                 if missing := [arm for arm in arms if states[arm.name] != "done"]:
                     runs = [each["run"] for (_, at), each in outcomes.items() if samples and at == seed and each["run"]]
-                    bought = [one for run in runs if self._store for one in parcels.samples_of(self._store, run)]
+                    bought = [one for run in runs if self._store for one in transfer.samples_of(self._store, run)]
                     yield Work(problem, seed, missing, bought)
 
     def _record(self, work: Work, outcomes: dict[str, Record]) -> None:
         for name, outcome in outcomes.items():
-            if (parcel := outcome.pop("parcel", None)) and self._store:
-                outcome["run"] = parcels.unpack(self._store, parcel)
+            if (packed := outcome.pop("packed", None)) and self._store:
+                outcome["run"] = transfer.unpack(self._store, packed)
             if outcome["state"] == "unfinished":
                 self.stopped = "cap"
             elif outcome["state"] == "error" and self._progress.errors < 3:

@@ -16,7 +16,7 @@ from thinktree.core.answers import vote_key
 from thinktree.core.records import Record
 from thinktree.core.task import Grade, Task
 from thinktree.core.tree import Node, Tree
-from thinktree.runtime.checks import Checker
+from thinktree.runtime.verifier import Checker
 
 
 class Grader:

@@ -4,10 +4,10 @@ import asyncio
 import itertools
 from collections.abc import Mapping, Sequence
 
-from thinktree.bench.spread import Call
+from thinktree.bench.scheduler import Call
 from thinktree.core.errors import ModelError, TransientError
 from thinktree.core.model import Model, Reply, Request
-from thinktree.runtime.ledger import FREE, Cost
+from thinktree.runtime.budget import FREE, Cost
 
 PICO = 10**12
 POLL_SECONDS = 0.02

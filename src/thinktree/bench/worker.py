@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from thinktree.api.job import Job
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
-from thinktree.bench import parcels
+from thinktree.bench import transfer
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.maths import Maths
 from thinktree.bench.outcome import Grader, examine, seconds
 from thinktree.bench.problems import Problem
 from thinktree.bench.purse import CapReached, Metered
-from thinktree.bench.spread import Call
+from thinktree.bench.scheduler import Call
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.model import Model, Price
 from thinktree.core.records import Record
@@ -37,7 +37,7 @@ class Work(NamedTuple):
     problem: Problem
     seed: int
     arms: list[Arm]
-    samples: parcels.Samples  # already bought, for a worker that cannot reach the store
+    samples: transfer.Samples  # already bought, for a worker that cannot reach the store
 
 
 def recipe_of(options: dict[str, Any], arm: Arm) -> Recipe:
@@ -60,10 +60,10 @@ class Worker:
         if self._store is not True:
             return await self._run_all(work, self._store or None)
         with tempfile.TemporaryDirectory() as folder, contextlib.closing(Store(Path(folder, "store.db"))) as store:
-            parcels.add_samples(store, "", work.samples)
+            transfer.add_samples(store, "", work.samples)
             outcomes = await self._run_all(work, store)
             for outcome in outcomes.values():
-                outcome["parcel"] = outcome["run"] and parcels.pack(store, outcome["run"])
+                outcome["packed"] = outcome["run"] and transfer.pack(store, outcome["run"])
             return outcomes
 
     async def close(self) -> None:
@@ -99,8 +99,8 @@ class Worker:
 
 
 def models_of(plan: Plan) -> dict[str, Model]:
-    second = {} if plan.judge_channel is plan.channel else {"judge_model": plan.judge_channel.model}
-    return {"model": plan.channel.model} | second
+    second = {} if plan.judge_sampler is plan.sampler else {"judge_model": plan.judge_sampler.model}
+    return {"model": plan.sampler.model} | second
 
 
 async def _run(recipe: Recipe, grader: Grader, store: Store | None) -> Record:
@@ -115,7 +115,7 @@ async def _run(recipe: Recipe, grader: Grader, store: Store | None) -> Record:
             outcome |= _costs(error.result, job.saved) if error.result else {}
             raise
         outcome |= _costs(result, job.saved) | {"judgments": judge.judgments, "judge_seconds": judge.seconds}
-        examined = await examine(result, grader, job.plan.channel.max_samples)
+        examined = await examine(result, grader, job.plan.sampler.max_samples)
         if isinstance(grader.task, Writing):
             examined["measures"]["coherence"] = await _coherence(result, recipe, store)
         return outcome | examined

@@ -37,7 +37,7 @@ class Consensus(Judge):
             vote = Vote()
             if unfinished:
                 return [None] * len(nodes)
-            return await vote.score(run, nodes, [run.plan.judge_channel.temperature] * vote.samples)
+            return await vote.score(run, nodes, [run.plan.judge_sampler.temperature] * vote.samples)
         if _settled(tally):
             run.settled = "it is settled"
         return [_score(node, tally, total) for node in nodes]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from thinktree.core.task import Prompt, as_prompt
 from thinktree.core.tree import Node, Score
 from thinktree.judges.replies import read_label
-from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import RESAMPLES, Run
+from thinktree.runtime.sampler import Ask, Completion
 
 LABEL_TOKENS, REASONING_TOKENS = 24, 320
 FEW = 4  # verdicts that are cheaper to waste than a round is to wait for
@@ -51,7 +51,7 @@ class Value(Judge):
                 elif node.score or prompt not in self._known:
                     questions[prompt] = _Question(self._instructed(run, prompt), [node], list(temperatures))
         if self._logprobs is not False and not self.judge_reasoning:
-            await self._read_odds(run, list(questions.values()))
+            await self._read_logprobs(run, list(questions.values()))
         for _ in range(1 + RESAMPLES):
             await self._sample(run, [question for question in questions.values() if question.owed])
         scores = {prompt: question.score for prompt, question in questions.items()}
@@ -75,9 +75,9 @@ class Value(Judge):
         examples = ((f"{how}\n{asked}", label), *others)
         return prompt._replace(text=f"{how}\n{prompt.text}", max_tokens=LABEL_TOKENS, examples=examples)
 
-    async def _read_odds(self, run: Run, questions: list[_Question]) -> None:
+    async def _read_logprobs(self, run: Run, questions: list[_Question]) -> None:
         """One request a question. Until a server has shown odds, it asks for verdicts too, so no round is lost."""
-        labels, embedded = run.task.labels, run.plan.judge_channel.model.embedded
+        labels, embedded = run.task.labels, run.plan.judge_sampler.model.embedded
         asks = []
         for question in questions:
             n = question.owed.count(question.owed[0])
@@ -87,7 +87,7 @@ class Value(Judge):
             if odds := next(
                 (r.logprobs for r in replies if r.logprobs and (embedded or _is_bare(r.text, labels))), None
             ):
-                question.exact, question.owed = _from_odds(odds, labels, run.spread or question.owed), []
+                question.exact, question.owed = _from_logprobs(odds, labels, run.spread or question.owed), []
                 continue
             temperature = question.owed[0]
             for reply in replies:
@@ -119,7 +119,7 @@ def _note(question: _Question, temperature: float, reply: Completion, labels: Ma
             question.feedback = reply.text.strip()
 
 
-def _from_odds(logprobs: Mapping[str, float], labels: Mapping[str, float], temperatures: Sequence[float]) -> Score:
+def _from_logprobs(logprobs: Mapping[str, float], labels: Mapping[str, float], temperatures: Sequence[float]) -> Score:
     """The mean and variance that endless samples at these temperatures would give."""
     spread = set(temperatures)
     top, odds = max(logprobs.values()), dict.fromkeys(logprobs, 0.0)

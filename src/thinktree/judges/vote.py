@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from thinktree.core.task import Prompt
 from thinktree.core.tree import Node, Score
 from thinktree.judges.replies import read_choice
-from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import RESAMPLES, Run
+from thinktree.runtime.sampler import Ask, Completion
 
 BALLOT_SIZE = 9  # one digit each, so that a choice is one token
 ASSUMED_CONTEXT = 32_000  # tokens, where the model's is unknown
@@ -41,13 +41,13 @@ class Vote(Judge):
         return [scores[node]._replace(hopeless=False) if node in scores else None for node in nodes]
 
     def _groups(self, run: Run, nodes: list[Node]) -> list[list[Node]]:
-        channel = run.plan.judge_channel
+        sampler = run.plan.judge_sampler
         size = math.ceil(len(nodes) / math.ceil(len(nodes) / BALLOT_SIZE))
         while True:
             groups = [nodes[at : at + size] for at in range(0, len(nodes), size)]
-            requests = [channel.request(self._ballot(run, group, 0)) for group in groups]
-            longest = max(channel.model.count(request) + request.max_tokens for request in requests)
-            if size <= 2 or longest <= (channel.model.context or ASSUMED_CONTEXT):
+            requests = [sampler.request(self._ballot(run, group, 0)) for group in groups]
+            longest = max(sampler.model.count(request) + request.max_tokens for request in requests)
+            if size <= 2 or longest <= (sampler.model.context or ASSUMED_CONTEXT):
                 return groups
             size = math.ceil(size / 2)
 
@@ -59,7 +59,7 @@ class Vote(Judge):
             spoilt = []
             for due, ballot, replies in zip(owed, ballots, await run.ask("judge", ballots), strict=True):
                 if replies and (
-                    shares := _shares(replies[0], len(ballot.about), run.plan.judge_channel.model.embedded)
+                    shares := _shares(replies[0], len(ballot.about), run.plan.judge_sampler.model.embedded)
                 ):
                     for node, share in zip(ballot.about, shares, strict=True):
                         votes[node].append(share)
@@ -75,7 +75,7 @@ class Vote(Judge):
             text += "Weigh each one briefly, then end with the line 'The best choice is N'."
             return Ask(nodes, Prompt(text, REASONING_TOKENS), 1, temperature)
         prompt = Prompt(text + "Reply only 'The best choice is N'.", CHOICE_TOKENS, prefill="The best choice is")
-        labels = tuple(str(at + 1) for at in range(len(nodes))) if run.plan.judge_channel.model.embedded else ()
+        labels = tuple(str(at + 1) for at in range(len(nodes))) if run.plan.judge_sampler.model.embedded else ()
         return Ask(nodes, prompt, 1, temperature, labels)
 
 

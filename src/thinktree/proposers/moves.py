@@ -7,9 +7,9 @@ from thinktree.core.errors import InputError
 from thinktree.core.task import Prompt, Task, as_prompt
 from thinktree.core.tree import Node
 from thinktree.proposers.written import LISTED_TOKENS, listed
-from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.run import Run
+from thinktree.runtime.sampler import Ask, Completion
 
 
 class _Moves(Proposer):
@@ -46,7 +46,7 @@ class Ranked(_Moves):
 
 
 def _ask(run: Run, node: Node, moves: list[str], n: int) -> Ask:
-    if run.plan.channel.model.embedded:
+    if run.plan.sampler.model.embedded:
         prompt = as_prompt(run.task.sample_prompt(node))
         return Ask([node], prompt._replace(max_tokens=len("".join(moves).encode())), continuations=tuple(moves))
     text = "\n".join([run.task.describe(node), "The legal next steps:", *moves, ""])

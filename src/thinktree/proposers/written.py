@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from thinktree.core.task import Prompt, as_prompt
 from thinktree.core.text import items
 from thinktree.core.tree import Node
-from thinktree.runtime.channel import Ask, Completion
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.run import Run
+from thinktree.runtime.sampler import Ask, Completion
 
 LISTED_TOKENS = 64  # for each thought of a list, where the prompt sets no limit
 
 
-class Sampler(Proposer):
+class Sampling(Proposer):
     """Independent completions, one thought each."""
 
     async def propose(self, run: Run, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
@@ -24,7 +24,7 @@ class Sampler(Proposer):
 
 
 @dataclass(frozen=True)
-class Lister(Proposer):
+class Listing(Proposer):
     """Completions that each list several thoughts, merged by their summed confidence."""
 
     lists: int = 1

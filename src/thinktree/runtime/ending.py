@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from thinktree.core.answers import vote_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
-from thinktree.runtime.channel import Ask
 from thinktree.runtime.clock import out_of
 from thinktree.runtime.parts import Search
 from thinktree.runtime.run import Halted, Run
+from thinktree.runtime.sampler import Ask
 
 Status = Literal["solved", "answered", "no_answer"]
 
@@ -145,7 +145,7 @@ def _ever_cheaper(run: Run, tip: Node) -> Iterator[Ask]:
 
 
 def _lacks(run: Run, ask: Ask) -> str | None:
-    return run.gateway.ledger.lacks(run.plan.channel.worst(ask))
+    return run.gateway.ledger.lacks(run.plan.sampler.worst(ask))
 
 
 def _why_best(run: Run, best: Node, rivals: int) -> str:

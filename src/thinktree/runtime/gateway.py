@@ -12,10 +12,10 @@ from thinktree.core.errors import ContextError, InputError, ModelError, Transien
 from thinktree.core.model import Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
-from thinktree.runtime.channel import Ask, Channel, Completion, digest
+from thinktree.runtime.budget import FREE, Cost, Ledger
 from thinktree.runtime.clock import LAST_SHARE, Clock, Halt, out_of
 from thinktree.runtime.journal import Bought, Journal
-from thinktree.runtime.ledger import FREE, Cost, Ledger
+from thinktree.runtime.sampler import Ask, Completion, Sampler, digest
 
 log = logging.getLogger("thinktree")
 
@@ -54,66 +54,66 @@ class Gateway:
         self._flying: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
 
-    async def load(self, channel: Channel) -> None:
+    async def load(self, sampler: Sampler) -> None:
         self.asked = True
-        if not channel.loaded and not self.clock.halt:
-            channel.loaded = True
+        if not sampler.loaded and not self.clock.halt:
+            sampler.loaded = True
             with self.clock.paused():
                 try:
-                    await self.clock.gather([channel.model.load()])
+                    await self.clock.gather([sampler.model.load()])
                 except (ModelError, InputError) as error:
                     self._fail(error)
 
-    async def ask(self, channel: Channel, role: str, asks: Sequence[Ask], hold: Cost = FREE) -> list[list[Completion]]:
+    async def ask(self, sampler: Sampler, role: str, asks: Sequence[Ask], hold: Cost = FREE) -> list[list[Completion]]:
         """The completions of each ask, leaving `hold` unspent. Fewer, or none, once the run has halted."""
         results: list[list[Completion]] = [[] for _ in asks]
         async with self._turn:
-            orders = [self._order(channel, role, slot, ask) for slot, ask in enumerate(asks) if ask.n]
+            orders = [self._order(sampler, role, slot, ask) for slot, ask in enumerate(asks) if ask.n]
             while orders and not self.clock.halt:
-                orders = [part for order in orders for part in _split(order, channel.max_samples)]
-                await self._round(channel, orders, hold, divisible=role == "attempt")
-                orders = self._collect(channel, role, orders, results)
+                orders = [part for order in orders for part in _split(order, sampler.max_samples)]
+                await self._round(sampler, orders, hold, divisible=role == "attempt")
+                orders = self._collect(sampler, role, orders, results)
         return results
 
-    def _order(self, channel: Channel, role: str, slot: int, ask: Ask) -> _Order:
-        request = channel.request(ask)
-        key = channel.key(self._scope, role, request)
+    def _order(self, sampler: Sampler, role: str, slot: int, ask: Ask) -> _Order:
+        request = sampler.request(ask)
+        key = sampler.key(self._scope, role, request)
         first = self._drawn[key]
         self._drawn[key] += ask.n
-        tokens, context = channel.model.count(request), channel.model.context
-        if context and channel.model.embedded and channel.loaded and not request.continuations:
+        tokens, context = sampler.model.count(request), sampler.model.context
+        if context and sampler.model.embedded and sampler.loaded and not request.continuations:
             if tokens >= context:
                 self._fail(ContextError(
                     f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of "
-                    f"{channel.model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
+                    f"{sampler.model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
                 ))  # fmt: skip
             request = request._replace(max_tokens=max(1, min(request.max_tokens, context - tokens)))
         return _Order(slot, ask, request, key, tokens, first, ask.n)
 
-    async def _round(self, channel: Channel, orders: list[_Order], hold: Cost, divisible: bool) -> None:
+    async def _round(self, sampler: Sampler, orders: list[_Order], hold: Cost, divisible: bool) -> None:
         clock, flying, share = self.clock, self._flying, LAST_SHARE if hold is FREE else SEARCH_SHARE
         try:
             for order in orders:
-                n, worst = order.n, _worst(channel, order, order.n)
+                n, worst = order.n, _worst(sampler, order, order.n)
 
                 def decided(worst: Cost = worst) -> bool:  # only with every refund in is a budget spent
-                    has_room = len(flying) < channel.model.concurrency and not self.ledger.lacks(worst, hold)
+                    has_room = len(flying) < sampler.model.concurrency and not self.ledger.lacks(worst, hold)
                     return has_room or not flying or clock.halt is not None
 
                 if clock.left(share) == 0 or not await clock.wait(decided, share) or clock.halt:
                     break
                 while (limit := self.ledger.lacks(worst, hold)) and divisible and n > 1:
                     n -= 1
-                    worst = _worst(channel, order, n)
+                    worst = _worst(sampler, order, n)
                 if limit:
                     clock.stop(out_of(limit))
                     break
                 self.ledger.reserve(worst)
                 order.sent = n
                 if stored := self._journal.recall(order.key, order.first, n):
-                    self._settle(channel, order, worst, stored)
+                    self._settle(sampler, order, worst, stored)
                 else:
-                    flying.add(asyncio.create_task(self._buy(channel, order, worst)))
+                    flying.add(asyncio.create_task(self._buy(sampler, order, worst)))
             await clock.wait(lambda: not flying or bool(clock.halt and clock.halt.error), share)
             if flying and clock.halt and clock.halt.error:
                 await asyncio.wait(flying, timeout=min(GRACE_SECONDS, clock.left() or GRACE_SECONDS))
@@ -124,38 +124,38 @@ class Gateway:
                 await asyncio.wait(flying)
                 flying.clear()
 
-    async def _buy(self, channel: Channel, order: _Order, worst: Cost) -> None:
+    async def _buy(self, sampler: Sampler, order: _Order, worst: Cost) -> None:
         base = int(order.key[:7], 16)
         request = order.request._replace(
             seeds=tuple(range(base + order.first, base + order.first + order.sent)),
             affinity=self._affinity + (order.ask.about[0].subtree if order.ask.about else 0),
         )
         try:
-            if bought := await self._attempts(channel, request, worst):
+            if bought := await self._attempts(sampler, request, worst):
                 self._journal.remember(order.key, order.first, bought)
-                self._settle(channel, order, worst, bought)
-                _count(self.paid, channel, bought)
+                self._settle(sampler, order, worst, bought)
+                _count(self.paid, sampler, bought)
         except Exception as error:
             self._fail(error)
         finally:
             self._flying.discard(asyncio.current_task())
             self.clock.changed.set()
 
-    async def _attempts(self, channel: Channel, request: Request, worst: Cost) -> Bought | None:
+    async def _attempts(self, sampler: Sampler, request: Request, worst: Cost) -> Bought | None:
         """None if the budget cannot cover another attempt just now: the order then waits for the next round."""
         failures: Counter[int] = Counter()  # by kind, as told by the patience that each kind deserves
         while True:
             started = time.monotonic()
             try:
-                reply = await channel.model.complete(request)
+                reply = await sampler.model.complete(request)
             except asyncio.CancelledError:
-                self._lose(channel, worst)
+                self._lose(sampler, worst)
                 raise
             except TransientError as error:
                 failures[error.tries] += 1
                 tries = failures[error.tries]
                 if error.billed:
-                    self._lose(channel, worst)
+                    self._lose(sampler, worst)
                 if tries >= error.tries:
                     raise ModelError(f"{error} Gave up after {tries} attempts.") from None
                 if error.billed:
@@ -174,16 +174,16 @@ class Gateway:
                     reply = reply._replace(samples=samples)
                 return Bought(reply, len(samples) < len(request.seeds), time.monotonic() - started)
 
-    def _lose(self, channel: Channel, worst: Cost) -> None:
+    def _lose(self, sampler: Sampler, worst: Cost) -> None:
         self.ledger.lose(worst)
-        self.lost_requests += not channel.model.embedded
+        self.lost_requests += not sampler.model.embedded
 
-    def _settle(self, channel: Channel, order: _Order, worst: Cost, bought: Bought) -> None:
-        self.ledger.settle(worst, channel.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
+    def _settle(self, sampler: Sampler, order: _Order, worst: Cost, bought: Bought) -> None:
+        self.ledger.settle(worst, sampler.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
         order.bought = bought
 
     def _collect(
-        self, channel: Channel, role: str, orders: list[_Order], results: list[list[Completion]]
+        self, sampler: Sampler, role: str, orders: list[_Order], results: list[list[Completion]]
     ) -> list[_Order]:
         """Record a round's replies in the order asked, and return what is still owed."""
         owed, starved = [], []
@@ -191,24 +191,24 @@ class Gateway:
             if not order.bought:
                 owed.append(order)
                 continue
-            samples, call = order.bought.reply.samples, self._record(channel, role, order, order.bought)
+            samples, call = order.bought.reply.samples, self._record(sampler, role, order, order.bought)
             if order.bought.short:
-                channel.max_samples = min(channel.max_samples, len(samples))
-            if channel.starved(order.request, samples):
+                sampler.max_samples = min(sampler.max_samples, len(samples))
+            if sampler.starved(order.request, samples):
                 starved.append(order)
                 continue
-            results[order.slot] += [channel.read(order.ask.prompt, sample, call) for sample in samples]
+            results[order.slot] += [sampler.read(order.ask.prompt, sample, call) for sample in samples]
             if len(samples) < order.n:
                 owed.append(replace(order, first=order.first + len(samples), n=order.n - len(samples), bought=None))
         if starved:
-            channel.make_room_to_think()
-            return [self._order(channel, role, order.slot, order.ask._replace(n=order.n)) for order in starved + owed]
+            sampler.make_room_to_think()
+            return [self._order(sampler, role, order.slot, order.ask._replace(n=order.n)) for order in starved + owed]
         return owed
 
-    def _record(self, channel: Channel, role: str, order: _Order, bought: Bought) -> int:
+    def _record(self, sampler: Sampler, role: str, order: _Order, bought: Bought) -> int:
         request, reply, calls = order.request, bought.reply, self._tree.calls
         messages = request.messages + (({"role": "assistant", "content": request.prefill},) if request.prefill else ())
-        usd = _count(self.usage, channel, bought)
+        usd = _count(self.usage, sampler, bought)
         calls.append(
             Call(role, order.key, messages, request.temperature, reply.samples, *reply[1:3], usd, bought.seconds)
         )
@@ -227,12 +227,12 @@ def _split(order: _Order, most: int) -> list[_Order]:
     return [replace(order, first=order.first + at, n=min(most, order.n - at)) for at in range(0, order.n, most)]
 
 
-def _worst(channel: Channel, order: _Order, n: int) -> Cost:
-    return channel.cost(order.prompt_tokens, n * order.request.max_tokens)
+def _worst(sampler: Sampler, order: _Order, n: int) -> Cost:
+    return sampler.cost(order.prompt_tokens, n * order.request.max_tokens)
 
 
-def _count(usage: Usage, channel: Channel, bought: Bought) -> float | None:
-    reply, price = bought.reply, channel.model.price
+def _count(usage: Usage, sampler: Sampler, bought: Bought) -> float | None:
+    reply, price = bought.reply, sampler.model.price
     usd = price.of(reply.prompt_tokens, reply.completion_tokens) if price else None
     usage.add(reply.prompt_tokens, reply.completion_tokens, usd, reply.estimated)
     return usd

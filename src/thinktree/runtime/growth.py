@@ -8,10 +8,10 @@ from thinktree.core.errors import Illegal
 from thinktree.core.task import Step, Task
 from thinktree.core.text import clip
 from thinktree.core.tree import Check, Node, Tree
-from thinktree.runtime.channel import Completion
-from thinktree.runtime.checks import Checker, check_answer
 from thinktree.runtime.clock import Clock
 from thinktree.runtime.parts import Thought
+from thinktree.runtime.sampler import Completion
+from thinktree.runtime.verifier import Checker, check_answer
 
 EMPTY = "the reply was empty"
 CUT = "the token limit cut it off"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from thinktree.core.task import Prompt, Task, as_prompt
 from thinktree.core.tree import EventKind, Fate, Node, Score, Tree
-from thinktree.runtime.channel import Ask, Channel, Completion
-from thinktree.runtime.checks import Checker
+from thinktree.runtime.budget import FREE, Cost
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.growth import EMPTY, Growth
-from thinktree.runtime.ledger import FREE, Cost
 from thinktree.runtime.parts import Judge, Proposer
+from thinktree.runtime.sampler import Ask, Completion, Sampler
+from thinktree.runtime.verifier import Checker
 
 RESAMPLES = 2  # further tries after illegal, empty or unreadable replies
 ANSWER_TOKENS = 768  # of a whole reply, where its prompt sets no limit
@@ -29,8 +29,8 @@ class Plan:
     task: Task
     proposer: Proposer
     judge: Judge
-    channel: Channel
-    judge_channel: Channel
+    sampler: Sampler
+    judge_sampler: Sampler
     seed: int
     checkers: Sequence[Checker] = ()
     depth: int | None = None
@@ -154,7 +154,7 @@ class Run:
     async def score(self, nodes: Sequence[Node], temperatures: Sequence[float] | None = None) -> None:
         """`judge`, for all of the nodes, and keeping what it gets if the run halts."""
         judge = self.plan.judge
-        temperatures = temperatures or [self.plan.judge_channel.temperature] * judge.samples
+        temperatures = temperatures or [self.plan.judge_sampler.temperature] * judge.samples
         for node, score in zip(nodes, await judge.score(self, nodes, temperatures) if nodes else [], strict=True):
             if score and node.score and node.score.samples and score.samples and judge.absolute:
                 pooled = Score.of(node.score.samples + score.samples, score.feedback)
@@ -201,15 +201,15 @@ class Run:
             return []
         await self.load(role)
         hold = FREE if final or self._growth.answered else self._hold()
-        return await self.gateway.ask(self.channel(role), role, asks, hold)
+        return await self.gateway.ask(self.sampler(role), role, asks, hold)
 
-    def channel(self, role: str) -> Channel:
-        return self.plan.judge_channel if role == "judge" else self.plan.channel
+    def sampler(self, role: str) -> Sampler:
+        return self.plan.judge_sampler if role == "judge" else self.plan.sampler
 
     async def load(self, role: str) -> None:
         """Have the model of a role ready. A search that never needs one never loads it."""
-        if not self.channel(role).loaded:
-            await self.gateway.load(self.channel(role))
+        if not self.sampler(role).loaded:
+            await self.gateway.load(self.sampler(role))
             self._on_change()
 
     def attempt_ask(self, node: Node, prompt: Prompt | str | None = None, max_tokens: int | None = None) -> Ask:
@@ -222,7 +222,7 @@ class Run:
         """Enough to finish an answer, should the search use up the rest."""
         if self._finishing_cost is None:
             needed = not self.task.has("partial_answer")
-            self._finishing_cost = self.plan.channel.worst(self.attempt_ask(self.root)) if needed else FREE
+            self._finishing_cost = self.plan.sampler.worst(self.attempt_ask(self.root)) if needed else FREE
         return self._finishing_cost
 
     def _open(self, node: Node, served: bool) -> None:

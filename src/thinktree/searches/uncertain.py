@@ -30,7 +30,7 @@ class _Uncertain:
     def temperatures(self, run: Run) -> list[float]:
         """Evenly spaced, in an order whose every beginning covers the range."""
         if not self.spread or self.samples == 1:
-            return [run.plan.judge_channel.temperature] * self.samples
+            return [run.plan.judge_sampler.temperature] * self.samples
         order = sorted(range(self.samples), key=lambda i: f"{i:016b}"[::-1])
         return [round(COOLEST + (HOTTEST - COOLEST) * i / (self.samples - 1), 3) for i in order]
 
@@ -41,7 +41,7 @@ class _Uncertain:
             await run.judge(nodes, temperatures)
         else:
             await self._sample_adaptively(run, nodes, temperatures, cut)
-        model = run.plan.judge_channel.model
+        model = run.plan.judge_sampler.model
         if self.spread and not model.honours_temperature:
             log.warning("%s takes no temperature, so TouT's judgments are no longer spread over a range.", model.name)
 

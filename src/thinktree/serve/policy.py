@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from thinktree.api import defaults, names
+from thinktree.api import defaults, registry
 from thinktree.api.settings import Settings
 from thinktree.core.errors import InputError
 from thinktree.core.records import Record
@@ -14,7 +14,7 @@ from thinktree.serve.errors import ApiError, for_client, invalid, unsupported
 from thinktree.serve.schemas import ANY_OBJECT
 
 DEFAULT = "thinktree"  # the model that searches as the server was told to
-METHODS = tuple(names.BUILT_IN["method"])
+METHODS = tuple(registry.BUILT_IN["method"])
 OPEN_TASKS = ("reason", "game24", "crossword", "writing")  # they read no file and run no program
 SECONDS = 540  # of a search, unless the server sets its own: OpenAI's clients hang up and start again at 600
 
@@ -22,7 +22,7 @@ SECONDS = 540  # of a search, unless the server sets its own: OpenAI's clients h
 _NAMES = {
     "method": METHODS,
     "preset": tuple(defaults.PRESETS),
-    "proposer": tuple(names.BUILT_IN["proposer"]),
+    "proposer": tuple(registry.BUILT_IN["proposer"]),
     "judge": ("value", "vote", "consensus", "tests"),
 }
 _MOST = {
@@ -90,7 +90,7 @@ class Policy:
         if isinstance(value, dict | list):
             raise invalid(param, f"{name} takes one value, not a list or an object.")
         if name in self._names and value not in self._names[name]:
-            choices = ", ".join(known for known in self._names[name] if not names.task_file(known))
+            choices = ", ".join(known for known in self._names[name] if not registry.task_file(known))
             advice = f"Choose from: {choices}." if choices else "The server has its own."
             raise invalid(param, f"A request may not choose that {name}. {advice}")
         try:

@@ -60,11 +60,11 @@ class Service:
             raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")
         recipe = Recipe.of(settings.given)
         _, plan, _ = recipe.make({})
-        self.model, self._models = plan.channel.model, (plan.channel.model, plan.judge_channel.model)
+        self.model, self._models = plan.sampler.model, (plan.sampler.model, plan.judge_sampler.model)
         self.policy = Policy(settings, self.model.name)
         shared = {
             "model": self.model,
-            "judge_model": settings.judge_model and plan.judge_channel.model,
+            "judge_model": settings.judge_model and plan.judge_sampler.model,
             "task": (settings.task or "reason") not in OPEN_TASKS and plan.task,
             "check": settings.check and plan.checkers[-1],  # it runs one command at a time
         }

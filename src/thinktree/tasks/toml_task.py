@@ -11,8 +11,8 @@ from thinktree.core.errors import InputError, unknown
 from thinktree.core.task import Prompt, Step, Steps, Task, Verdict
 from thinktree.core.text import items, without_bold
 from thinktree.core.tree import Node
-from thinktree.runtime.checks import Checker, check_answer
 from thinktree.runtime.files import read_text
+from thinktree.runtime.verifier import Checker, check_answer
 from thinktree.tasks.checkers import CommandCheck, SchemaCheck
 
 VERDICT_TOKENS = 256

@@ -16,7 +16,7 @@ def train_judge(
 
     The same call again goes on from the folder's checkpoint.
     """
-    from thinktree.train.course import train
+    from thinktree.train.trainer import train
 
     return train("judge", out, options, on_progress)
 
@@ -25,6 +25,6 @@ def train_proposer(
     out: str | os.PathLike[str], *, on_progress: Callable[[Report], None] | None = None, **options: Any
 ) -> Report:
     """Train a model on the steps that led to right answers, for `model=f"local:{out}"`. Otherwise as `train_judge`."""
-    from thinktree.train.course import train
+    from thinktree.train.trainer import train
 
     return train("proposer", out, options, on_progress)

@@ -16,12 +16,12 @@ from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task, as_prompt
 from thinktree.core.tree import Node, Tree
 from thinktree.models.local import LocalModel
-from thinktree.models.local.codec import Codec
 from thinktree.models.local.networks import logits_of
+from thinktree.models.local.tokenizer import ChatTokenizer
 from thinktree.models.scorer.network import LONGEST
 from thinktree.models.scorer.packing import Pack, Packer, Tokens
 from thinktree.models.scorer.pretrained import Dropout
-from thinktree.runtime.channel import Ask, Channel
+from thinktree.runtime.sampler import Ask, Sampler
 from thinktree.train.labels import Label, Split, State
 from thinktree.train.learner import Batch, Learner, adapted
 from thinktree.train.options import Options
@@ -67,8 +67,12 @@ class ProposerLearner(Learner):
             raise InputError(f"{options.model} has no chat template. Use the model's chat or instruct version.")
         self.dropout, self.memory, self._task = Dropout(self.network), memory, task
         self._plain = self.network.get_base_model()
-        self._packer, self._codec, self._end = Packer(self._plain.base_model), Codec(tokenizer), tokenizer.eos_token_id
-        self._channel = Channel(LocalModel(str(options.model)), "", 0)  # never loaded: it only shapes the requests
+        self._packer, self._tokenizer, self._end = (
+            Packer(self._plain.base_model),
+            ChatTokenizer(tokenizer),
+            tokenizer.eos_token_id,
+        )
+        self._sampler = Sampler(LocalModel(str(options.model)), "", 0)  # never loaded: it only shapes the requests
         self._room, self._prefer = options.batch_tokens or 0, options.prefer
         self._reply = functools.lru_cache(maxsize=20_000)(self._encoded)
         self._training, self._validation = lessons(split.training), lessons(split.validation)
@@ -126,13 +130,13 @@ class ProposerLearner(Learner):
         with contextlib.suppress(Illegal):
             parent = self._node(problem, () if task.whole_answers else steps[:-1])
             prompt = as_prompt(task.attempt_prompt(parent) if task.whole_answers else task.sample_prompt(parent))
-            request = self._channel.request(Ask([parent], prompt))
+            request = self._sampler.request(Ask([parent], prompt))
             ends = task.whole_answers or task.answer(task.take(parent.state, steps[-1]).state) is not None
             # Where a search cuts the reply at a line's end, the model must stay able to go on from there.
             goes_on = not ends and "\n" in request.stop
             text = self._as_listed(parent, steps[-1]).removeprefix(prompt.prefill)
-            step = self._codec.piece(text + "\n") if goes_on else (*self._codec.piece(text), self._end)
-            tokens = self._codec.prompt(request.messages, request.prefill) + step
+            step = self._tokenizer.piece(text + "\n") if goes_on else (*self._tokenizer.piece(text), self._end)
+            tokens = self._tokenizer.prompt(request.messages, request.prefill) + step
             return Reply(tokens, len(step)) if len(tokens) <= LONGEST else None
         return None
 

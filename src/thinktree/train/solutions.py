@@ -16,12 +16,12 @@ from thinktree.bench.folder import Folder
 from thinktree.bench.maths import Maths
 from thinktree.bench.outcome import Grader
 from thinktree.bench.problems import Problem
-from thinktree.bench.spread import connected, spread
+from thinktree.bench.scheduler import connected, schedule
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem
-from thinktree.runtime.checks import Checker
 from thinktree.runtime.files import user_path
+from thinktree.runtime.verifier import Checker
 from thinktree.train.labels import Label, State, follow, start
 
 Targets = Mapping[str, str | None]  # by problem
@@ -63,7 +63,7 @@ def rolled_out(problems: Sequence[str], n: int, options: Mapping[str, Any], ray:
     make = functools.partial(_Roller, dict(options, method="best-of-n", judge="random", branch=n))
 
     async def roll() -> dict[str, list[Solution]]:
-        async with spread(make, AT_ONCE, on_ray=bool(ray), gpus=options["model"].startswith("local:")) as each:
+        async with schedule(make, AT_ONCE, on_ray=bool(ray), gpus=options["model"].startswith("local:")) as each:
             return {problem: some async for problem, some in each(problems)}
 
     with connected(ray):

@@ -10,7 +10,7 @@ from thinktree.bench.problems import select
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem, clip
-from thinktree.runtime.checks import Checker
+from thinktree.runtime.verifier import Checker
 from thinktree.train import labels, oracle, solutions
 from thinktree.train.labels import Label
 from thinktree.train.options import Options

@@ -1,4 +1,4 @@
-"""Turns requests into lines of tokens, and the finished lines into replies."""
+"""Turns requests into sequences of tokens, and the finished sequences into replies."""
 
 import math
 import random
@@ -9,16 +9,16 @@ import numpy as np
 
 from thinktree.core.errors import ContextError, InputError
 from thinktree.core.model import Reply, Request, Sample
-from thinktree.models.local.codec import Codec, Tokens
-from thinktree.models.local.lines import Draw, Score, pick
-from thinktree.models.local.worker import Runner, Worker
+from thinktree.models.local.scheduler import Runner, Scheduler
+from thinktree.models.local.sequence import Draw, Score, pick
+from thinktree.models.local.tokenizer import ChatTokenizer, Tokens
 
 
 class Engine:
-    def __init__(self, codec: Codec, runner: Runner, ends: Collection[int], precision: str) -> None:
-        self.codec, self.runner, self.ends, self.precision = codec, runner, ends, precision
+    def __init__(self, tokenizer: ChatTokenizer, runner: Runner, ends: Collection[int], precision: str) -> None:
+        self.tokenizer, self.runner, self.ends, self.precision = tokenizer, runner, ends, precision
         self.context = runner.context
-        self.run = Worker(runner).run
+        self.run = Scheduler(runner).run
 
     async def complete(self, request: Request) -> Reply:
         prompt = self._prompt(request)
@@ -35,7 +35,7 @@ class Engine:
                 limit=limit,
                 stop=request.stop,
                 ends=self.ends,
-                decode=self.codec.text,
+                decode=self.tokenizer.text,
             )
             for seed in request.seeds
         ]
@@ -43,7 +43,7 @@ class Engine:
         return Reply(tuple(draw.sample for draw in draws), len(prompt), sum(draw.drawn for draw in draws))
 
     async def _continuations(self, request: Request, prompt: Tokens) -> Reply:
-        runs = {text: self.codec.piece(text) for text in request.continuations}
+        runs = {text: self.tokenizer.piece(text) for text in request.continuations}
         scores = await self._score(prompt, runs.values())
         logprobs = {text: scores[run] for text, run in runs.items()}
         best = Sample(max(logprobs, key=logprobs.__getitem__), logprobs=logprobs)
@@ -52,8 +52,8 @@ class Engine:
     async def _labels(self, request: Request, prompt: Tokens) -> Reply:
         # A word's token holds the space before it, so a prefill's last space goes to the labels.
         space = " " if request.prefill.endswith(" ") else ""
-        openings = self.codec.openings(request.labels, space)
-        before = self.codec.prompt(request.messages, request.prefill.removesuffix(space))
+        openings = self.tokenizer.openings(request.labels, space)
+        before = self.tokenizer.prompt(request.messages, request.prefill.removesuffix(space))
         scores = await self._score(before, set().union(*openings.values()))
         odds = _exclusive(scores)
         logprobs = {label: math.log(max(sum(odds[run] for run in runs), 1e-300)) for label, runs in openings.items()}
@@ -67,13 +67,15 @@ class Engine:
         for run in sorted(filter(None, runs)):
             self._check_length(len(prompt) + len(run) - 1)
             lasts[run[:-1]].append(run[-1])
-        lines = {path: Score(prompt, path, last) for path, last in lasts.items()}
-        await self.run(list(lines.values()))
-        scores = {(*path, token): value for path, line in lines.items() for token, value in line.logprobs.items()}
+        sequences = {path: Score(prompt, path, last) for path, last in lasts.items()}
+        await self.run(list(sequences.values()))
+        scores = {
+            (*path, token): value for path, sequence in sequences.items() for token, value in sequence.logprobs.items()
+        }
         return {(): 0.0} | scores
 
     def _prompt(self, request: Request) -> Tokens:
-        prompt = self.codec.prompt(request.messages, request.prefill)
+        prompt = self.tokenizer.prompt(request.messages, request.prefill)
         if not prompt:
             raise InputError("The prompt is empty. Give the model a message.")
         self._check_length(len(prompt))

@@ -10,14 +10,14 @@ import transformers
 
 from thinktree.core.errors import InputError, ThinktreeError, require
 from thinktree.core.text import clip
-from thinktree.models.local import attention, files, int8, machine, networks
-from thinktree.models.local.codec import Codec
+from thinktree.models.local import attention, files, hardware, int8, networks
 from thinktree.models.local.engine import Engine
-from thinktree.models.local.lines import Line, Vector
 from thinktree.models.local.packed import PackedRunner
 from thinktree.models.local.plain import PlainRunner
+from thinktree.models.local.scheduler import Runner, out_of_memory
+from thinktree.models.local.sequence import TokenSequence, Vector
 from thinktree.models.local.threads import check
-from thinktree.models.local.worker import Runner, out_of_memory
+from thinktree.models.local.tokenizer import ChatTokenizer
 
 _DTYPES = {"int8": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 _BYTES = {"int8": 1.2, "bf16": 2, "fp16": 2, "fp32": 4}  # a weight; int8 keeps the embeddings as they are stored
@@ -26,8 +26,8 @@ _CPU_CACHE = 1700 << 20
 
 def load(source: str, precision: str, device_name: str, cache_mb: int | None, stop: threading.Event) -> Engine:
     check(stop)
-    device = machine.choose_device(device_name)
-    precision = machine.choose_precision(precision, device)
+    device = hardware.choose_device(device_name)
+    precision = hardware.choose_precision(precision, device)
 
     def fits(folder: Path, size: int) -> None:
         if not files.base_of(folder):
@@ -48,7 +48,7 @@ def load(source: str, precision: str, device_name: str, cache_mb: int | None, st
             int8.quantise(network, stop)
         check(stop)
         runner = _runner(source, network, precision, cache_mb, stop)
-        return Engine(Codec(tokenizer), runner, ends, precision)
+        return Engine(ChatTokenizer(tokenizer), runner, ends, precision)
 
 
 def _tokenizer(folder: Path) -> Any:
@@ -90,7 +90,7 @@ def _runner(source: str, network: Any, precision: str, cache_mb: int | None, sto
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
         positions = config.rope_parameters["original_max_position_embeddings"]  # past it, cached keys go stale
     if not (obstacle := _obstacle(network)):
-        room = machine.free_memory(network.device) // 2
+        room = hardware.free_memory(network.device) // 2
         room = cache_mb << 20 if cache_mb else min(room, _CPU_CACHE) if network.device.type == "cpu" else room
         dtype, usual = _DTYPES[precision], network.config._attn_implementation
         try:
@@ -119,7 +119,7 @@ def _obstacle(network: Any) -> str | None:
     return None
 
 
-class _Probe(Line):
+class _Probe(TokenSequence):
     def positions(self) -> list[int]:
         return [len(self.tokens) - 1]
 
@@ -130,14 +130,14 @@ class _Probe(Line):
 @torch.inference_mode()
 def _prove(runner: PackedRunner, tolerance: float, stop: threading.Event) -> None:
     """Switch to tree attention, and see that a branch of a small tree gets the logits that it gets alone."""
-    network, lines = runner.network, [_Probe([300, 301, 302, 303]), _Probe([300, 304, 305])]
+    network, sequences = runner.network, [_Probe([300, 301, 302, 303]), _Probe([300, 304, 305])]
     if runner.context < 8:
         raise InputError("The cache is too small for this model. Raise cache_mb.")
-    alone = network(input_ids=torch.tensor([lines[1].tokens], device=network.device), use_cache=False)
+    alone = network(input_ids=torch.tensor([sequences[1].tokens], device=network.device), use_cache=False)
     expected = alone.logits[0, -1].float().cpu()
     network.set_attn_implementation(attention.NAME)
-    runner.step(lines, stop)
-    if not torch.dist(lines[1].logits, expected) <= tolerance * expected.norm():
+    runner.step(sequences, stop)
+    if not torch.dist(sequences[1].logits, expected) <= tolerance * expected.norm():
         raise NotImplementedError("its logits change when it is packed")
     runner.trie.clear()
     runner.active, runner.stats = [], type(runner.stats)()

@@ -52,7 +52,7 @@ class LocalModel(Model):
     def count(self, request: Request) -> int:
         if self.engine is None:
             return super().count(request) + len(request.prefill.encode(errors="replace"))
-        return len(self.engine.codec.prompt(request.messages, request.prefill))
+        return len(self.engine.tokenizer.prompt(request.messages, request.prefill))
 
     async def load(self) -> None:
         await self._loaded()

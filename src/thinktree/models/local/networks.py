@@ -12,8 +12,8 @@ from torch import Tensor
 
 from thinktree.core.errors import ModelError, ThinktreeError
 from thinktree.core.text import clip
-from thinktree.models.local import files, machine
-from thinktree.models.local.worker import out_of_memory
+from thinktree.models.local import files, hardware
+from thinktree.models.local.scheduler import out_of_memory
 
 SAFE = {"local_files_only": True, "trust_remote_code": False}
 _HEADROOM = 300 << 20  # for activations
@@ -40,7 +40,7 @@ def check_fit(source: str, folder: Path, size: int, weight_bytes: float, device:
     """Refuse weights, of `size` bytes as stored, that would not fit at `weight_bytes` each."""
     config = files.read_json(folder / "config.json")
     stored = 4 if (config.get("dtype") or config.get("torch_dtype")) == "float32" else 2
-    needed, free = size / stored * weight_bytes + _HEADROOM, machine.free_memory(device)
+    needed, free = size / stored * weight_bytes + _HEADROOM, hardware.free_memory(device)
     if needed > free:
         raise ModelError(
             f"{source} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "

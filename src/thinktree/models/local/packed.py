@@ -1,4 +1,4 @@
-"""Runs lines as one packed sequence under a tree mask, computing only the tokens that the trie lacks."""
+"""Runs sequences as one packed sequence under a tree mask, computing only the tokens that the trie lacks."""
 
 import threading
 import time
@@ -13,10 +13,10 @@ from torch import Tensor
 
 from thinktree.models.local import llama
 from thinktree.models.local.attention import TreePass
-from thinktree.models.local.lines import Draw, Line
 from thinktree.models.local.networks import logits_of
+from thinktree.models.local.scheduler import Runner
+from thinktree.models.local.sequence import Draw, TokenSequence
 from thinktree.models.local.trie import Indices, Trie
-from thinktree.models.local.worker import Runner
 
 _CHUNK = 128  # slots swapped, or rows of logits made, at a time: it bounds the memory that either needs
 
@@ -26,7 +26,7 @@ class _Plan:
     tokens: list[int] = field(default_factory=list)  # to compute
     nodes: list[int] = field(default_factory=list)  # theirs
     paths: list[tuple[Indices, int]] = field(default_factory=list)  # each with how many of its last nodes are new
-    ready: list[Line] = field(default_factory=list)  # all of whose tokens will then be computed
+    ready: list[TokenSequence] = field(default_factory=list)  # all of whose tokens will then be computed
     pinned: int = 0
 
 
@@ -48,12 +48,12 @@ class PackedRunner(Runner):
         self._cache = torch.empty(shape, dtype=cache_dtype, device=device)
         # Final states are kept too, so that a prompt which is wholly cached needs no pass at all.
         self._states = torch.empty((capacity, width), dtype=dtype, device=device)
-        # Every token of a pass is scored against every other line's, so on a CPU a wider pass soon stops paying.
+        # Every token of a pass is scored against every other sequence's, so on a CPU a wider pass soon stops paying.
         self.batch, self.draws = (128, min(12 * torch.get_num_threads(), 32)) if device.type == "cpu" else (2048, 256)
 
     @torch.inference_mode()
-    def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
-        plan = self._plan(lines)
+    def step(self, sequences: Sequence[TokenSequence], stop: threading.Event) -> None:
+        plan = self._plan(sequences)
         try:
             if plan.tokens:
                 self._gather()
@@ -63,34 +63,34 @@ class PackedRunner(Runner):
             raise
         self._read(plan.ready)
 
-    def _plan(self, lines: Sequence[Line]) -> _Plan:
-        """First come, first served. A line that the cache cannot hold beside those before it waits for them."""
+    def _plan(self, sequences: Sequence[TokenSequence]) -> _Plan:
+        """First come, first served. A sequence that the cache cannot hold beside those before it waits for them."""
         trie, plan, draws = self.trie, _Plan(), 0
         trie.begin()
-        for line in lines:
+        for sequence in sequences:
             if max(len(plan.tokens), len(self.active)) >= self.batch:
                 break
-            draws += isinstance(line, Draw)
-            if isinstance(line, Draw) and draws > self.draws:
+            draws += isinstance(sequence, Draw)
+            if isinstance(sequence, Draw) and draws > self.draws:
                 continue
-            if line.epoch != trie.epoch:
-                line.path.clear()
-            trie.follow(line.path, line.tokens)
-            known = np.array(line.path, np.intp)
+            if sequence.epoch != trie.epoch:
+                sequence.path.clear()
+            trie.follow(sequence.path, sequence.tokens)
+            known = np.array(sequence.path, np.intp)
             pinned = plan.pinned + trie.unpinned(known)
-            if pinned + len(line.tokens) - len(known) > trie.capacity:
+            if pinned + len(sequence.tokens) - len(known) > trie.capacity:
                 break
             trie.pin(known)
-            new = line.tokens[len(known) : len(known) + self.batch - len(plan.tokens)]
-            self.stats.evicted += trie.extend(line.path, new)
-            line.epoch, plan.pinned = trie.epoch, pinned + len(new)
-            self.active.append(line)
+            new = sequence.tokens[len(known) : len(known) + self.batch - len(plan.tokens)]
+            self.stats.evicted += trie.extend(sequence.path, new)
+            sequence.epoch, plan.pinned = trie.epoch, pinned + len(new)
+            self.active.append(sequence)
             if new:
                 plan.tokens += new
-                plan.nodes += line.path[len(known) :]
-                plan.paths.append((np.concatenate((known, line.path[len(known) :])), len(new)))
-            if len(line.path) == len(line.tokens):
-                plan.ready.append(line)
+                plan.nodes += sequence.path[len(known) :]
+                plan.paths.append((np.concatenate((known, sequence.path[len(known) :])), len(new)))
+            if len(sequence.path) == len(sequence.tokens):
+                plan.ready.append(sequence)
         return plan
 
     def _gather(self) -> None:
@@ -128,20 +128,20 @@ class PackedRunner(Runner):
         states: Tensor = output.last_hidden_state[0]
         return states
 
-    def _read(self, lines: Sequence[Line]) -> None:
-        """Make logits only where a line reads them, and once for all the lines that read the same place."""
-        readers: dict[int, list[tuple[Line, int]]] = defaultdict(list)
-        for line in lines:
-            for position in line.positions():
-                readers[line.path[position]].append((line, position))
+    def _read(self, sequences: Sequence[TokenSequence]) -> None:
+        """Make logits only where a sequence reads them, and once for all the sequences that read the same place."""
+        readers: dict[int, list[tuple[TokenSequence, int]]] = defaultdict(list)
+        for sequence in sequences:
+            for position in sequence.positions():
+                readers[sequence.path[position]].append((sequence, position))
         nodes, size = sorted(readers, key=self.trie.depth.__getitem__), min(_CHUNK, self.batch)
         for first in range(0, len(nodes), size):
             chunk, start = nodes[first : first + size], time.perf_counter()
             logits = logits_of(self.network, self._states[self._tensor(self.trie.slot[chunk])]).cpu().numpy()
             self.stats.model_seconds += time.perf_counter() - start
             for node, row in zip(chunk, logits, strict=True):
-                for line, position in readers[node]:
-                    line.read(position, row)
+                for sequence, position in readers[node]:
+                    sequence.read(position, row)
 
     def _tensor(self, array: np.ndarray[Any, Any]) -> Tensor:
         return torch.from_numpy(array).to(self._device)

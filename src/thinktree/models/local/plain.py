@@ -1,4 +1,4 @@
-"""Plain padded batches, for architectures that cannot take the tree mask. Nothing is shared between lines."""
+"""Plain padded batches, for architectures that cannot take the tree mask. Nothing is shared between sequences."""
 
 import threading
 import time
@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from thinktree.models.local.lines import Draw, Line
-from thinktree.models.local.worker import Runner
+from thinktree.models.local.scheduler import Runner
+from thinktree.models.local.sequence import Draw, TokenSequence
 
 
 class PlainRunner(Runner):
@@ -17,17 +17,17 @@ class PlainRunner(Runner):
         super().__init__()
         self.network, self.positions, self.context = network, positions, positions
         self.batch = 16
-        # The lines choose their own tokens and ends, so the model's sampling settings must go.
+        # The sequences choose their own tokens and ends, so the model's sampling settings must go.
         network.generation_config = type(network.generation_config)(pad_token_id=0)
 
     @torch.inference_mode()
-    def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
-        draws = [line for line in lines if isinstance(line, Draw)][: self.batch]
+    def step(self, sequences: Sequence[TokenSequence], stop: threading.Event) -> None:
+        draws = [sequence for sequence in sequences if isinstance(sequence, Draw)][: self.batch]
         start = time.perf_counter()
-        if draws and draws[0] is lines[0]:
+        if draws and draws[0] is sequences[0]:
             self._generate(draws, stop)
         else:
-            self._score([line for line in lines if not isinstance(line, Draw)][: self.batch])
+            self._score([sequence for sequence in sequences if not isinstance(sequence, Draw)][: self.batch])
         self.stats.model_seconds += time.perf_counter() - start
 
     def _generate(self, draws: list[Draw], stop: threading.Event) -> None:
@@ -53,22 +53,25 @@ class PlainRunner(Runner):
         inputs = self._padded(draws, "left")
         self.network.generate(**inputs, max_new_tokens=max(map(steps, draws)), logits_processor=[choose])
 
-    def _score(self, lines: list[Line]) -> None:
+    def _score(self, sequences: list[TokenSequence]) -> None:
         """The model makes logits everywhere, so a batch is kept to about as many tokens as a long prompt."""
-        while len(lines) > 1 and len(lines) * max(len(line.tokens) for line in lines) > 128 * self.batch:
-            lines.pop()
-        self.active = lines
-        inputs = self._padded(lines, "right")
+        while (
+            len(sequences) > 1
+            and len(sequences) * max(len(sequence.tokens) for sequence in sequences) > 128 * self.batch
+        ):
+            sequences.pop()
+        self.active = sequences
+        inputs = self._padded(sequences, "right")
         output = self.network(**inputs, use_cache=False)
         self.stats.passes += 1
         self.stats.tokens += inputs["input_ids"].numel()
-        for row, line in enumerate(lines):
-            for position in line.positions():
-                line.read(position, output.logits[row, position].float().cpu().numpy())
+        for row, sequence in enumerate(sequences):
+            for position in sequence.positions():
+                sequence.read(position, output.logits[row, position].float().cpu().numpy())
 
-    def _padded(self, lines: Sequence[Line], side: str) -> dict[str, Tensor]:
+    def _padded(self, sequences: Sequence[TokenSequence], side: str) -> dict[str, Tensor]:
         def pad(rows: list[Tensor]) -> Tensor:
             return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_side=side).to(self.network.device)
 
-        rows = [torch.tensor(line.tokens) for line in lines]
+        rows = [torch.tensor(sequence.tokens) for sequence in sequences]
         return {"input_ids": pad(rows), "attention_mask": pad([torch.ones_like(row) for row in rows])}

@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification
 
 from thinktree.core.errors import InputError
 from thinktree.core.text import well_formed
-from thinktree.models.local import files, machine, networks
+from thinktree.models.local import files, hardware, networks
 from thinktree.models.scorer import pretrained
 from thinktree.models.scorer.packing import Packer, Tokens
 
@@ -34,7 +34,7 @@ class RewardNetwork:
 
         if not (base := files.base_of(folder)) or not (folder / "adapter_model.safetensors").is_file():
             raise InputError(f"{folder} lacks {files.ADAPTER} or adapter_model.safetensors. Copy the whole folder.")
-        four_bit &= machine.choose_device(device).type == "cuda" and bool(importlib.util.find_spec("bitsandbytes"))
+        four_bit &= hardware.choose_device(device).type == "cuda" and bool(importlib.util.find_spec("bitsandbytes"))
         try:
             network, tokenizer = pretrained.load(AutoModelForSequenceClassification, base, device, four_bit, True)
         except InputError as error:

@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from thinktree.core.errors import InputError, require
-from thinktree.models.local import files, machine, networks
+from thinktree.models.local import files, hardware, networks
 
 
 def locate(source: str) -> Path:
@@ -22,7 +22,7 @@ def locate(source: str) -> Path:
 
 def load(kind: Any, source: str, device_name: str, four_bit: bool = False, new_head: bool = False) -> tuple[Any, Any]:
     """A network of this Auto class, frozen, and its tokenizer."""
-    device, folder = machine.choose_device(device_name), locate(source)
+    device, folder = hardware.choose_device(device_name), locate(source)
     if files.base_of(folder):
         raise InputError(f"{source} is an adapter, not a whole model. Name its base model, {files.base_of(folder)}.")
     half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

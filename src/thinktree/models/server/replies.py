@@ -7,7 +7,7 @@ from thinktree.core.model import Reply, Sample
 from thinktree.core.text import well_formed
 from thinktree.models.server.access import Access
 from thinktree.models.server.faults import GARBLED, Refusal, Troubled
-from thinktree.models.server.odds import label_odds
+from thinktree.models.server.logprobs import label_logprobs
 
 CHARACTERS_A_TOKEN = 64  # far above any real text: past it, the server has ignored the output limit
 _BYTES_A_TOKEN = 3  # for estimates; prose takes about 4, and arithmetic fewer
@@ -40,7 +40,7 @@ def _sample(choice: dict[str, Any], limit: int, labels: tuple[str, ...], access:
     room = CHARACTERS_A_TOKEN * limit + 1024
     cut = choice.get("finish_reason") in ("length", "max_tokens", "model_length") or len(text) > room
     text = well_formed(text[:room])
-    return Sample(text, cut, label_odds(text, cut, choice.get("logprobs"), labels) if labels else None)
+    return Sample(text, cut, label_logprobs(text, cut, choice.get("logprobs"), labels) if labels else None)
 
 
 def _text(content: Any) -> str:

@@ -21,7 +21,7 @@ _ESCAPED = re.compile(f"{_ESCAPE}(\\d+){_ESCAPE}")
 _VAGUE = ("", "I", "A", "a")  # open too many replies to stand for a label
 
 
-class Codec:
+class ChatTokenizer:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._lock = threading.Lock()  # encoding switches a mode of the tokenizer

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import names
+from thinktree.api import registry
 from thinktree.api.recipe import Recipe
 from thinktree.api.settings import TaskOptions
 from thinktree.core.errors import InputError, ThinktreeError, require
@@ -35,7 +35,7 @@ def train(
         return _train(kind, out, given, recipe, task_options, on_progress or (lambda report: None))
     except Exception as error:
         path = None if isinstance(error, ThinktreeError) else recipe.files().get("task")
-        if blamed := path and names.blame(path, error):
+        if blamed := path and registry.blame(path, error):
             raise blamed from error
         raise
 
@@ -101,7 +101,7 @@ def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
     elif practice is None and hasattr(task, "practice") and not options.rollouts:
         practice = min(max(round((options.minutes or 0) * PRACTICE_A_MINUTE), PRACTICE_FEWEST), PRACTICE_MOST)
     if four_bit or (four_bit is None and options.preset):
-        from thinktree.models.local.machine import choose_device
+        from thinktree.models.local.hardware import choose_device
 
         cuda = choose_device(str(options.device)).type == "cuda"
         if four_bit and not cuda:

@@ -11,7 +11,7 @@ from thinktree.core.model import Message, Model, Request, Sample
 from thinktree.core.task import Prompt
 from thinktree.core.text import until_stop, well_formed, without_thinking
 from thinktree.core.tree import Node
-from thinktree.runtime.ledger import Cost
+from thinktree.runtime.budget import Cost
 
 log = logging.getLogger("thinktree")
 
@@ -40,7 +40,7 @@ class Completion(NamedTuple):
 
 
 @dataclass
-class Channel:
+class Sampler:
     """A model as one run sees it.
 
     What the run learns of the model, it learns between rounds and from replies alone, so a replay learns the same.

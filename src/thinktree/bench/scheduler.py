@@ -32,7 +32,7 @@ class Worker(Protocol):
 
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Join the Ray cluster at this address, if there is one. `shared` and `spread` are used inside."""
+    """Join the Ray cluster at this address, if there is one. `shared` and `schedule` are used inside."""
     if address is None:
         yield
         return
@@ -81,7 +81,7 @@ def shared(thing: Any, on_ray: bool) -> Call:
 
 
 @contextlib.asynccontextmanager
-async def spread(
+async def schedule(
     make: Callable[[str], Worker],
     parallel: int,
     on_ray: bool = False,

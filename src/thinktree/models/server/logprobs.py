@@ -13,7 +13,7 @@ _PLACEHOLDER = -9999  # OpenAI's logprob for a token too unlikely to measure
 Position = tuple[str, list[tuple[str, Any]]]  # the token written, and the likeliest tokens with their logprobs
 
 
-def label_odds(text: str, cut: bool, logprobs: Any, labels: tuple[str, ...]) -> dict[str, float] | None:
+def label_logprobs(text: str, cut: bool, logprobs: Any, labels: tuple[str, ...]) -> dict[str, float] | None:
     """Logprobs by label, for the labels seen. None unless the reply opens with a label and its rivals are listed."""
     opening = _bare(without_thinking(text))
     names = {_bare(label): label for label in sorted(labels, key=len, reverse=True)}

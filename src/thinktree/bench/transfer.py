@@ -34,11 +34,11 @@ def pack(store: Store, run: str) -> Record:
     return {"setup": store.setup(run), "record": store.record(run), "samples": samples_of(store, run)}
 
 
-def unpack(store: Store, parcel: Record) -> str:
+def unpack(store: Store, packed: Record) -> str:
     """Returns the run's id in its new store, where the old one may be taken."""
-    summary, journal = dict(parcel["record"]), Journal(store)
+    summary, journal = dict(packed["record"]), Journal(store)
     tree = summary.pop("tree")
-    journal.begin(parcel["setup"], summary)
+    journal.begin(packed["setup"], summary)
     store.update(journal.run, summary | {"run": journal.run}, {kind: dict(enumerate(tree[kind])) for kind in tree})
-    add_samples(store, journal.run, parcel["samples"])
+    add_samples(store, journal.run, packed["samples"])
     return journal.run

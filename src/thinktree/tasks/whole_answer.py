@@ -16,7 +16,7 @@ _MARKER = re.compile(r"(?:^[ \t#>]*|(?<=[.!?] ))(\*\*)?(?:final )?answer(?:\*\*)
 _QUOTED = re.compile(r"(?:^|:|\bis)\s*`([^`\n]+)`\.?[ \t]*$", re.MULTILINE)
 
 
-class Checked(Task):
+class WholeAnswer(Task):
     name = "reason"
     max_depth = 4
     whole_answers = True

@@ -38,8 +38,8 @@ BUILT_IN = {
         "tout-dfs": "searches.uncertain:UncertainDepthFirst",
     },
     "proposer": {
-        "sample": "proposers.written:Sampler",
-        "list": "proposers.written:Lister",
+        "sample": "proposers.written:Sampling",
+        "list": "proposers.written:Listing",
         "legal": "proposers.moves:Legal",
         "ranked": "proposers.moves:Ranked",
     },

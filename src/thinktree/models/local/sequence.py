@@ -1,4 +1,4 @@
-"""Lines of tokens: the units of work that a runner computes, and what each does with its logits."""
+"""Sequences of tokens: the units of work that a runner computes, and what each does with its logits."""
 
 import random
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ Vector = NDArray[np.float32]
 _OFFSETS = 1 << 20
 
 
-class Line(ABC):
+class TokenSequence(ABC):
     """Tokens to compute, and the places among them whose logits are wanted."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
@@ -39,7 +39,7 @@ class Line(ABC):
             self.on_end(error)
 
 
-class Draw(Line):
+class Draw(TokenSequence):
     """Samples one token after another."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Draw(Line):
                 self.end()
 
 
-class Score(Line):
+class Score(TokenSequence):
     """Reads the logprob of each token of `path` after the prompt, then of each of `last` after that."""
 
     def __init__(self, prompt: Sequence[int], path: Sequence[int], last: Collection[int]) -> None:

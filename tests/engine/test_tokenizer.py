@@ -3,20 +3,20 @@ import copy
 import pytest
 
 from thinktree.core.errors import InputError
-from thinktree.models.local.codec import Codec
+from thinktree.models.local.tokenizer import ChatTokenizer
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 
 
 @pytest.fixture(scope="module")
 def codec(tokenizer):
-    return Codec(tokenizer)
+    return ChatTokenizer(tokenizer)
 
 
 def rendered(tokenizer, template, messages=CHAT):
     other = copy.copy(tokenizer)
     other.chat_template = template
-    return tokenizer.decode(Codec(other).prompt(messages))
+    return tokenizer.decode(ChatTokenizer(other).prompt(messages))
 
 
 def test_a_prompt_is_the_template_then_the_prefill(codec, tokenizer):

@@ -1,4 +1,4 @@
-"""Continuous batching: one thread that serves the lines of every run and every event loop."""
+"""Continuous batching: one thread that serves the sequences of every run and every event loop."""
 
 import asyncio
 import threading
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from thinktree.core.errors import ModelError, ThinktreeError
 from thinktree.core.text import clip
-from thinktree.models.local.lines import Line
+from thinktree.models.local.sequence import TokenSequence
 from thinktree.models.local.threads import Stopped, settle, spawn
 
 _IDLE_SECONDS = 1.0  # then the thread ends, and so no longer keeps the weights alive
@@ -20,27 +20,27 @@ class Stats:
     passes: int = 0
     tokens: int = 0  # that went through the model
     evicted: int = 0
-    seconds: float = 0.0  # that the worker was busy
+    seconds: float = 0.0  # that the scheduler was busy
     model_seconds: float = 0.0  # of those, inside the model's layers and its head
 
 
 class Runner(ABC):
-    """Moves lines forward, some at a time."""
+    """Moves sequences forward, some at a time."""
 
-    positions: int  # the longest line that the model takes
+    positions: int  # the longest sequence that the model takes
     context: int  # and that this runner does
     batch: int  # how much one step takes on
 
     def __init__(self) -> None:
         self.stats = Stats()
-        self.active: list[Line] = []  # the lines of the step in progress
+        self.active: list[TokenSequence] = []  # the sequences of the step in progress
 
     @abstractmethod
-    def step(self, lines: Sequence[Line], stop: threading.Event) -> None:
-        """Advance the first of the lines and as many more as fit. After an error, the step can be tried again."""
+    def step(self, sequences: Sequence[TokenSequence], stop: threading.Event) -> None:
+        """Advance the first of the sequences and as many more as fit. After an error, the step can be tried again."""
 
     def check_wanted(self, stop: threading.Event) -> None:
-        if stop.is_set() or all(line.over for line in self.active):
+        if stop.is_set() or all(sequence.over for sequence in self.active):
             raise Stopped
 
 
@@ -49,20 +49,20 @@ def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
 
 
-class Worker:
+class Scheduler:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._changed = threading.Condition()
-        self._ticks: dict[asyncio.AbstractEventLoop, list[Line]] = {}
-        self._inbox: list[Line] = []
+        self._ticks: dict[asyncio.AbstractEventLoop, list[TokenSequence]] = {}
+        self._inbox: list[TokenSequence] = []
         self._running = False
 
-    async def run(self, lines: Sequence[Line]) -> None:
-        """Wait until the lines have ended. Those of one tick of the loop, a wave, reach the thread together."""
-        if not lines:
+    async def run(self, sequences: Sequence[TokenSequence]) -> None:
+        """Wait until the sequences have ended. Those of one tick of the loop, a wave, reach the thread together."""
+        if not sequences:
             return
         loop = asyncio.get_running_loop()
-        future, left = loop.create_future(), len(lines)
+        future, left = loop.create_future(), len(sequences)
 
         def on_end(error: BaseException | None) -> None:
             nonlocal left
@@ -70,17 +70,17 @@ class Worker:
             if error or not left:
                 settle(future, error)
 
-        for line in lines:
-            line.on_end = on_end
+        for sequence in sequences:
+            sequence.on_end = on_end
         if loop not in self._ticks:
             self._ticks[loop] = []
             loop.call_soon(self._submit, loop)
-        self._ticks[loop] += lines
+        self._ticks[loop] += sequences
         try:
             await future
         finally:
-            for line in lines:
-                line.over = True
+            for sequence in sequences:
+                sequence.over = True
 
     def _submit(self, loop: asyncio.AbstractEventLoop) -> None:
         with self._changed:
@@ -95,31 +95,31 @@ class Worker:
             self._changed.notify()
 
     def _serve(self, stop: threading.Event) -> None:
-        lines: list[Line] = []
+        sequences: list[TokenSequence] = []
         while True:
             with self._changed:
-                if not lines:
+                if not sequences:
                     self._changed.wait_for(lambda: self._inbox or stop.is_set(), _IDLE_SECONDS)
-                if stop.is_set() or not (lines or self._inbox):
+                if stop.is_set() or not (sequences or self._inbox):
                     self._running = False
                     return
-                lines += self._inbox
+                sequences += self._inbox
                 self._inbox.clear()
-            self._step(lines, stop)
-            lines = [line for line in lines if not line.over]
+            self._step(sequences, stop)
+            sequences = [sequence for sequence in sequences if not sequence.over]
 
-    def _step(self, lines: list[Line], stop: threading.Event) -> None:
+    def _step(self, sequences: list[TokenSequence], stop: threading.Event) -> None:
         runner, start = self._runner, time.perf_counter()
         try:
-            runner.step([line for line in lines if not line.over], stop)
+            runner.step([sequence for sequence in sequences if not sequence.over], stop)
         except Stopped:
             pass
         except Exception as error:
             if out_of_memory(error) and runner.batch > 1:
                 runner.batch //= 2
             else:
-                for line in runner.active or lines:
-                    line.end(_explained(error))
+                for sequence in runner.active or sequences:
+                    sequence.end(_explained(error))
         finally:
             runner.active = []
             runner.stats.seconds += time.perf_counter() - start
@@ -129,7 +129,7 @@ def _explained(error: Exception) -> Exception:
     if isinstance(error, ThinktreeError):
         return error
     if out_of_memory(error):
-        return ModelError("The model ran out of memory even on one line at a time. Use a smaller model or cache_mb.")
+        return ModelError("The model ran out of memory even on one sequence. Use a smaller model or cache_mb.")
     explained = ModelError(f"The embedded model failed: {type(error).__name__}: {clip(str(error), 300)}")
     explained.__cause__ = error
     return explained
