@@ -12,6 +12,7 @@ from support.fake_server import FakeServer
 from support.toy import fallible_server
 
 import thinktree as package
+from thinktree.api.registry import built_in_owners
 from thinktree.api.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -64,7 +65,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 def test_the_reference_names_every_option_and_export():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    flags = [f"--{name.replace('_', '-')}" for name in vars(Settings())]
+    flags = [f"--{name.replace('_', '-')}" for name in (*vars(Settings()), *built_in_owners())]
     assert [name for name in flags + package.__all__ if f"`{name}" not in reference.replace("--no-", "--")] == []
 
 

@@ -28,7 +28,7 @@ def report(out, models, workloads):
                 sizes = ours["asked"], cell["computed"], f"{cell['peak'] / 1e9:.1f}"
                 row(name, title, *times, *sizes, f"{cell['disturbance']:.0%}")
 
-    if limits := cells.get("hardware.limits"):
+    if limits := cells.get("machine.limits"):
         print("\nLimits, in billions a second:", {name: round(rate / 1e9, 1) for name, rate in limits.items()})
         row = table("Search", "Load s", "In model", "Linear", "Attention", "Of limit", "Twice", "Evicted")
         for name, cell in searches:
@@ -52,6 +52,6 @@ def report(out, models, workloads):
         for kind, cell in cells.get(f"{model}.accuracy", {}).items():
             row(model, kind, cell["tokens"], f"{cell['kl']:.4f}", f"{cell['same']:.1%}")
 
-    if soak := cells.get("hardware.soak"):
+    if soak := cells.get("machine.soak"):
         sizes = {count: round(soak["sizes"][count - 1] / 1e6) for count in (1, 25, 50, 100, 150, 200)}
         print(f"\nMB resident after so many searches: {sizes}. Tokens evicted: {soak['evicted']}.")

@@ -31,7 +31,7 @@ LLAMA_SETTINGS = [  # each is tried on the first model, and a workload's fastest
 
 def cells(args):
     """Names of the form MODEL.WORKLOAD.PROBLEM.WHAT, in an order that alternates between the back ends."""
-    yield "hardware.limits"
+    yield "machine.limits"
     for problem in range(args.problems):
         for source in args.models:
             for workload in WORKLOADS:
@@ -43,7 +43,7 @@ def cells(args):
                 yield from (f"{Path(source).name}.{workload}.{problem}.{step}" for step in steps)
             if not problem:
                 yield f"{Path(source).name}.accuracy"
-    yield "hardware.soak"
+    yield "machine.soak"
 
 
 def measure(cell, args):

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from thinktree.core.model import Reply as Reply
     from thinktree.core.model import Request as Request
     from thinktree.core.model import Sample as Sample
-    from thinktree.core.task import Prompt as Prompt
+    from thinktree.core.options import option as option
+    from thinktree.core.prompts import Prompt as Prompt
     from thinktree.core.task import Step as Step
     from thinktree.core.task import Task as Task
     from thinktree.core.tree import Node as Node
@@ -30,11 +31,16 @@ if TYPE_CHECKING:
     from thinktree.core.usage import Budget as Budget
     from thinktree.core.usage import Usage as Usage
     from thinktree.models.function import ScriptedModel as ScriptedModel
+    from thinktree.runtime.context import Context as Context
+    from thinktree.runtime.parts import Expansion as Expansion
     from thinktree.runtime.parts import Judge as Judge
+    from thinktree.runtime.parts import Judgment as Judgment
     from thinktree.runtime.parts import Proposer as Proposer
-    from thinktree.runtime.parts import Search as Search
     from thinktree.runtime.parts import Thought as Thought
     from thinktree.runtime.run import Run as Run
+    from thinktree.runtime.run import Search as Search
+    from thinktree.runtime.run import Traits as Traits
+    from thinktree.runtime.sampler import Ask as Ask
 else:
     # Names load on first use, so that `thinktree --help` does not wait for asyncio and sqlite3.
     _HOMES = {
@@ -43,12 +49,16 @@ else:
         "api.stores": "load",
         "core.errors": "Illegal InputError ModelError StoreError ThinktreeError TransientError",
         "core.model": "Model Price Reply Request Sample",
-        "core.task": "Prompt Step Task",
+        "core.options": "option",
+        "core.prompts": "Prompt",
+        "core.task": "Step Task",
         "core.tree": "Node Score Tree",
         "core.usage": "Budget Usage",
         "models.function": "ScriptedModel",
-        "runtime.parts": "Judge Proposer Search Thought",
-        "runtime.run": "Run",
+        "runtime.context": "Context",
+        "runtime.parts": "Expansion Judge Judgment Proposer Thought",
+        "runtime.run": "Run Search Traits",
+        "runtime.sampler": "Ask",
     }
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
     __all__ = sorted(_HOME_OF)
@@ -56,6 +66,7 @@ else:
     def __getattr__(name):
         if name not in _HOME_OF:
             raise AttributeError(f"module 'thinktree' has no attribute {name!r}")
+        importlib.import_module("thinktree.aliases")
         return getattr(importlib.import_module(f"thinktree.{_HOME_OF[name]}"), name)
 
     def __dir__():

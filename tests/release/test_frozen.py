@@ -8,6 +8,7 @@ import pytest
 from support import release
 from support.command import thinktree as command
 from support.fake_server import FakeServer
+from support.release import holds
 
 import thinktree
 
@@ -16,15 +17,6 @@ CASES = [(task, embedded) for task in release.PROBLEMS for embedded in (False, T
 
 def frozen(name):
     return json.loads((release.FROZEN / name).read_text(encoding="utf-8"))
-
-
-def holds(new, old):
-    """Whether a record still has all that it had. Fields may be added."""
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(name in new and holds(new[name], old[name]) for name in old)
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == (pytest.approx(old) if isinstance(old, float) else old)
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from support.command import thinktree
 from support.fake_server import FakeServer, refuse
+from support.release import holds
 from support.toy import Shuffled, fallible_server, shape
 
 from thinktree import Budget, InputError, ModelError, ScriptedModel, StoreError, load, resume, solve
@@ -255,7 +256,7 @@ def test_a_migration_upgrades_an_older_store_in_place(path, monkeypatch):
 def test_a_store_of_version_1_opens_whole_and_replays(path):
     shutil.copy(FIXTURES / "store-v1.db", path)
     for run in json.loads((FIXTURES / "store-v1.json").read_text()):
-        assert run.items() <= load(run["run"]).to_dict(tree=True).items()
+        assert holds(load(run["run"]).to_dict(tree=True), run)
     with FakeServer() as server:
         replayed = resume(base_url=server.url)
     assert (replayed.answer, replayed.nodes, server.requests) == (run["answer"], run["nodes"], [])

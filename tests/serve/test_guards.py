@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from support.command import thinktree as command
 
 import thinktree
-from thinktree.api.settings import ModelOptions, Settings, TaskOptions
+from thinktree.api.settings import ModelOptions, TaskOptions
 from thinktree.serve.chat import read_chat
 from thinktree.serve.errors import ApiError, without_places
 from thinktree.serve.guard import Guard
-from thinktree.serve.policy import ALLOWED, Policy
+from thinktree.serve.policy import Policy
 
 USER = {"role": "user", "content": "2 + 2?"}
 
@@ -72,6 +72,7 @@ def test_a_request_names_no_file_command_model_or_address(start, upstream, tmp_p
     (tmp_path / "task.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     private = {option.name for group in (TaskOptions, ModelOptions) for option in fields(group)} - {"task"}
     private |= {"judge_model", "judge_base_url", "judge_price", "system", "store", "api_key", "history"}
+    private |= {"tests", "test_seconds", "unsafe_no_sandbox", "models", "proposers"}
     cases = [(name, "x") for name in private]
     cases += [("task", value) for value in ("code", "CODE", f"{tmp_path}/task.py", f"{tmp_path}/task.toml", ["reason"])]
     cases += [("judge", str(tmp_path)), ("judge", "oracle"), ("method", "plug-in")]
@@ -90,7 +91,7 @@ def test_a_request_can_only_lower_the_budget(start, upstream):
     spent = [server.ask(options={"budget_requests": n}).thinktree["usage"]["requests"] for n in (3, 1000)]
     assert 0 < spent[0] <= 3 < spent[1] <= 6
     chat = read_chat(json.dumps({"messages": [USER], "thinktree": {"budget": {"requests": 10**20}}}).encode())
-    options = Policy(Settings(), "openai:fake").options(chat)
+    options = Policy({}, "openai:fake").options(chat)
     assert (options["budget_tokens"], options["budget_seconds"]) == (2_000_000, 540)
 
 
@@ -106,12 +107,12 @@ VALUES = st.recursive(
 
 @given(
     st.dictionaries(st.sampled_from(["messages", "model", "stop", "response_format", "n", "seed"]), VALUES, max_size=1),
-    st.dictionaries(st.sampled_from([*ALLOWED, "budget"]), VALUES, max_size=1),
+    st.dictionaries(st.sampled_from([*Policy({}, "").allowed, "budget"]), VALUES, max_size=1),
 )
 def test_any_body_is_refused_or_stays_under_the_caps(body, options):
     try:
         chat = read_chat(json.dumps({"messages": [USER], "thinktree": options} | body).encode())
-        options = Policy(Settings(budget_tokens=1000), "openai:fake").options(chat)
+        options = Policy({"budget_tokens": 1000}, "openai:fake").options(chat)
     except ApiError as error:
         assert error.status in (400, 404)
     else:

@@ -102,7 +102,11 @@ def test_reasoning_models_get_room_and_no_stops(name, effort, room):
     assert model.thinking_tokens == room
     assert ("stop" in server.bodies[0]) == (room == 0)
     assert server.bodies[0].get("reasoning_effort") == effort
-    assert model.honours_temperature == ("temperature" in server.bodies[0]) == (name not in ("o4-mini", "openai/gpt-5"))
+    assert (
+        ("temperature" in model.capabilities)
+        == ("temperature" in server.bodies[0])
+        == (name not in ("o4-mini", "openai/gpt-5"))
+    )
 
 
 def test_stops_end_once_a_model_is_seen_to_reason():
@@ -149,7 +153,7 @@ def test_a_refused_field_is_changed_remembered_and_announced_once(complaint, cha
     assert len(server.requests) == before + 1
     assert server.billed == 5
     assert len(caplog.messages) == 1
-    assert model.honours_temperature == ("temperature" in wanted)
+    assert ("temperature" in model.capabilities) == ("temperature" in wanted)
     assert model.max_samples == 128  # replay depends on it
 
 

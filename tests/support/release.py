@@ -9,6 +9,7 @@ import gzip
 import hashlib
 import inspect
 import json
+import math
 import os
 import random
 import re
@@ -85,6 +86,15 @@ def digest(value):
     """Floats are rounded, since sums differ in their last digit between versions of Python."""
     rounded = json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 6))
     return hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def holds(new, old):
+    """Whether a record still has all that it had. Fields may be added."""
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(name in new and holds(new[name], old[name]) for name in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return math.isclose(new, old, abs_tol=1e-12) if isinstance(old, float) else new == old
 
 
 def tree_of(record):

@@ -1,11 +1,12 @@
 """Fills in what the user left unset: from a paper's preset, then the method's needs, then the task's defaults."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from thinktree.api import registry
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.task import Task
 
-_BASELINES = ("io", "cot", "self-consistency", "guarded-vote", "best-of-n", "refine")
 _SHAPE = ("width", "branch", "depth", "samples", "steps")  # a task's defaults for these are for trees
 _FOR_TREES = {"width", "depth", "steps", "lists", "proposer", "judge", "judge_model"}  # whoever sets one expects a tree
 
@@ -44,24 +45,23 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-def complete(given: dict[str, Any], task: Task, embedded: bool) -> dict[str, Any]:
+def usual_options(given: Mapping[str, Any], task: Task, small: bool, search: Any = None) -> dict[str, Any]:
+    """The defaults that the given options go on top of. `search` is the method, if it was given as an object."""
     preset = _preset(given["preset"], task) if "preset" in given else {}
-    usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(embedded)
+    usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(small)
     baseline = usual.pop("baseline", None)
     unnamed = baseline if baseline and not given.keys() & _FOR_TREES else usual["method"]
     method = str(given.get("method") or preset.get("method") or unnamed).lower()
-    own: dict[str, Any] = preset.get(method, {})
-    preset = {key: value for key, value in preset.items() if not isinstance(value, dict)}
-    if method in _BASELINES and usual["method"] != method:
-        usual = {key: value for key, value in usual.items() if key not in _SHAPE}
-    if method in _BASELINES:
-        preset = {key: value for key, value in preset.items() if key not in _SHAPE}
-    if "judge_model" in given and usual["judge"] == "consensus":
-        usual["judge"] = "value"  # consensus would never call it
-    if method == "mcts":
-        usual.pop("width", None)  # a task's width is a beam's
-    usual["method"] = method
-    return usual | _needs(method, usual) | preset | own | given | _chains(method, usual | own, given)
+    traits, own = registry.traits(search or method), preset.get(method, {})
+    unfit = _SHAPE if traits.whole_answers else ()
+    preset = {key: value for key, value in preset.items() if key not in unfit and not isinstance(value, dict)}
+    usual = {key: value for key, value in usual.items() if key not in unfit or usual["method"] == method}
+    if usual["judge"] in registry.BUILT_IN["judge"]:
+        basis = registry.factory("judge", usual["judge"]).basis
+        if basis not in traits.bases or (basis == "agreement" and "judge_model" in given):  # it would never be called
+            usual["judge"] = "value"
+    judge = {"judge": traits.judge} if traits.judge else {}
+    return {**usual, "method": method, **traits.defaults, **preset, **own, **judge}
 
 
 def _preset(name: str, task: Task) -> dict[str, Any]:
@@ -70,26 +70,3 @@ def _preset(name: str, task: Task) -> dict[str, Any]:
     if task.name not in PRESETS[name]:
         raise InputError(f"The paper '{name}' has settings for --task {' and '.join(PRESETS[name])}, not {task.name}.")
     return PRESETS[name][task.name]
-
-
-def _needs(method: str, usual: dict[str, Any]) -> dict[str, Any]:
-    """A method that values each state alone cannot use a judge that only compares."""
-    alone = {"judge": "value"} if usual["judge"] in ("consensus", "vote") else {}
-    if method.startswith("tout"):
-        return alone | {"samples": 20}
-    if method == "refine":
-        return alone | {"judge_reasoning": True, "samples": 1}
-    if method in ("io", "cot") or (method == "best-of-n" and usual["judge"] == "consensus"):
-        return alone
-    return {}
-
-
-def _chains(method: str, usual: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    if method == "self-consistency":
-        return {"judge": "consensus", "chains": given.get("samples") or given.get("branch") or usual.get("chains", 8)}
-    if method == "guarded-vote":
-        return {"judge": given.get("judge", "consensus"), "chains": given.get("samples", 8)}
-    if method == "best-of-n":
-        chains = given.get("branch") or given.get("samples") or usual.get("chains", 8)
-        return {"chains": chains} | ({} if "branch" in given else {"samples": None})
-    return {"direct": True, "chains": given.get("branch")} if method == "io" else {}

@@ -1,4 +1,4 @@
-"""One search from start to end: it ties a recipe to a store, and can be interrupted."""
+"""One search from start to end, in a session. It can be interrupted."""
 
 import asyncio
 import copy
@@ -6,21 +6,22 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from thinktree.api import registry
+from thinktree.api import registry, tuning
+from thinktree.api.assembly import assemble
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
-from thinktree.api.resuming import read_setup, without_secrets, write_setup
-from thinktree.api.stores import StoreArgument, existing, store_path
-from thinktree.core.errors import InputError, StoreError, ThinktreeError
-from thinktree.core.model import Model
+from thinktree.api.resuming import Resumed, read_setup, without_secrets, write_setup
+from thinktree.api.session import Session
+from thinktree.api.stores import StoreArgument, existing
+from thinktree.api.task_files import blame
+from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import as_problem
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.ending import Ending, conclude, drive
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
-from thinktree.runtime.run import Run
-from thinktree.runtime.store import Store
+from thinktree.runtime.state import RunState
 
 LONGEST_PROBLEM = 2_000_000  # characters
 
@@ -34,15 +35,15 @@ class Job:
         self,
         problem: str,
         recipe: Recipe,
-        store: StoreArgument = None,
+        session: Session,
         on_progress: Progress | None = None,
-        resumed: tuple[str, dict[str, str]] | None = None,
+        resumed: Resumed | None = None,
     ) -> None:
-        self.problem, self.recipe = _checked(problem), recipe
-        self._store, self._on_progress = store, on_progress
-        run, identities = resumed or (None, {})
-        self.search, self.plan, options = recipe.make(identities)
-        self.settings = without_secrets(options, self.plan)
+        self.problem, self.recipe, self.session, self._on_progress = _checked(problem), recipe, session, on_progress
+        self.assembly = assembly = assemble(recipe, session)
+        self.search, self.plan = assembly.search, assembly.plan
+        self.settings = without_secrets(assembly.options, self.plan)
+        self._about = {"method": registry.summary(type(self.search)), "judge": registry.summary(type(self.plan.judge))}
         self.tree = Tree()
         root = self.tree.add(None, self.problem)
         try:
@@ -50,32 +51,36 @@ class Job:
             root.shown = self.plan.task.show(root.state)
         except Exception as error:
             raise self._explained(error) from error.__cause__
-        self._journal = Journal(None, run)
-        self.gateway = Gateway(recipe.settings.budget, self._journal, self.tree, f"{self.plan.seed} {self.problem}")
+        self._journal = Journal(None, resumed.run, resumed.expected) if resumed else Journal(None)
+        scope = f"{self.plan.seed} {self.problem}"
+        self.gateway = Gateway(recipe.settings.budget, self._journal, self.tree, scope, session.outer)
+        self.gateway.on_change = self._report
         self._leader: Node | None = None
         self._events_seen = 0
 
     @classmethod
-    def resuming(
-        cls, run: str, arguments: Mapping[str, Any], store: StoreArgument, on_progress: Progress | None
+    def alone(
+        cls, problem: str, options: Mapping[str, Any], store: StoreArgument, on_progress: Progress | None
     ) -> Self:
-        """A stored run again, under its own settings but for those that `arguments` change."""
+        """With a session of its own."""
+        job = cls(problem, Recipe.of(options), Session(store), on_progress)
+        tuning.refuse(job.assembly.unused, job.assembly.parts)
+        return job
+
+    @classmethod
+    def resuming(cls, run: str, options: Mapping[str, Any], store: StoreArgument, on_progress: Progress | None) -> Self:
+        """A stored run again, with a session of its own."""
         with existing(store) as opened:
-            run = opened.find(run)
-            setup = opened.setup(run)
-        recipe, identities = read_setup(run, setup, arguments)
-        return cls(setup["problem"], recipe, store, on_progress, resumed=(run, identities))
+            record = opened.record(run)
+            resumed = read_setup(opened.setup(record["run"]), record, options)
+        job = cls(resumed.problem, resumed.recipe, Session(store, None, resumed.identities), on_progress, resumed)
+        tuning.refuse(job.assembly.unused & resumed.changed, job.assembly.parts)
+        return job
 
     @property
     def saved(self) -> bool:
         """Whether the store holds all of this run."""
         return self._journal.store is not None
-
-    def models(self, own: bool) -> list[Model]:
-        """Those in use that this job made from their names, or else those that it was given."""
-        samplers = {"judge_model": self.plan.judge_sampler} if self.plan.judge_sampler is not self.plan.sampler else {}
-        samplers["model"] = self.plan.sampler
-        return [each.model for name, each in samplers.items() if each.loaded and (name in self.recipe.objects) != own]
 
     def interrupt(self) -> None:
         """Stop with the best answer so far. Call it on the job's event loop."""
@@ -84,46 +89,32 @@ class Job:
     async def run(self) -> Result:
         """Search. A failure is raised, with what there is so far saved and attached as its `result`."""
         journal, clock = self._journal, self.gateway.clock
-        run = Run(self.plan, self.tree, self.gateway, self._report)
-        opened = self._open_store()
+        self.state = state = RunState(self.plan, self.tree, self.gateway)
+        journal.store = self.session.store
         try:
             clock.start()
-            journal.begin(write_setup(self.problem, self.recipe, self.plan), self._running().to_dict())
+            journal.begin(write_setup(self.problem, self.recipe, self.assembly), self._running().to_dict())
             journal.save(self.tree, self._running().to_dict())
             try:
-                ending = await drive(self.search, run, self.recipe.settings.min_confidence or 0)
+                ending = await drive(self.search, state, self.recipe.settings.min_confidence or 0)
             except Exception as error:
                 explained = self._explained(error)
                 clock.stop(Halt("error", str(explained), explained))
-                ending = conclude(run)
+                ending = conclude(state)
             except (asyncio.CancelledError, KeyboardInterrupt):
                 self.interrupt()
-                journal.save(self.tree, self._result(conclude(run)).to_dict(), last=True)
+                journal.save(self.tree, self._result(conclude(state)).to_dict(), last=True)
                 raise
             result = self._result(ending)
             journal.save(self.tree, result.to_dict(), last=True)
         finally:
-            if opened:
-                opened.close()
-            for model in self.models(own=True):
-                await model.close()
+            samplers = (*self.plan.samplers.values(), self.plan.judge_sampler)
+            self.session.loaded |= {id(each.model): each.model for each in samplers if each.loaded}
         if clock.halt and (failure := clock.halt.error):
             if isinstance(failure, ThinktreeError):
                 failure.result = result
             raise failure
         return result
-
-    def _open_store(self) -> Store | None:
-        """Give the journal its store. Returns one that this job opened, and must close."""
-        if isinstance(self._store, Store):
-            self._journal.store = self._store
-            return None
-        try:
-            path = store_path(self._store)
-            self._journal.store = Store(path) if path else None
-        except StoreError as error:
-            self._journal.give_up(error)
-        return self._journal.store
 
     def _report(self) -> None:
         if self._journal.store or self._on_progress:
@@ -156,12 +147,13 @@ class Job:
             settings=self.settings,
             tree=self.tree,
             best=ending.best,
+            about=self._about,
         )
 
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""
         path = self.recipe.files().get("task")
-        return error if isinstance(error, ThinktreeError) or not path else registry.blame(path, error) or error
+        return error if isinstance(error, ThinktreeError) or not path else blame(path, error) or error
 
 
 def _checked(problem: str) -> str:

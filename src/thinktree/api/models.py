@@ -15,8 +15,8 @@ from thinktree.models.function import FunctionModel
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
-def model_name(options: ModelOptions) -> str:
-    return options.model or os.environ.get("THINKTREE_MODEL") or DEFAULT_MODEL
+def model_name(given: str | None) -> str:
+    return given or os.environ.get("THINKTREE_MODEL") or DEFAULT_MODEL
 
 
 def make_model(options: ModelOptions, given: Any = None, api_key: str | None = None) -> Model:
@@ -29,10 +29,10 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
         raise InputError(f"A model is a name, a function or a thinktree.Model, not {type(given).__name__}.")
     from thinktree.models.server import PRESETS, ServerModel
 
-    provider, _, name = model_name(options).partition(":")
+    provider, _, name = model_name(options.model).partition(":")
     if not name:
         raise InputError(
-            f"The model {model_name(options)!r} needs a provider and a name, as in openai:gpt-4.1-mini, "
+            f"The model {model_name(options.model)!r} needs a provider and a name, as in openai:gpt-4.1-mini, "
             f"ollama:llama3.2 or {DEFAULT_MODEL}."
         )
     if provider.lower() == "local":

@@ -8,32 +8,33 @@ from thinktree.api.job import Job
 from thinktree.core.model import Request
 from thinktree.core.records import Record
 from thinktree.runtime.clock import Halt
+from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.run import Halted, Run
-from thinktree.runtime.sampler import Ask, Completion
+from thinktree.runtime.sampler import Completion, Query, Sampler
+from thinktree.runtime.state import RunState
 
 _Wave = list[tuple[str, Request, int, float | None]]  # role, request, and its worst case in tokens and dollars
 
 
-class _DryRun(Run):
+class _DryGateway(Gateway):
     """Notes the first wave that it is asked for, and halts."""
 
     wave: _Wave
 
-    async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
-        sampler = self.sampler(role)
-        for ask in () if self.gateway.clock.halt else asks:
+    async def send(self, wave: Sequence[Query], final: bool = False) -> list[list[Completion]]:
+        for sampler, role, ask in () if self.clock.halt else wave:
             request, price = sampler.request(ask), sampler.model.price
             tokens = sampler.model.count(request) * -(-ask.n // sampler.max_samples), ask.n * request.max_tokens
             request = request._replace(seeds=tuple(range(ask.n)))
             self.wave.append((role, request, sum(tokens), price.of(*tokens) if price else None))
-            self.gateway.clock.stop(Halt("interrupted", "it is a dry run"))
-        return [[] for _ in asks]
+            self.clock.stop(Halt("interrupted", "it is a dry run"))
+        return [[] for _ in wave]
 
-    async def load(self, role: str) -> None:
+    async def load(self, sampler: Sampler) -> None:
         pass
 
     async def first_wave(self, work: Awaitable[object]) -> _Wave:
-        self.wave, self.gateway.clock.halt = [], None
+        self.wave, self.clock.halt = [], None
         with contextlib.suppress(Halted):
             await work
         return self.wave
@@ -41,16 +42,17 @@ class _DryRun(Run):
 
 async def preview(job: Job) -> Record:
     """`most` is a hard bound, from the budget. `estimate` scales the first prompts' worst case to the whole tree."""
-    run = _DryRun(job.plan, job.tree, job.gateway, lambda: None)
-    preparing = await run.first_wave(run.prepare())
-    first = await run.first_wave(job.search.search(run))
+    dry = _DryGateway(job.recipe.settings.budget, job.gateway.journal, job.tree, "")
+    state = RunState(job.plan, job.tree, dry)
+    preparing, run = await dry.first_wave(state.prepare()), Run(state)
+    first = await dry.first_wave(job.search.search(run))
     judging = []
     if first and first[0][0] != "judge" and not run.task.whole_answers and (job.search.size(run.depth) or (0, 1))[1]:
         node = job.tree.add(run.root, "(a first thought)")
         node.state, node.shown = run.root.state, run.root.shown
         twin = job.tree.add(run.root, "(another)")
         twin.state, twin.shown = node.state, node.shown
-        judging = await run.first_wave(run.judge([node] if job.plan.judge.absolute else [node, twin]))
+        judging = await dry.first_wave(run.judge([node] if job.plan.judge.absolute else [node, twin]))
     estimate = None
     scaled: list[tuple[float, _Wave]]
     if size := job.search.size(run.depth):
@@ -83,7 +85,7 @@ async def preview(job: Job) -> Record:
 
 def _most(job: Job) -> Record:
     most = asdict(job.recipe.settings.budget)
-    prices = [sampler.model.price for sampler in (job.plan.sampler, job.plan.judge_sampler)]
+    prices = [model.price for model in job.assembly.models.values()]
     if most["tokens"] is not None and all(prices):
         dearest = max(max(price.prompt, price.completion) for price in prices if price) * most["tokens"] / 1e6
         most["usd"] = dearest if most["usd"] is None else min(dearest, most["usd"])

@@ -1,20 +1,20 @@
-"""Names to objects: the built-in parts, plug-ins by entry point, and users' task files."""
+"""The parts by name, built in or added by entry point, and what they say of themselves."""
 
-import importlib.util
+import contextlib
+import functools
 import inspect
 import pkgutil
-import sys
-import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from thinktree.core.errors import InputError, ThinktreeError, unknown
+from thinktree.core.errors import InputError, unknown
+from thinktree.core.options import Option, flag, options_of, parameters_of
 from thinktree.core.task import Task
-from thinktree.runtime.files import user_path
+from thinktree.runtime.parts import Judge, Proposer
+from thinktree.runtime.run import Search, Traits
 
-# Imported only when chosen. A factory gets those options that its parameters name.
+# Imported only when chosen.
 BUILT_IN = {
     "task": {
         "reason": "tasks.reason:Reason",
@@ -24,11 +24,11 @@ BUILT_IN = {
         "code": "tasks.code:Code",
     },
     "method": {
-        "io": "searches.chains:Chains",
-        "cot": "searches.chains:Chains",
-        "self-consistency": "searches.chains:Chains",
+        "io": "searches.chains:Direct",
+        "cot": "searches.chains:Chain",
+        "self-consistency": "searches.chains:SelfConsistency",
         "guarded-vote": "searches.chains:GuardedVote",
-        "best-of-n": "searches.chains:Chains",
+        "best-of-n": "searches.chains:BestOfN",
         "refine": "searches.chains:Refine",
         "beam": "searches.beam:Beam",
         "bfs": "searches.beam:Beam",
@@ -52,13 +52,50 @@ BUILT_IN = {
         "random": "judges.rules:Random",
     },
 }
+_BASES = {"task": Task, "method": Search, "proposer": Proposer, "judge": Judge}
+CHAIN, VOTE, TREE = "cot", "self-consistency", "beam"  # what a bench compares, unless it is told otherwise
+
+
+class Part(NamedTuple):
+    kind: str
+    name: str
+    make: Any  # its class, or None for an object that is already made and so takes no options
+    made: Any = None
+
+    def __str__(self) -> str:
+        return f"the {self.kind} '{self.name}'"
+
+    @property
+    def options(self) -> dict[str, Option]:
+        return options_of(self.make) if self.make else {}
+
+    def build(self, options: Mapping[str, Any], kept: Mapping[str, Any]) -> Any:
+        """A class gets the options that its parameters name. `kept` holds a resumed run's defaults."""
+        part = self.made
+        if self.make:
+            known = kept.get("defaults", {}).get(str(self), {}) | {n: v for n, v in options.items() if v is not None}
+            parameters = parameters_of(self.make)
+            arguments = {name: known[name] for name in parameters if known.get(name) is not None}
+            for name, option in self.options.items():
+                if option.field not in arguments and parameters[option.field].default is inspect.Parameter.empty:
+                    raise InputError(f"{flag(name)} is missing, and {self} has no default for it.")
+            part = self.make(**arguments)
+        if not isinstance(part, base := _BASES[self.kind]):
+            forms = "a name, a file" if self.kind == "task" else "a name"
+            raise InputError(f"A {self.kind} is {forms} or a thinktree.{base.__name__}, not {type(part).__name__}.")
+        return part
+
+
+@functools.cache
+def _built_in(target: str) -> Any:
+    return pkgutil.resolve_name(f"thinktree.{target}")
 
 
 def factory(kind: str, name: str, also: tuple[str, ...] = ()) -> Any:
     """What makes the part of this name. `also` lists other valid names, for the error."""
     built_in = BUILT_IN.get(kind, {})
     if target := built_in.get(name.lower()):
-        return pkgutil.resolve_name(f"thinktree.{target}")
+        return _built_in(target)
     plug_ins = entry_points(group=f"thinktree.{kind}s")
     if name not in plug_ins.names:
         raise unknown(kind, name, [*built_in, *plug_ins.names, *also])
@@ -68,63 +105,45 @@ def factory(kind: str, name: str, also: tuple[str, ...] = ()) -> Any:
         raise InputError(f"The {kind} plug-in '{name}' fails to load ({error!r}). Reinstall or remove it.") from error
 
 
-def build(make: Any, options: Mapping[str, Any]) -> Any:
-    parameters = inspect.signature(make).parameters
-    return make(**{name: options[name] for name in parameters if options.get(name) is not None})
+def parts(*, plug_ins: bool) -> list[Part]:
+    """Every part. A plug-in that fails to load is reported only when it is chosen."""
+    found = []
+    for kind, built_in in BUILT_IN.items():
+        added = entry_points(group=f"thinktree.{kind}s").names if plug_ins else ()
+        for name in dict.fromkeys([*built_in, *sorted(added)]):
+            with contextlib.suppress(InputError):
+                found.append(Part(kind, name, factory(kind, name)))
+    return found
 
 
-def task_file(name: str) -> Path | None:
-    """The file that a --task names, if it names one."""
-    path = name.rpartition(":")[0] if ".py:" in name.lower() else name
-    return user_path(path) if path.lower().endswith((".toml", ".py")) else None
+def owners(among: Iterable[Part]) -> dict[str, list[Part]]:
+    """By option, the parts that take it."""
+    found: dict[str, list[Part]] = {}
+    for part in among:
+        for name in part.options:
+            found.setdefault(name, []).append(part)
+    return found
 
 
-def make_task(task: Any, options: Mapping[str, Any]) -> Task:
-    if isinstance(task, str) and (path := task_file(task)):
-        if path.suffix.lower() == ".toml":
-            from thinktree.tasks.toml_task import TomlTask
-
-            return TomlTask(path, options.get("check_seconds", 60))
-        try:
-            task = build(_task_class(path, task.rpartition(":")[2] if ".py:" in task.lower() else None), options)
-        except ThinktreeError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise blame(path, error) or InputError(f"{path} cannot be loaded: {error!r}.") from error
-    elif isinstance(task, str | type):
-        task = build(factory("task", task) if isinstance(task, str) else task, options)
-    if not isinstance(task, Task):
-        raise InputError(f"A task is a name, a file or a thinktree.Task, not {type(task).__name__}.")
-    return task
+@functools.cache
+def built_in_owners() -> dict[str, list[Part]]:
+    return owners(parts(plug_ins=False))
 
 
-def blame(path: Path, error: BaseException) -> InputError | None:
-    """An error raised by the user's own file, with the line that raised it."""
-    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == path.resolve()]
-    if isinstance(error, SyntaxError):
-        return InputError(f"{error.filename or path}, line {error.lineno}: {error.msg}.")
-    return InputError(f"{path}, line {lines[-1]}: {type(error).__name__}: {error}") if lines else None
+def traits(method: Any) -> Traits:
+    """Of a search, its class or its name. A stored run may name one that is not installed."""
+    with contextlib.suppress(InputError):
+        method = factory("method", method) if isinstance(method, str) else method
+    return found if isinstance(found := getattr(method, "traits", None), Traits) else Traits()
 
 
-def _task_class(path: Path, name: str | None) -> Any:
-    spec = importlib.util.spec_from_file_location(f"thinktree_task_{path.stem}", path.resolve())
-    if not path.is_file() or not spec or not spec.loader:
-        raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # it may import the files beside it, as a script can
-    spec.loader.exec_module(module)
-    tasks = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Task) and (value.__module__ == spec.name or key == name)
-    }
-    if not tasks:
-        raise InputError(f"{path} defines no task. Write a subclass of thinktree.Task there.")
-    if name is None and len(tasks) > 1:
-        raise InputError(
-            f"{path} defines several tasks ({', '.join(tasks)}). Name one, as in {path}:{next(iter(tasks))}."
-        )
-    if name is not None and name not in tasks:
-        raise unknown(f"task in {path}:", name, tasks)
-    return tasks[name or next(iter(tasks))]
+def about(settings: Mapping[str, Any]) -> dict[str, str]:
+    """What the built-in method and judge of a run do."""
+    targets = {kind: BUILT_IN[kind].get(settings.get(kind, "")) for kind in ("method", "judge")}
+    return {kind: summary(_built_in(target)) for kind, target in targets.items() if target}
+
+
+def summary(make: Any) -> str:
+    """The first line of a class's docstring, unless `dataclass` wrote that."""
+    line = (make.__doc__ or "").strip().partition("\n")[0]
+    return "" if line.startswith(f"{make.__name__}(") else line

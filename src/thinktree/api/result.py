@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from thinktree.api import registry
 from thinktree.core.errors import StoreError
 from thinktree.core.records import FORMAT, Record, read_tree, tree_record
 from thinktree.core.tree import Node, Tree
@@ -23,6 +24,7 @@ class Result:
     settings: dict[str, Any] = field(repr=False)
     tree: Tree = field(repr=False)
     best: Node | None = field(repr=False)  # the answer's node; with no answer, the closest attempt
+    about: dict[str, str] = field(repr=False, default_factory=dict)  # what its method and its judge do
 
     @property
     def problem(self) -> str:
@@ -93,6 +95,7 @@ _PLAIN = (
     "problem",
     "settings",
     "lost_requests",
+    "about",
 )
 
 
@@ -104,6 +107,7 @@ def read_result(record: Record) -> Result:
                 name: record[name]
                 for name in ("run", "status", "stopped", "answer", "reason", "settings", "lost_requests")
             },
+            about=record.get("about") or registry.about(record["settings"]),
             usage=Usage(**record["usage"]),
             paid=Usage(**record["paid"]),
             tree=tree,

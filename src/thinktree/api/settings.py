@@ -1,63 +1,34 @@
-"""Every option of a search, under one name for Python, the command line and the store. None means not set."""
+"""The options of a run as a whole. Those of a method, proposer, judge or task are in its own class."""
 
 import math
-import os
-import typing
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
-from thinktree.core.errors import InputError, unknown
+from thinktree.core.options import option
 from thinktree.core.usage import Budget
-
-
-def option(help: str, low: float = 0, high: float = math.inf) -> Any:
-    return field(default=None, metadata={"help": help, "low": low, "high": high})
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions:
-    task: str | None = option("reason (the default), game24, crossword, writing, code, FILE.toml or FILE.py:Name.")
+    task: str | None = option("The kind of problem (reason): FILE.toml, FILE.py:Name, or one of")
     check: str | None = option(
         "A command that reads an answer on standard input. Exit 0 passes; its output is feedback."
     )
     check_seconds: float | None = option("Time limit of one run of --check (60).", 0.001)
     schema: str | None = option("A JSON Schema file that the answer must fit.")
-    tests: str | None = option("For code: a file of pytest tests or plain asserts.")
-    test_seconds: float | None = option("For code: time limit of one test.", 0.001)
-    unsafe_no_sandbox: bool | None = option("For code: run generated programs with your own rights, unconfined.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    method: str | None = option(
-        "io, cot, self-consistency, guarded-vote, best-of-n, refine, beam, dfs, mcts, tout-beam or tout-dfs."
-    )
+    method: str | None = option("How to search:")
     preset: str | None = option("A paper's settings for the task and method: tot, mctot or tout.")
-    proposer: str | None = option("sample, list, legal or ranked.")
-    judge: str | None = option("value, vote, consensus, tests, oracle, random, a trained FOLDER or local:REWARD_MODEL.")
-    width: int | None = option("States kept (mcts: leaves in flight).", 1, 10**6)
-    branch: int | None = option("Thoughts asked of a state (self-consistency and best-of-n: chains).", 1, 10**4)
-    depth: int | None = option("Steps of a path (refine: attempts).", 1, 10**5)
-    samples: int | None = option("Judgments of a state (self-consistency and guarded-vote: chains).", 1, 10**4)
+    proposer: str | None = option("What writes the next steps:")
+    proposers: list[str] | None = option("Proposers for the method to choose among. Repeat it, or use commas.")
+    models: list[str] | None = option("Models for the method to choose among, beside any --model.")
+    judge: str | None = option("What gives a state its value: a trained FOLDER, local:REWARD_MODEL, or one of")
+    depth: int | None = option("Steps of a path, or attempts in a row.", 1, 10**5, most=32)
     min_confidence: float | None = option("Give no answer rather than an unconfirmed one that scores below this.", 0, 1)
     seed: int | None = option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TuningOptions:
-    judge_reasoning: bool | None = option("Have the judge reason before its verdict.")
-    lists: int | None = option("Lists that the list proposer merges.", 1, 1000)
-    steps: int | None = option("dfs, mcts: states that may be extended.", 1)
-    threshold: float | None = option("dfs: prune at or below this value (by default, what is judged impossible).", 0, 1)
-    prune: bool | None = option("dfs: prune.")
-    backtrack: bool | None = option("dfs: backtrack.")
-    exploration: float | None = option("mcts: the constant of UCT (0.7).")
-    rollout: bool | None = option("mcts: value a state by a completion from it.")
-    max_uncertainty: float | None = option("tout-dfs: prune at or above this variance (0.2).", 0, 1)
-    spread: bool | None = option("tout: spread the judgments over temperatures.")
-    use_uncertainty: bool | None = option("tout: let the variance count in the search.")
-    adaptive: bool | None = option("tout: spend further judgments only on states near the cut.")
-    blind: bool | None = option("self-consistency: take the most frequent answer even if another passes the check.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +56,8 @@ class PromptOptions:
     judge_price: str | None = option("Its price, as --price.")
     system: str | None = option("A system prompt.")
     temperature: float | None = option("Of sampling (0.7).", 0, 2)
-    step_tokens: int | None = option("Most tokens of one thought.", 1)
-    answer_tokens: int | None = option("Most tokens of a whole chain or answer.", 1)
+    step_tokens: int | None = option("Most tokens of one thought.", 1, most=2048)
+    answer_tokens: int | None = option("Most tokens of a whole chain or answer.", 1, most=8192)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,11 +69,8 @@ class BudgetOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(TaskOptions, SearchOptions, TuningOptions, ModelOptions, PromptOptions, BudgetOptions):
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> Self:
-        """Checked settings, from options that may have come from anywhere."""
-        return cls(**checked_options(cls, options))
+class Settings(TaskOptions, SearchOptions, ModelOptions, PromptOptions, BudgetOptions):
+    """None means not set."""
 
     @property
     def given(self) -> dict[str, Any]:
@@ -113,36 +81,3 @@ class Settings(TaskOptions, SearchOptions, TuningOptions, ModelOptions, PromptOp
         return Budget(
             tokens=self.budget_tokens, usd=self.budget_usd, requests=self.budget_requests, seconds=self.budget_seconds
         ).or_default()
-
-
-def checked_options(group: type[Any], options: dict[str, Any]) -> dict[str, Any]:
-    """The options that are set, each checked against its field in a dataclass of options."""
-    known = {each.name: each for each in fields(group)}
-    checked = {}
-    for name, value in options.items():
-        if name not in known:
-            raise unknown("option", name, known)
-        if value is not None:
-            kind, limits = typing.get_args(known[name].type)[0], known[name].metadata
-            checked[name] = _checked(name, value, kind, limits["low"], limits["high"])
-    return checked
-
-
-def _checked(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
-    flag = "--" + name.replace("_", "-")
-    if kind in (int, float):
-        whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
-        number = whole or (kind is float and isinstance(value, float) and math.isfinite(value))
-        if isinstance(value, bool) or not number or not low <= value <= high:
-            bounds = (
-                "" if low == -math.inf else f", {low:g} or more" if high == math.inf else f" from {low:g} to {high:,}"
-            )
-            raise InputError(f"{flag} must be a {'whole ' if kind is int else ''}number{bounds}, not {value!r:.40}.")
-        return kind(value)
-    if kind == list[str]:
-        value = [value] if isinstance(value, str) else value
-        if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-            return list(value)
-    elif isinstance(value := os.fspath(value) if isinstance(value, os.PathLike) else value, kind):
-        return value
-    raise InputError(f"{flag} must be {'True or False' if kind is bool else 'text'}, not {type(value).__name__}.")

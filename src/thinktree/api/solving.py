@@ -6,7 +6,6 @@ from typing import Any
 
 from thinktree.api.blocking import block
 from thinktree.api.job import Job, Progress
-from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
 from thinktree.api.stores import StoreArgument
 from thinktree.core.model import Model
@@ -14,7 +13,8 @@ from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import JudgeFunction
 from thinktree.models.function import ModelFunction
-from thinktree.runtime.parts import Judge, Search
+from thinktree.runtime.parts import Judge
+from thinktree.runtime.run import Search
 from thinktree.runtime.verifier import Checker
 
 
@@ -38,14 +38,14 @@ def solve(
     Raises `InputError` for bad input, and `ModelError` if the model fails, with the search so far as its `result`.
     """
     parts = {"task": task, "method": method, "judge": judge, "model": model, "check": check, "schema": schema}
-    return run_job(Job(problem, Recipe.of(parts | {"budget": budget} | options), store, on_progress))
+    return run_job(Job.alone(problem, parts | {"budget": budget} | options, store, on_progress))
 
 
 async def asolve(
     problem: str, *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
 ) -> Result:
     """`solve`, on the running event loop. Cancelling it saves the run as interrupted."""
-    return await Job(problem, Recipe.of(options), store, on_progress).run()
+    return await _run(Job.alone(problem, options, store, on_progress), loop_ends=False)
 
 
 def resume(
@@ -59,15 +59,15 @@ async def aresume(
     run: str = "last", *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
 ) -> Result:
     """`resume`, on the running event loop."""
-    return await Job.resuming(run, options, store, on_progress).run()
+    return await _run(Job.resuming(run, options, store, on_progress), loop_ends=False)
 
 
 def run_job(job: Job) -> Result:
-    async def work() -> Result:
-        try:
-            return await job.run()
-        finally:
-            for model in job.models(own=False):
-                await model.close()  # the loop that it used is about to end
+    return block(_run(job, loop_ends=True), job.interrupt)
 
-    return block(work(), job.interrupt)
+
+async def _run(job: Job, loop_ends: bool) -> Result:
+    try:
+        return await job.run()
+    finally:
+        await job.session.close(loop_ends=loop_ends)

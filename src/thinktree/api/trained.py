@@ -15,7 +15,7 @@ def judge_folder(name: str) -> Path | None:
     return None if name.lower() in registry.BUILT_IN["judge"] else folder_of(name.removeprefix("local:"))
 
 
-def trained_judge(name: str, device: str | None = None, samples: int | None = None) -> Trained | None:
+def trained_judge(name: str, device: str | None = None) -> Trained | None:
     """The judge of this name, if it names a folder or a reward model."""
     folder, device = judge_folder(name), device or "auto"
     if folder is None and not name.startswith("local:"):
@@ -26,14 +26,14 @@ def trained_judge(name: str, device: str | None = None, samples: int | None = No
         return None
     source = str(folder or name.removeprefix("local:"))
     if folder is None or (folder / "config.json").is_file():
-        return Trained(_scorer(source, fingerprint(source), device, False), name, samples=samples or 1)
+        return Trained(_scorer(source, fingerprint(source), device, False), name)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{name} holds no trained judge. Make one with: thinktree train judge --out FOLDER")
     manifest = Manifest.read(folder)
     if manifest.kind != "judge":
         raise InputError(f"{name} holds a {manifest.kind}, not a judge. Give it as --model local:{source}.")
     scorer = _scorer(source, fingerprint(source), device, True)
-    return Trained(scorer, name, manifest.task, manifest.written, manifest.slope, manifest.offset, samples or 1)
+    return Trained(scorer, name, manifest.task, manifest.written, manifest.slope, manifest.offset)
 
 
 @functools.lru_cache(maxsize=2)  # loading takes longer than many a search

@@ -1,35 +1,25 @@
 """An arm is one method with one set of options: a line of the report."""
 
-import dataclasses
 import itertools
 import json
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from thinktree.api import recipe, registry
 from thinktree.api.settings import ModelOptions, TaskOptions
+from thinktree.core.abilities import KnowsValues, ListsMoves
 from thinktree.core.errors import InputError
+from thinktree.core.options import options_of
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
-from thinktree.runtime.run import Run
 
-VOTING, GUARDED = "self-consistency", "guarded-vote"
-CHAINS = ("io", "cot", VOTING, "best-of-n")  # they write independent answers
-BEAMS = ("beam", "bfs", "tout-beam")
-AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # options that may be given several times
+AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # and any number of a part's, if given several
 MOST_ARMS = 200
 
-_IGNORED_BY = {
-    "judge": ("io", "cot", VOTING, GUARDED),
-    "width": (*CHAINS, GUARDED, "refine", "dfs", "tout-dfs"),
-    "samples": ("io", "cot"),
-}
-_COMMON = {field.name for group in (ModelOptions, TaskOptions) for field in dataclasses.fields(group)} | {
-    "seed",
-    "judge_base_url",
-    "judge_price",
-}
+_COMMON = {*options_of(ModelOptions), *options_of(TaskOptions), "seed", "judge_base_url", "judge_price"}
 
 
 class Arm(NamedTuple):
@@ -46,11 +36,7 @@ def grid(methods: Sequence[Any], axes: Mapping[str, Sequence[Any]]) -> list[Arm]
     """Each method with each combination of the values that mean something to it."""
     arms: dict[str, Arm] = {}
     for own in map(_own_options, methods):
-        used = {
-            name: values
-            for name, values in axes.items()
-            if values and name not in own and own["method"] not in _IGNORED_BY.get(name, ())
-        }
+        used = {name: some for name, some in axes.items() if some and name not in own and _matters(name, own["method"])}
         for values in itertools.product(*used.values()):
             chosen = dict(zip(used, values, strict=True))
             told = own | {name: value for name, value in chosen.items() if len(used[name]) > 1}
@@ -63,10 +49,20 @@ def grid(methods: Sequence[Any], axes: Mapping[str, Sequence[Any]]) -> list[Arm]
     return list(arms.values())
 
 
+def _matters(option: str, method: Any) -> bool:
+    """Whether an option can change what a method does. An object gets them all, as it may read the run's."""
+    if (
+        not isinstance(method, str)
+        or option.startswith("budget_")
+        or option in options_of(registry.factory("method", method))
+    ):
+        return True
+    owners = registry.built_in_owners().get(option) or registry.owners(registry.parts(plug_ins=True)).get(option, [])
+    return registry.traits(method).judged and (not owners or any(part.kind != "method" for part in owners))
+
+
 def label(value: Any) -> str:
-    if isinstance(value, bool | int | float):
-        return json.dumps(value)
-    return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
+    return json.dumps(value) if isinstance(value, bool | int | float) else recipe.label(value)
 
 
 def _own_options(method: Any) -> dict[str, Any]:
@@ -78,7 +74,8 @@ def _own_options(method: Any) -> dict[str, Any]:
     )
     if "method" not in own:
         raise InputError("A method given as a dictionary needs its name, as in {'method': 'beam', 'width': 5}.")
-    if common := sorted(own.keys() & _COMMON):
+    of_tasks = {name for name, parts in registry.built_in_owners().items() if parts[-1].kind == "task"}
+    if common := sorted(own.keys() & (_COMMON | of_tasks)):
         raise InputError(f"All methods share '{common[0]}'. Give it as --{common[0].replace('_', '-')}.")
     return own
 
@@ -104,16 +101,18 @@ def _value(text: str) -> Any:
 class ExactAfterFirst(Judge):
     """A control: it guesses at the first step, and knows every later state's exact value."""
 
-    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score]:
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score]:
+        assert isinstance(run.task, KnowsValues)
         return [Score(run.random.random() if node.depth == 1 else float(run.task.oracle(node.state))) for node in nodes]
 
 
 def controls(task: Task, widths: Sequence[int]) -> list[Arm]:
     """What a beam over all legal moves reaches with no model at all."""
-    judges: dict[str, Any] = {"random judge": "random"} if task.has("moves") else {}
-    if judges and task.has("oracle"):
+    judges: dict[str, Any] = {"random judge": "random"} if isinstance(task, ListsMoves) else {}
+    if judges and isinstance(task, KnowsValues):
         judges["random, then exact"] = ExactAfterFirst()
-    common = {"method": "beam", "proposer": "legal", "preset": None, "judge_model": None, "min_confidence": None}
+    unset = ("preset", "judge_model", "min_confidence", "models", "proposers")
+    common = {"method": "beam", "proposer": "legal", **dict.fromkeys(unset)}
     return [
         Arm(f"no model: {name}, width={width}", common | {"judge": judge, "width": width}, modelless=True)
         for name, judge in judges.items()

@@ -2,20 +2,23 @@
 
 import asyncio
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from thinktree.api import registry, tuning
+from thinktree.api.assembly import assemble
 from thinktree.api.job import Job
 from thinktree.api.preview import preview
-from thinktree.api.recipe import Recipe, plain_options
+from thinktree.api.recipe import Recipe, plain_options, signature
+from thinktree.api.session import Session
 from thinktree.bench import arms as arming
-from thinktree.bench.arms import VOTING, Arm, listed
+from thinktree.bench.arms import Arm, listed
 from thinktree.bench.problems import Data, Problem, public_set, select
-from thinktree.bench.worker import models_of, recipe_of
+from thinktree.bench.worker import recipe_of
+from thinktree.core.abilities import Checks, Grades
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.core.records import Record
@@ -51,16 +54,28 @@ class Design:
             options.setdefault("task", known.task)
         methods, seeds = listed(options.pop("method", None)), listed(options.pop("seed", None)) or [0]
         axes = {name: listed(options.pop(name, None)) for name in arming.AXES}
+        for name, values in Recipe.of(options).tuning.items():
+            if isinstance(values, list | tuple | range) and all(isinstance(value, int | float) for value in values):
+                axes[name] = listed(options.pop(name))
+                options |= {name: axes.pop(name)[0]} if len(values) == 1 else {}
         self.seeds = list(dict.fromkeys(Recipe.of({"seed": seed}).settings.seed or 0 for seed in seeds))
         self.options, self._common = _pinned(options), Recipe.of(options)
-        _, plan, usual = self._common.make({})
-        self.task, self.checkers = plan.task, plan.checkers
-        searching = usual["method"] if usual["method"] not in (*arming.CHAINS, arming.GUARDED) else "beam"
+        self._session = Session()
+        common = assemble(self._common, self._session)
+        self.task, self.checkers, usual = common.plan.task, common.plan.checkers, common.options
+        traits = registry.traits(common.search)
+        tree = usual["method"] if traits.judged and not traits.independent else registry.TREE
 
         self.models: dict[str, Model] = {}
-        self.arms = arming.grid(methods or ["cot", VOTING, usual["method"], searching], axes)
+        self.arms = arming.grid(methods or [registry.CHAIN, registry.VOTE, usual["method"], tree], axes)
+        built = {arm.name: assemble(recipe_of(self.options, arm), self._session) for arm in self.arms}
+        for arm in self.arms:
+            tuning.refuse(built[arm.name].unused & arm.options.keys(), built[arm.name].parts)
+        idle = {name for name in axes if axes[name] and name != "judge"} - {n for arm in self.arms for n in arm.options}
+        idle |= common.unused.intersection(*(each.unused for each in built.values()))
+        tuning.refuse(idle, [part for each in built.values() for part in each.parts])
         self.described = {arm.name: self._describe(arm) for arm in self.arms}
-        beams = [each["settings"] for each in self.described.values() if each["settings"]["method"] in arming.BEAMS]
+        beams = [each.options for each in built.values() if registry.traits(each.options["method"]).beam]
         widths = sorted({settings["width"] for settings in beams}) or [usual.get("width", 5)]
         for arm in arming.controls(self.task, widths) if controls else ():
             self.arms.append(arm)
@@ -74,24 +89,25 @@ class Design:
 
     def _describe(self, arm: Arm) -> Record:
         recipe = recipe_of(self.options, arm)
-        _, plan, options = recipe.make({})
-        for role, model in () if arm.modelless else models_of(plan).items():
-            self.models.setdefault(f"{role} {model.name}", model)
+        assembly = assemble(recipe, self._session)
+        plan, options = assembly.plan, assembly.options
+        for key, model in () if arm.modelless else assembly.models.items():
+            self.models.setdefault(key.replace("judge", "judge_model", key.startswith("judge")), model)
         settings = {name: value for name, value in options.items() if value is not None and name not in _INCIDENTAL}
         if "judge" in recipe.objects:
             settings["judge"] = arming.label(recipe.objects["judge"])
-        objects = {name: _signature(value) for name, value in recipe.objects.items() if name not in _INCIDENTAL}
+        objects = {name: signature(value) for name, value in recipe.objects.items() if name not in _INCIDENTAL}
         if trained := recipe.files().get("judge"):
             objects["judge"] = fingerprint(str(trained))
-        guessing = arm.modelless or options["judge"] == "random"
+        guessing = arm.modelless or plan.judge.control
         role = "ceiling" if plan.judge.infallible else "control" if guessing else "method"
         return {"role": role, "settings": settings, "objects": {} if arm.modelless else objects}
 
     def _survey(self) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
-        ruled = bool(task.checkers) if isinstance(task, TomlTask) else task.has("check")
-        self_graded = task.has("grade") or ruled or self.checkers
+        ruled = bool(task.checkers) if isinstance(task, TomlTask) else isinstance(task, Checks)
+        self_graded = isinstance(task, Grades) or ruled or self.checkers
         for problem, row in select(*self._selection):
             try:
                 task.start(problem.text)
@@ -101,7 +117,7 @@ class Design:
                         f"there is no target to grade against. Found: {clip(found, 300)}. Fill in a column named "
                         "target or answer, name another with --target-column, or give --check."
                     )
-                if isinstance(task, Crossword) or (task.name == "code" and not size):
+                if isinstance(task, Grades) and (isinstance(task, Crossword) or (task.name == "code" and not size)):
                     task.grade(problem.text, "", problem.target)
             except InputError as error:
                 raise InputError(f"{row.where}: {error}") from None
@@ -119,7 +135,7 @@ class Design:
             "problems": self.size,
             "the fingerprint of the data": self._fingerprint,
             "the fingerprints of the task's files": sorted(self._common.fingerprints().values()),
-            "weights": {key: model.identity for key, model in self.models.items() if model.embedded},
+            "weights": {key: model.identity for key, model in self.models.items() if "local" in model.capabilities},
             "seeds": self.seeds,
             "arms": self.described,
         }
@@ -134,7 +150,7 @@ class Design:
     async def estimate(self, match: bool) -> Record:
         """Full trees with every reply at its limit, scaled from the first problems. Real runs cost less."""
         costs = {arm.name: await self._estimate(arm) for arm in self.arms if not arm.modelless}
-        voting = [name for name in costs if self.described[name]["settings"]["method"] == VOTING]
+        voting = [name for name in costs if registry.traits(self.described[name]["settings"]["method"]).votes]
         rivals = [cost for name, cost in costs.items() if name not in voting]
         extra = [max(rivals, key=lambda cost: cost[0])] if match and voting and rivals else []
         runs, parts = self.size * len(self.seeds), [*costs.values(), *extra]
@@ -149,8 +165,8 @@ class Design:
         }
 
     async def _estimate(self, arm: Arm) -> tuple[float, float]:
-        recipe = recipe_of(self.options | {"task": self.task}, arm)
-        views = await asyncio.gather(*(preview(Job(problem.text, recipe, False)) for problem in self._examples))
+        recipe = recipe_of(self.options, arm)
+        views = await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
         return _mean_bound(views, "tokens"), _mean_bound(views, "usd")
 
 
@@ -165,18 +181,3 @@ def _pinned(options: dict[str, Any]) -> dict[str, Any]:
         return options
     address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
     return ({"base_url": address} if address else {}) | options | {"model": model}
-
-
-def _signature(thing: Any) -> str:
-    """Tells a user's function or object from another, or from an edited one, as far as can be done."""
-    if isinstance(thing, Model):
-        return thing.name
-    if isinstance(thing, dict | list | tuple):
-        text = json.dumps(thing, default=str)
-    else:
-        try:
-            text = inspect.getsource(thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing))
-        except (OSError, TypeError):
-            text = ""
-        text += repr(thing) if hasattr(thing, "__dataclass_fields__") and " at 0x" not in repr(thing) else ""
-    return f"{arming.label(thing)} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import KnowsValues
 from thinktree.core.errors import Illegal
 from thinktree.core.records import Record
 from thinktree.core.task import Task
@@ -28,9 +29,11 @@ def oracle_of(task: Task, root: Node, target: str | None) -> Oracle | None:
     if isinstance(root.state, Board) and target:
         letters = [letter for letter in target.upper() if "A" <= letter <= "Z"]
         return lambda board: all(cell in (BLANK, right) for cell, right in zip(board.grid, letters, strict=True))
+    if not isinstance(task, KnowsValues):
+        return None
     try:
         task.oracle(root.state)
-    except (NotImplementedError, ValueError):  # it has none, or none for a problem of this size
+    except (NotImplementedError, ValueError):  # it has none for a problem of this size
         return None
     return lambda state: task.oracle(state) > 0
 

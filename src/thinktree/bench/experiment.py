@@ -13,27 +13,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from thinktree.api import registry
 from thinktree.api.blocking import block
 from thinktree.api.stores import store_path
 from thinktree.bench import transfer
-from thinktree.bench.arms import VOTING, Arm
+from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
 from thinktree.bench.folder import Folder
 from thinktree.bench.problems import Data
-from thinktree.bench.purse import PICO, Purse
 from thinktree.bench.report import TREES, Report, publish
-from thinktree.bench.scheduler import Call, Each, connected, schedule, shared
+from thinktree.bench.scheduler import Each, connected, schedule, shared
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, Worker
 from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
+from thinktree.runtime.budget import FREE, PICO, Ledger, Remote
 from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
 log = logging.getLogger("thinktree")
 
-PARALLEL, PARALLEL_EMBEDDED = 16, 4
+PARALLEL, PARALLEL_LOCAL = 16, 4
 FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fault is not theirs
 MOST_CHAINS = 1000  # of the vote that matches the dearest method
 SAVE_SECONDS = 0.5
@@ -149,17 +150,17 @@ class _Experiment:
     async def run(self, total: Budget, parallel: int | None, match: bool) -> None:
         design, folder = self._design, self._folder
         self._progress.estimate = await design.estimate(match)
-        embedded = any(model.embedded for model in design.models.values())
+        local = any("local" in model.capabilities for model in design.models.values())
         most = min(model.concurrency for model in design.models.values())
-        parallel = parallel or min(PARALLEL_EMBEDDED if embedded else PARALLEL, most)
-        purse = shared(Purse(vars(total), folder.noted("spent", (0, 0, 0))), self._on_ray)
+        parallel = parallel or min(PARALLEL_LOCAL if local else PARALLEL, most)
+        ledger = shared(Ledger(total, folder.noted("spent", FREE)), self._on_ray)
         store = bool(self._store) if self._on_ray else self._store or False
         identities = folder.manifest["identities"]  # as first recorded, so that a server may move
-        make = functools.partial(Worker, options=design.options, identities=identities, purse=purse, store=store)
+        make = functools.partial(Worker, options=design.options, identities=identities, ledger=ledger, store=store)
         folder.note("stopped", "interrupted")  # if this process is killed
-        saving = asyncio.create_task(self._keep_saving(purse))
+        saving = asyncio.create_task(self._keep_saving(ledger))
         try:
-            async with schedule(make, parallel, self._on_ray, embedded, functools.partial(purse, "abandon")) as each:
+            async with schedule(make, parallel, self._on_ray, local, functools.partial(ledger, "abandon")) as each:
                 await self._run_arms(each, design.arms)
                 if match and self.stopped == "finished" and (arm := self._matching_arm()):
                     await self._run_arms(each, [arm])
@@ -169,17 +170,17 @@ class _Experiment:
             self.stopped, self.failure = "error", error
         finally:
             saving.cancel()
-            await self._save(purse)
+            await self._save(ledger)
 
-    async def _keep_saving(self, purse: Call) -> None:
+    async def _keep_saving(self, ledger: Remote) -> None:
         while True:
             await asyncio.sleep(SAVE_SECONDS)
-            await self._save(purse)
+            await self._save(ledger)
 
-    async def _save(self, purse: Call) -> None:
+    async def _save(self, ledger: Remote) -> None:
         """Requests in flight are saved at their worst, which is what a kill would leave them at."""
-        self._folder.note("spent", await purse("spent", True))
-        tokens, picodollars, _ = await purse("spent", False)
+        self._folder.note("spent", await ledger("spent", True))
+        tokens, picodollars, _ = await ledger("spent", False)
         self._progress.tokens, self._progress.usd = tokens, picodollars / PICO
         self._on_progress(self._progress)
 
@@ -217,7 +218,7 @@ class _Experiment:
                     self._retried.add((problem.row, seed))
                 if missing := [arm for arm in arms if states[arm.name] != "done"]:
                     runs = [each["run"] for (_, at), each in outcomes.items() if samples and at == seed and each["run"]]
-                    bought = [one for run in runs if self._store for one in transfer.samples_of(self._store, run)]
+                    bought = [one for run in runs if self._store for one in self._store.replies(run)]
                     yield Work(problem, seed, missing, bought)
 
     def _record(self, work: Work, outcomes: dict[str, Record]) -> None:
@@ -235,14 +236,14 @@ class _Experiment:
 
     def _matching_arm(self) -> Arm | None:
         """A longer vote, if a method spent more tokens than self-consistency did. Its first chains are in the store."""
-        if not any(each["settings"]["method"] == VOTING for each in self._design.described.values()):
+        if not any(registry.traits(each["settings"]["method"]).votes for each in self._design.described.values()):
             return None
         if not (noted := self._folder.noted("match")):
             totals = Totals(self._folder)
             if not (chains := totals.chains_to_match()) or not totals.voter:
                 return None
             noted = {"like": totals.voter, "chains": min(math.ceil(chains), MOST_CHAINS)}
-            noted["name"] = f"{VOTING} matched, {noted['chains']} chains"
+            noted["name"] = f"{registry.VOTE} matched, {noted['chains']} chains"
             self._folder.note("match", noted)
         like = next(arm for arm in self._design.arms if arm.name == noted["like"])
         unbounded = {f"budget_{unit}": None for unit in vars(Budget())}

@@ -1,48 +1,25 @@
 """Turns a run into its outcome: the record that the folder keeps and the report adds up."""
 
-import asyncio
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
 
-from thinktree.api import grading
+from thinktree.api import registry
+from thinktree.api.grading import Grader
 from thinktree.api.result import Result
 from thinktree.bench import diagnosis
-from thinktree.bench.arms import CHAINS, VOTING
-from thinktree.bench.maths import Maths
-from thinktree.bench.problems import Problem
+from thinktree.core.abilities import AnswersInPart, Grade, ListsMoves
 from thinktree.core.answers import vote_key
 from thinktree.core.records import Record
-from thinktree.core.task import Grade, Task
 from thinktree.core.tree import Node, Tree
-from thinktree.runtime.verifier import Checker
-
-
-class Grader:
-    """Of one problem. It alone sees the target, and it grades each different answer once."""
-
-    def __init__(self, task: Task, checkers: Sequence[Checker], problem: Problem, maths: Maths) -> None:
-        self.task, self.problem = task, problem
-        self._checkers, self._maths = checkers, maths
-        self._grades: dict[str, Grade] = {}
-
-    async def grade(self, answer: str) -> Grade:
-        _, problem, target = self.problem
-        if answer not in self._grades:
-            if target is None or self.task.has("grade"):
-                self._grades[answer] = await grading.grade(self.task, self._checkers, problem, answer, target)
-            else:
-                self._grades[answer] = {"correct": await asyncio.to_thread(self._maths.same, answer, target)}
-        return self._grades[answer]
 
 
 async def examine(result: Result, grader: Grader, samples_a_request: int) -> Record:
-    tree, method, task = result.tree, result.settings["method"], grader.task
+    tree, traits, task = result.tree, registry.traits(result.settings["method"]), grader.task
     answers = dict.fromkeys(node.answer for node in tree if node.answer is not None)
     right = {answer: bool((await grader.grade(answer))["correct"]) for answer in answers}
     grade: Grade = {"correct": False} if result.answer is None else await grader.grade(result.answer)
-    oracle = diagnosis.oracle_of(task, tree.root, grader.problem.target)
+    oracle = diagnosis.oracle_of(task, tree.root, grader.target)
     good = diagnosis.truths(tree, right, oracle)
     outcome: Record = diagnosis.census(tree, good) | {
         "correct": bool(grade["correct"]),
@@ -50,19 +27,21 @@ async def examine(result: Result, grader: Grader, samples_a_request: int) -> Rec
         "checked": any(node.check and node.check.passed is not None for node in tree),
         "measures": _measures(grade),
     }
-    if task.has("partial_answer"):
+    if isinstance(task, AnswersInPart):
         visited = [node.answer or task.partial_answer(node.state) for node in tree if node.fate != "illegal"]
         grades = [await grader.grade(answer) for answer in visited if answer is not None]
         best = max(grades, key=lambda each: [float(value) for value in each.values()], default={})
         outcome["measures"] |= {f"best visited {name}": float(value) for name, value in best.items()}
-    if method == VOTING:
+    if traits.votes:
         blind = bool(result.settings.get("blind"))
         outcome["curve"] = list(zip(_costs(tree, samples_a_request), _votes(tree, right, blind), strict=False))
         outcome["vote"] = [False, *_votes(tree, right, blind=True)][-1]
     if not outcome["correct"]:
         failure = diagnosis.failure(tree, good, result.stopped == "budget")
         if failure.cause == diagnosis.NEVER_PROPOSED and all(node.attempt for node in tree.nodes[1:]):
-            readable = oracle and method in CHAINS[1:] and task.has("moves")
+            readable = (
+                oracle and traits.independent and not result.settings.get("direct") and isinstance(task, ListsMoves)
+            )
             steps = [diagnosis.wrong_step(task, tree.root.state, n.thought, oracle) for n in _chains(tree) if oracle]
             failure = failure._replace(step=max(steps, default=None) if readable else None)
         outcome |= failure._asdict()

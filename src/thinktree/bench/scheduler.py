@@ -15,12 +15,12 @@ from typing import Any, Protocol
 
 from thinktree.core.errors import InputError, ModelError, require
 from thinktree.core.text import clip
+from thinktree.runtime.budget import Remote
 
 log = logging.getLogger("thinktree")
 
 TRIES = 4  # workers that may die under one item
 
-Call = Callable[..., Awaitable[Any]]  # a method's name and its arguments
 Each = Callable[[Iterable[Any]], AsyncGenerator[tuple[Any, Any], None]]
 
 
@@ -67,7 +67,7 @@ def _probe(address: str) -> None:
         ) from None
 
 
-def shared(thing: Any, on_ray: bool) -> Call:
+def shared(thing: Any, on_ray: bool) -> Remote:
     """One object whose methods every worker can call, one call at a time."""
     if not on_ray:
 
@@ -118,7 +118,7 @@ class _Seat:
 
 
 async def _each(
-    seats: list[_Seat], parallel: int, items: Iterable[Any], replace: Call | None
+    seats: list[_Seat], parallel: int, items: Iterable[Any], replace: Remote | None
 ) -> AsyncGenerator[tuple[Any, Any], None]:
     fresh = ((item, 1) for item in items)
     again = collections.deque[tuple[Any, int]]()
@@ -219,7 +219,7 @@ def _actor(build: Callable[[], Any], node: str, gpus: int = 0) -> Any:
     return host.options(num_cpus=0, num_gpus=gpus, scheduling_strategy=there, runtime_env=threads).remote(build)
 
 
-def _remote(actor: Any) -> Call:
+def _remote(actor: Any) -> Remote:
     return lambda method, *arguments: asyncio.wrap_future(actor.call.remote(method, *arguments).future())
 
 

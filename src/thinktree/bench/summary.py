@@ -5,14 +5,14 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from thinktree.api import registry
 from thinktree.bench import stats
-from thinktree.bench.arms import CHAINS, VOTING
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
-from thinktree.bench.purse import PICO
 from thinktree.bench.stats import Moments
-from thinktree.bench.verdict import notes, verdict
+from thinktree.bench.verdict import is_baseline, notes, verdict
 from thinktree.core.records import Record
+from thinktree.runtime.budget import PICO
 
 FORMAT = 1  # of report.json
 COSTS = ("tokens", "usd", "seconds", "nodes")
@@ -55,15 +55,15 @@ class Tally:
                 self.judged[step][value, good] += times
 
     def record(self, settings: Record, seeds: int) -> Record:
-        method, problems, counts = settings["method"], self.means["correct"].n, self.counts
+        traits, problems, counts = registry.traits(settings["method"]), self.means["correct"].n, self.counts
         rates = {name: stats.rate(self.means[name], seeds) for name in ("correct", "any", "vote")}
         steps = sorted({step for _, step in self.failures if step})
         return {
             "runs": problems * seeds,
             "accuracy": rates["correct"],
-            "any_of_b": rates["any"] if method not in CHAINS else None,
-            "pass_at_k": rates["any"] if method in CHAINS and settings["chains"] > 1 else None,
-            "vote_alone": rates["vote"] if method == VOTING else None,
+            "any_of_b": rates["any"] if not traits.independent else None,
+            "pass_at_k": rates["any"] if traits.independent and settings.get("chains", 2) > 1 else None,
+            "vote_alone": rates["vote"] if traits.votes else None,
             **{name: stats.average(self.means[name]) for name in COSTS},
             "measures": {name: self._measure(name, problems) for name in self.measures},
             "failures": {cause: sum(n for key, n in self.failures.items() if key[0] == cause) for cause in CAUSES},
@@ -163,7 +163,7 @@ class Totals:
     def _rivals(self) -> dict[str, float]:
         """The mean tokens of each arm that is to be held against the vote."""
         tokens = {name: tally.means["tokens"].mean for name, tally in self.tallies.items()}
-        return {name: mean for name, mean in tokens.items() if mean and self._setting(name, "method") not in CHAINS[:3]}
+        return {name: mean for name, mean in tokens.items() if mean and not is_baseline(self.arms[name])}
 
     def chains_to_match(self) -> float | None:
         """How many chains would cost what the dearest method does, with a margin. None if there are enough."""
@@ -194,7 +194,7 @@ class Totals:
             for name, chains in equal.items():
                 fewer, more = (_vote_of(runs[self.voter or ""], int(chains) + step)[1] for step in (0, 1))
                 voting_gaps[name].add(shares[name] - fewer - (more - fewer) * (chains % 1))
-        cot = next((name for name in names[::-1] if self._setting(name, "method") == "cot"), None)
+        cot = next((name for name in names[::-1] if self._setting(name, "method") == registry.CHAIN), None)
         arms = [
             {"name": name, "role": self.arms[name]["role"], "settings": self.arms[name]["settings"]}
             | self.tallies[name].record(self.arms[name]["settings"], len(self.seeds))

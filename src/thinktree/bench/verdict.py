@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from thinktree.api.registry import VOTE, traits
 from thinktree.bench import stats
-from thinktree.bench.arms import CHAINS, VOTING
 from thinktree.bench.diagnosis import ERROR
 from thinktree.core.records import Record
 
@@ -35,7 +35,9 @@ def notes(summary: Record) -> list[str]:
             "No run held a right answer. Open a tree from the report: the cause may be targets in another form than "
             "the answers, or a check that fails on everything."
         )
-    if any(arm["checked"] and _method(arm) == VOTING and not arm["settings"].get("blind") for arm in arms):
+    if any(
+        arm["checked"] and traits(arm["settings"]["method"]).votes and not arm["settings"].get("blind") for arm in arms
+    ):
         said.append(
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
             "vote. 'Vote alone' ignores the check, as the papers do."
@@ -46,7 +48,7 @@ def notes(summary: Record) -> list[str]:
         said.append(
             "A ceiling is judged by the oracle. It shows what the proposer allows, and is not the model's result."
         )
-    searches = [arm for arm in arms if arm["role"] == "method" and _method(arm) not in CHAINS[:3]]
+    searches = [arm for arm in arms if arm["role"] == "method" and not is_baseline(arm)]
     if summary["voting"] and (unmatched := [arm["name"] for arm in searches if not arm["vs_voting"]]):
         ends = [f"{summary['voting'][at]['tokens']:,.0f}" for at in (0, -1)]
         said.append(
@@ -104,20 +106,20 @@ def verdict(
 def _against_voting(best: Record, beats: str, against: Record | None, base: Record) -> tuple[str | None, str]:
     name = best["name"]
     price = f", for {_tokens(best) / _tokens(base):.1f} times the tokens" if _tokens(base) else ""
-    if _method(best) in CHAINS[:3]:
+    if is_baseline(best):
         return name, f"Use {name}: it {beats}{price}"
     if against is None:
-        return name, f"Use {name}: it {beats}{price}, though it was not held against {VOTING} at equal tokens"
+        return name, f"Use {name}: it {beats}{price}, though it was not held against {VOTE} at equal tokens"
     if against["low"] > 0:
-        return name, f"Use {name}: it {beats}{price}, and {VOTING} at equal tokens by {_points(against)}"
+        return name, f"Use {name}: it {beats}{price}, and {VOTE} at equal tokens by {_points(against)}"
     if against["high"] < NEGLIGIBLE:
         chains = round(best["vs_voting"]["chains"])
         return (
-            VOTING,
-            f"Use {VOTING} with {chains} chains: at equal tokens, {name} differs from it by {_points(against)}",
+            VOTE,
+            f"Use {VOTE} with {chains} chains: at equal tokens, {name} differs from it by {_points(against)}",
         )
     return None, (
-        f"{name} {beats}, but the data cannot yet tell whether it beats {VOTING} at equal tokens: "
+        f"{name} {beats}, but the data cannot yet tell whether it beats {VOTE} at equal tokens: "
         f"the difference is {_points(against)}, so add rows"
     )
 
@@ -134,5 +136,7 @@ def _tokens(arm: Record) -> float:
     return float(arm["tokens"]["value"])
 
 
-def _method(arm: Record) -> str:
-    return str(arm["settings"]["method"])
+def is_baseline(arm: Record) -> bool:
+    """Whether it is plain sampling, which need not be held against a vote."""
+    method = traits(arm["settings"]["method"])
+    return method.independent and not method.judged

@@ -1,14 +1,12 @@
 """The command `bench`."""
 
 import contextlib
-import dataclasses
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from thinktree.api import settings
 from thinktree.cli import options
 from thinktree.cli.output import complain, console, say, say_json
 from thinktree.core.errors import InputError, ThinktreeError
@@ -18,35 +16,11 @@ from thinktree.core.usage import Budget
 if TYPE_CHECKING:
     from thinktree.bench.experiment import Progress
 
-_COMPARE = Group("What to compare (repeat any of these)", sort_key=0)
-_TOTAL = Group("Caps on the whole bench (hard limits)", sort_key=3)
-_SEVERAL = ("method", "judge", "width", "samples", "budget_tokens", "budget_usd", "seed")
+_TOTAL = Group("Caps on the whole bench (hard limits)", sort_key=0)
+_SEVERAL = ("method", "judge", "budget_tokens", "budget_usd", "seed")
 
 
-def _single(group: type, title: str, place: int) -> Any:
-    """A group of `solve`'s options, without those that a bench takes several times."""
-    fields = [
-        (each.name, each.type, dataclasses.field(default=None, metadata=each.metadata))
-        for each in dataclasses.fields(group)
-        if each.name not in _SEVERAL
-    ]
-    single = dataclasses.make_dataclass(group.__name__, fields, kw_only=True)
-    single.__module__ = __name__  # cyclopts does not look inside a class that seems to be Python's own
-    return Annotated[single | None, Parameter(name="*", group=Group(title, sort_key=place))]
-
-
-if TYPE_CHECKING:
-    Search = object
-    RunBudget = object
-else:
-    Search = _single(settings.SearchOptions, "Search", 2)
-    RunBudget = _single(settings.BudgetOptions, "Other limits on each run", 3)
-
-
-def _axis(help: str) -> Parameter:
-    return Parameter(group=_COMPARE, help=help)
-
-
+@options.takes(*options.ALL, repeated=_SEVERAL)
 def bench(
     *,
     data: Annotated[
@@ -64,32 +38,18 @@ def bench(
     dry_run: Annotated[bool, Parameter(negative="", help="Check the input and estimate the cost.")] = False,
     json: options.Json = False,
     store: Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINKTREE_STORE, else in --out)")] = None,
-    method: Annotated[
-        list[str] | None,
-        _axis("A method, or one with its own options: 'beam width=5'. (cot, self-consistency, a tree)"),
-    ] = None,
-    judge: Annotated[list[str] | None, _axis("value, vote, consensus, tests, oracle or random.")] = None,
-    width: Annotated[list[int] | None, _axis("States kept.")] = None,
-    samples: Annotated[list[int] | None, _axis("Judgments of a state (self-consistency: chains).")] = None,
-    budget_tokens: Annotated[list[int] | None, _axis("Most tokens of one run.")] = None,
-    budget_usd: Annotated[list[float] | None, _axis("Most dollars of one run.")] = None,
-    seed: Annotated[list[int] | None, _axis("Every problem is run under each seed (0).")] = None,
     total_usd: Annotated[float | None, Parameter(group=_TOTAL, help="Dollars.")] = None,
     total_tokens: Annotated[int | None, Parameter(group=_TOTAL, help="Prompt and reply tokens.")] = None,
     total_requests: Annotated[int | None, Parameter(group=_TOTAL, help="Requests.")] = None,
-    task_options: options.Task = None,
-    search: Search = None,
-    budget: RunBudget = None,
-    model_options: options.Model = None,
-    prompts: options.Prompts = None,
-    tuning: options.Tuning = None,
+    **given: Any,
 ) -> int:
-    """Compare methods on a data set: whether search pays, and why it fails."""
+    """Compare methods on a data set: whether search pays, and why it fails.
+
+    Repeat --method, --judge, --seed, --budget-tokens, --budget-usd or a number that tunes a method, to compare its
+    values. A method may bring its own options, as in --method 'beam width=5'. The budget is that of each run.
+    """
     from thinktree.bench import experiment
 
-    given = options.merged(task_options, search, budget, model_options, prompts, tuning)
-    axes = (method, judge, width, samples, budget_tokens, budget_usd, seed)
-    given |= {name: values for name, values in zip(_SEVERAL, axes, strict=True) if values}
     total, failure = Budget(tokens=total_tokens, usd=total_usd, requests=total_requests), None
     if data is None and (out is None or given or rows or dry_run or total != Budget()):
         raise InputError("Give the problems with --data FILE. To print an earlier report, give --out DIR alone.")

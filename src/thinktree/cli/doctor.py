@@ -1,7 +1,7 @@
 """The command `doctor`."""
 
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from thinktree.cli import options
 from thinktree.cli.output import complain, say, say_json, spend
@@ -13,15 +13,16 @@ if TYPE_CHECKING:
     from thinktree.api.doctor import Checkup
 
 
-def doctor(*, json: options.Json = False, model_options: options.Model = None) -> int:
+@options.takes(options.MODEL)
+def doctor(*, json: options.Json = False, **given: Any) -> int:
     """Try a model, and report what it supports, how fast it is and what it costs."""
     import asyncio
 
     from thinktree.api.doctor import examine
     from thinktree.api.models import make_model
-    from thinktree.api.settings import Settings
+    from thinktree.api.recipe import Recipe
 
-    settings, code = Settings.of(options.merged(model_options)), 0
+    settings, code = Recipe.of(given).settings, 0
     # Each address is tried alone, or failover would hide one that is down.
     alone = [replace(settings, base_url=[url]) for url in settings.base_url or ()]
     for model in map(make_model, alone or [settings]):

@@ -1,6 +1,6 @@
 """The command `grade`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -10,30 +10,31 @@ from thinktree.core.errors import InputError
 from thinktree.core.text import clip
 
 
+@options.takes(options.TASK)
 def grade(
     *,
     data: Annotated[str, Parameter(help="Rows with problem, answer and, where needed, target.")],
     problem_column: Annotated[str | None, Parameter(help="The problem's column, if it has another name.")] = None,
     json: options.Json = False,
-    task_options: options.Task = None,
+    **given: Any,
 ) -> int:
     """Grade given answers."""
     import asyncio
 
-    from thinktree.api import grading
     from thinktree.api.data import read_rows
+    from thinktree.api.grading import Grader
     from thinktree.api.recipe import Recipe
+    from thinktree.api.rules import make_task
+    from thinktree.api.session import Session
 
-    task, checkers = Recipe.of(options.merged(task_options)).task()
+    task, checkers = make_task(Recipe.of(given), Session())
     rows = list(read_rows(data, problem_column, needs=["answer"]))
 
     async def grade_all() -> list[dict[str, bool | float]]:
         grades = []
         for number, row in enumerate(rows, 1):
             try:
-                measures = await grading.grade(
-                    task, checkers, row.problem, row.text("answer") or "", row.text("target")
-                )
+                measures = await Grader(task, checkers, row.problem, row.text("target")).grade(row.text("answer") or "")
             except InputError as error:
                 raise InputError(f"{row.where}: {error}") from None
             grades.append(measures)

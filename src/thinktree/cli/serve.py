@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from thinktree.api.result import Result
 
 
+@options.takes(*options.ALL)
 def serve(
     *,
     host: Annotated[str, Parameter(help="The address to listen on (127.0.0.1). Others need a key.")] = "127.0.0.1",
@@ -24,12 +25,7 @@ def serve(
     max_searches: Annotated[int, Parameter(help="Searches at once (256). One more gets 429.")] = 256,
     max_body_mb: Annotated[float, Parameter(help="Megabytes of one request (2). A larger one gets 413.")] = 2,
     store: options.Store = None,
-    task_options: options.Task = None,
-    search: options.Search = None,
-    budget: options.Budget = None,
-    model_options: options.Model = None,
-    prompts: options.Prompts = None,
-    tuning: options.Tuning = None,
+    **defaults: Any,
 ) -> int:
     """Offer search as an OpenAI-compatible model.
 
@@ -40,7 +36,6 @@ def serve(
 
     from thinktree.serve import Server, Service
 
-    defaults = options.merged(task_options, search, budget, model_options, prompts, tuning)
     service = Service(defaults, store, max_searches, _tell if sys.stderr.isatty() else None)
     key = os.environ.get("THINKTREE_API_KEY") or None if api_key is None else api_key
     server = Server(service, host=host, port=port, api_key=key, allow_host=allow_host or (), max_body_mb=max_body_mb)

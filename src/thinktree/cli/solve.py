@@ -4,15 +4,15 @@ import difflib
 import re
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from thinktree.api.settings import Settings
 from thinktree.cli import options
 from thinktree.cli.output import complain, say, say_json, writable, write
 from thinktree.cli.summary import say_preview, say_result
 from thinktree.core.errors import InputError, ThinktreeError
+from thinktree.core.options import flag
 
 if TYPE_CHECKING:
     from thinktree.api.job import Job, Progress
@@ -21,6 +21,7 @@ Html = Annotated[str | None, Parameter(help="Also write the tree to this page.")
 Quiet = Annotated[bool, Parameter(alias="-q", negative="", help="Print the answer alone.")]
 
 
+@options.takes(*options.ALL)
 def solve(
     *problem: Annotated[str, Parameter(allow_leading_hyphen=True, help="Text in quotes, or - for standard input.")],
     file: Annotated[str | None, Parameter(help="Read the problem from this file.")] = None,
@@ -29,28 +30,22 @@ def solve(
     quiet: Quiet = False,
     html: Html = None,
     store: options.Store = None,
-    task_options: options.Task = None,
-    search: options.Search = None,
-    budget: options.Budget = None,
-    model_options: options.Model = None,
-    prompts: options.Prompts = None,
-    tuning: options.Tuning = None,
+    **given: Any,
 ) -> int:
     """Search for an answer."""
     import asyncio
 
     from thinktree.api.job import Job
     from thinktree.api.preview import preview
-    from thinktree.api.recipe import Recipe
 
     text = _problem(problem, file)
-    recipe = Recipe.of(options.merged(task_options, search, budget, model_options, prompts, tuning))
     if dry_run:
-        (say_json if json else say_preview)(asyncio.run(preview(Job(text, recipe))))
+        (say_json if json else say_preview)(asyncio.run(preview(Job.alone(text, given, False, None))))
         return 0
-    return _run(lambda on_progress: Job(text, recipe, store, on_progress), json, quiet, html, store)
+    return _run(lambda on_progress: Job.alone(text, given, store, on_progress), json, quiet, html, store)
 
 
+@options.takes(*options.ALL)
 def resume(
     run: options.Run = "last",
     /,
@@ -59,18 +54,12 @@ def resume(
     quiet: Quiet = False,
     html: Html = None,
     store: options.Store = None,
-    task_options: options.Task = None,
-    search: options.Search = None,
-    budget: options.Budget = None,
-    model_options: options.Model = None,
-    prompts: options.Prompts = None,
-    tuning: options.Tuning = None,
+    **given: Any,
 ) -> int:
     """Go on with a stopped run, under its own options or a larger budget."""
     from thinktree.api.job import Job
 
-    changes = options.merged(task_options, search, budget, model_options, prompts, tuning)
-    return _run(lambda on_progress: Job.resuming(run, changes, store, on_progress), json, quiet, html, store)
+    return _run(lambda on_progress: Job.resuming(run, given, store, on_progress), json, quiet, html, store)
 
 
 def _problem(words: tuple[str, ...], file: str | None) -> str:
@@ -78,8 +67,8 @@ def _problem(words: tuple[str, ...], file: str | None) -> str:
 
     for word in words:  # a problem may begin with a minus, so a misspelt option lands here
         if option := re.fullmatch(r"(--?[a-z][\w-]*)(=.*)?", word):
-            flags = [f"--{name.replace('_', '-')}" for name in (*vars(Settings()), "file", "dry_run", "json", "store")]
-            hint = "".join(f" Did you mean {flag}?" for flag in difflib.get_close_matches(option[1], flags, n=1))
+            flags = map(flag, vars(solve)["flags"])
+            hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(option[1], flags, n=1))
             raise InputError(f"Unknown option {option[1]}.{hint} See --help.")
     if len(words) + (file is not None) != 1:
         raise InputError('Give one problem: in quotes (thinktree solve "What is 17 * 23?"), as -, or with --file PATH.')

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
-from cyclopts import App, Group, Parameter
+from cyclopts import Parameter
 
 from thinktree.cli import options
 from thinktree.cli.output import console, say, say_json
@@ -15,27 +15,22 @@ from thinktree.train import Report, card, train_judge, train_proposer
 from thinktree.train.options import FitOptions, LabelOptions
 
 Out = Annotated[str, Parameter(help="The folder to write. The same command again goes on from its checkpoint.")]
-Labels = Annotated[LabelOptions | None, Parameter(name="*", group=Group("Labels", sort_key=2))]
-Fit = Annotated[FitOptions | None, Parameter(name="*", group=Group("Training", sort_key=3))]
+_takes = options.takes(options.TASK, ("Labels", LabelOptions), ("Training", FitOptions))
 
 
-def judge(
-    *, out: Out, json: options.Json = False, task_options: options.Task = None, labels: Labels = None, fit: Fit = None
-) -> int:
+@_takes
+def judge(*, out: Out, json: options.Json = False, **given: Any) -> int:
     """Train a judge, for --judge FOLDER."""
-    return _train(train_judge, out, options.merged(task_options, labels, fit), json)
+    return _train(train_judge, out, given, json)
 
 
-def proposer(
-    *, out: Out, json: options.Json = False, task_options: options.Task = None, labels: Labels = None, fit: Fit = None
-) -> int:
+@_takes
+def proposer(*, out: Out, json: options.Json = False, **given: Any) -> int:
     """Train a model on the steps that led to right answers, for --model local:FOLDER."""
-    return _train(train_proposer, out, options.merged(task_options, labels, fit), json)
+    return _train(train_proposer, out, given, json)
 
 
-train = App(help="Train a judge or a proposer, from runs, an oracle or your labels.")
-train.command(judge)
-train.command(proposer)
+train = [judge, proposer]
 
 
 def _train(run: Callable[..., Report], out: str, arguments: dict[str, Any], json: bool) -> int:

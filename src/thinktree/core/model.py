@@ -2,12 +2,21 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Message = dict[str, str]  # "role" and "content"
+Capability = Literal[
+    "temperature",  # it samples at the temperature that it is sent
+    "continues",  # it goes on from a request's `prefill`
+    "scores",  # it gives the exact logprobs of `labels` and `continuations`
+    "counts",  # once it is loaded, `count` is exact
+    "small",  # it judges at near chance and rambles, so it gets the defaults for small models
+    "local",  # it runs in this process: requests share the cores, and a lost one costs nothing
+]
+EMBEDDED: frozenset[Capability] = frozenset({"temperature", "continues", "scores", "counts", "small", "local"})
 
 
 class Request(NamedTuple):
@@ -19,8 +28,8 @@ class Request(NamedTuple):
     temperature: float = 0.7
     stop: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # words, in any letter case, whose odds of opening the reply are wanted
-    prefill: str = ""  # embedded models only: the reply so far, which samples continue and do not repeat
-    continuations: tuple[str, ...] = ()  # embedded models only: texts to score whole, in place of sampling
+    prefill: str = ""  # the reply so far, which samples continue and do not repeat
+    continuations: tuple[str, ...] = ()  # texts to score whole, in place of sampling
     affinity: int = 0  # equal for requests that share text, so that one server's prompt cache can serve them
 
 
@@ -62,16 +71,17 @@ class Model(ABC):
     max_samples: int = 128  # of one request
     concurrency: int = 64  # requests that one run keeps in flight
     thinking_tokens: int = 0  # room to add to every output limit, for a model known to reason before it replies
-    embedded: bool = False  # it takes `prefill` and `continuations`, and gets the defaults for small models
 
     @cached_property
     def identity(self) -> str:
         """Stored samples are shared between models of equal identity. By default no other model is equal."""
         return f"{self.name}#{secrets.token_hex(8)}"
 
-    @property
-    def honours_temperature(self) -> bool:
-        return True
+    @cached_property
+    def capabilities(self) -> Collection[Capability]:
+        """What it can do beyond answering a prompt. Set this, or else the short forms that are read here."""
+        usual: Collection[Capability] = EMBEDDED if getattr(self, "embedded", False) else ["temperature"]
+        return {each for each in usual if each != "temperature" or getattr(self, "honours_temperature", True)}
 
     def count(self, request: Request) -> int:
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""

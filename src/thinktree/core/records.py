@@ -9,7 +9,7 @@ from thinktree.core.tree import Call, Check, Event, Node, Score, Tree
 FORMAT = 1
 Record = dict[str, Any]
 
-_PLAIN = ("shown", "attempt", "repair", "confidence", "fate", "why", "merged_into", "answer", "visits")
+_PLAIN = ("shown", "attempt", "repair", "confidence", "fate", "why", "merged_into", "answer", "visits", "author")
 
 
 def node_record(node: Node) -> Record:
@@ -22,6 +22,7 @@ def node_record(node: Node) -> Record:
         "check": node.check._asdict() if node.check else None,
         "score": node.score._asdict() | {"samples": list(node.score.samples)} if node.score else None,
         "calls": list(node.calls),
+        "other_parents": list(node.other_parents),
     }
 
 
@@ -42,10 +43,10 @@ def read_tree(record: Mapping[str, Any]) -> Tree:
     for row in record["nodes"]:
         node = tree.add(None if row["parent"] is None else tree.nodes[row["parent"]], row["thought"])
         for name in _PLAIN:
-            setattr(node, name, row[name])
+            setattr(node, name, row.get(name, getattr(node, name)))  # older runs lack the newer fields
         node.check = row["check"] and Check(**row["check"])
         node.score = row["score"] and Score(**row["score"] | {"samples": tuple(row["score"]["samples"])})
-        node.calls = row["calls"]
+        node.calls, node.other_parents = row["calls"], tuple(row.get("other_parents", ()))
     tree.calls = [
         Call(**row | {"messages": tuple(row["messages"]), "samples": tuple(Sample(**s) for s in row["samples"])})
         for row in record["calls"]

@@ -76,6 +76,8 @@ class Node:
     check: Check | None = None
     score: Score | None = None
     visits: int = 0  # by MCTS
+    other_parents: tuple[int, ...] = ()  # the further answers that it was written from
+    author: str = ""  # its proposer and its model, where a search chooses among several
     calls: list[int] = field(default_factory=list, repr=False)  # that wrote or judged it
     children: list["Node"] = field(default_factory=list, repr=False)
 

@@ -1,53 +1,50 @@
 """Values a step by how far the completions from it agree on an answer."""
 
-import contextlib
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thinktree.core.answers import answer_key, vote_key
+from thinktree.core.options import option
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import Vote
-from thinktree.runtime.growth import EMPTY
-from thinktree.runtime.parts import Judge
-from thinktree.runtime.run import Halted, Run
+from thinktree.runtime.builder import EMPTY
+from thinktree.runtime.context import Context
+from thinktree.runtime.parts import Expansion, Judge, Judgment
 
 SETTLED = 0.9  # the chance that the leading answer is truly likelier than the next, at which the search stops
 
 
 @dataclass
 class Consensus(Judge):
-    """An answer is worth its share of all the run's answers, and a step the mean worth of its completions."""
+    """An answer's value is its share of all answers, and a step's is the mean over the replies that finish it."""
 
-    samples: int = 2
-    absolute = False
+    samples: int = option("Completions of a step.", 1, 10**4, default=2, most=128)
+    basis, absolute = "agreement", False
 
-    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> Sequence[Score | None]:
-        unfinished = [node for node in nodes if node.answer is None]
-        if unfinished and not _settled(_tally(run)):
-            heats = sorted(set(temperatures))
-            with contextlib.suppress(Halted):  # score what arrived; the run halts all the same
-                await run.attempt(
-                    unfinished, len(temperatures) // len(heats), temperatures=heats, guarded=True, rollout=True
-                )
+    def expansions(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Expansion]:
+        unfinished, heats = [node for node in nodes if node.answer is None], sorted(set(temperatures))
+        if not unfinished or _settled(_tally(run)):
+            return []
+        like = Expansion((), len(temperatures) // len(heats), whole=True, guarded=True, rollout=True)
+        return [like._replace(parents=[node], temperature=heat) for node in unfinished for heat in heats]
+
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> Judgment:
         tally, total = _tally(run), len(run.finished)
         if 2 * sum(_is_prose(node) for node in run.finished) > total and max(tally.values(), default=0) * 2 <= total:
-            run.settled = "the answers are prose, which goes to a vote"
-            vote = Vote()
-            if unfinished:
-                return [None] * len(nodes)
-            return await vote.score(run, nodes, [run.plan.judge_sampler.temperature] * vote.samples)
-        if _settled(tally):
-            run.settled = "it is settled"
-        return [_score(node, tally, total) for node in nodes]
+            vote, why = Vote(), "the answers are prose, which goes to a vote"
+            if any(node.answer is None for node in nodes):
+                return Judgment([None] * len(nodes), why)
+            return Judgment(await vote.score(run, nodes, [run.temperature] * vote.samples), why)
+        return Judgment([_score(node, tally, total) for node in nodes], "it is settled" * _settled(tally))
 
 
 def _is_prose(node: Node) -> bool:
     return not node.check and answer_key(node.answer or "") is None
 
 
-def _tally(run: Run) -> Counter[str]:
+def _tally(run: Context) -> Counter[str]:
     return Counter(vote_key(node) for node in run.finished if not node.refuted)
 
 

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
-from thinktree.runtime.run import Run
 
 HOPELESS = 0.005  # a calibrated value below which a state counts as judged impossible
 
@@ -40,7 +40,10 @@ def written(task: Any, way: str, problem: str, steps: Sequence[str], state: Any)
 
 @dataclass
 class Trained(Judge):
-    """One judgment is exact. Several are drawn with dropout on, which gives their variance."""
+    """A value is a trained network's estimate that a step can work.
+
+    One judgment is exact. Several are drawn with dropout on, which gives their variance.
+    """
 
     network: Network
     name: str
@@ -61,14 +64,13 @@ class Trained(Judge):
                 f"The judge {self.name} reads a task's wordings(), and '{task.name}' has none. Train anew."
             )
 
-    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
-        with run.gateway.clock.paused():
-            await run.gateway.clock.gather([self.network.load()])
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
+        await run.gather([self.network.load()], timed=False)
         texts = [self._texts(run.task, node) for node in nodes]
         sampled = len(temperatures) > 1 or any(node.score and node.score.samples for node in nodes)
         draws, seed = len(temperatures) * sampled, run.random.getrandbits(63)
         wave = self.network.rewards([text for some in texts for text in some], draws, seed)
-        (rows,) = await run.gateway.clock.gather([wave])
+        (rows,) = await run.gather([wave])
         if not rows:
             return [None] * len(nodes)
         values = [[self._value(fmean(islice(row, len(some)))) for some in texts] for row in map(iter, rows)]

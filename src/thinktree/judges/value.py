@@ -1,16 +1,17 @@
-"""Judges each state alone, by asking the model for one of the task's labels."""
+"""Judges each state alone, by one of the task's labels: from their logprobs, which rarely tie, or else by sampling."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from thinktree.core.task import Prompt, as_prompt
+from thinktree.core.options import option
+from thinktree.core.prompts import Prompt, as_prompt
 from thinktree.core.tree import Node, Score
 from thinktree.judges.replies import read_label
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
-from thinktree.runtime.run import RESAMPLES, Run
-from thinktree.runtime.sampler import Ask, Completion
+from thinktree.runtime.sampler import RESAMPLES, Ask, Completion
 
 LABEL_TOKENS, REASONING_TOKENS = 24, 320
 FEW = 4  # verdicts that are cheaper to waste than a round is to wait for
@@ -34,14 +35,14 @@ class _Question:
 
 @dataclass
 class Value(Judge):
-    """Reads the labels' logprobs where the model gives them, so that values rarely tie, and samples otherwise."""
+    """A value is a model's estimate that a step can work."""
 
-    samples: int = 3
-    judge_reasoning: bool = False
+    samples: int = option("Judgments of a state.", 1, 10**4, default=3, most=128)
+    judge_reasoning: bool = option("Have the judge reason before its verdict.", default=False)
     _logprobs: bool | None = field(default=None, init=False)  # whether the model gives them, once that is known
     _known: dict[Prompt, Score] = field(default_factory=dict, init=False)  # questions that states share
 
-    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
         prompts = [[as_prompt(prompt) for prompt in run.task.value_prompts(node)] for node in nodes]
         questions: dict[Prompt, _Question] = {}
         for node, some in zip(nodes, prompts, strict=True):
@@ -51,7 +52,7 @@ class Value(Judge):
                 elif node.score or prompt not in self._known:
                     questions[prompt] = _Question(self._instructed(run, prompt), [node], list(temperatures))
         if self._logprobs is not False and not self.judge_reasoning:
-            await self._read_logprobs(run, list(questions.values()))
+            await self._read_logprobs(run, list(questions.values()), getattr(temperatures, "whole", temperatures))
         for _ in range(1 + RESAMPLES):
             await self._sample(run, [question for question in questions.values() if question.owed])
         scores = {prompt: question.score for prompt, question in questions.items()}
@@ -60,7 +61,7 @@ class Value(Judge):
                 self._known.update({prompt: score for prompt in some if (score := scores.get(prompt))})
         return [_joined([s for p in some if (s := scores.get(p) or self._known.get(p))]) for some in prompts]
 
-    def _instructed(self, run: Run, prompt: Prompt) -> Prompt:
+    def _instructed(self, run: Context, prompt: Prompt) -> Prompt:
         if prompt.max_tokens:  # the task has said how to reply
             return prompt
         labels = ", ".join(run.task.labels)
@@ -75,19 +76,17 @@ class Value(Judge):
         examples = ((f"{how}\n{asked}", label), *others)
         return prompt._replace(text=f"{how}\n{prompt.text}", max_tokens=LABEL_TOKENS, examples=examples)
 
-    async def _read_logprobs(self, run: Run, questions: list[_Question]) -> None:
-        """One request a question. Until a server has shown odds, it asks for verdicts too, so no round is lost."""
-        labels, embedded = run.task.labels, run.plan.judge_sampler.model.embedded
+    async def _read_logprobs(self, run: Context, questions: list[_Question], temperatures: Sequence[float]) -> None:
+        """One request a question. Until a server has shown logprobs, it asks for verdicts too, so no round is lost."""
+        labels, exact = run.task.labels, "scores" in run.model("judge").capabilities
         asks = []
         for question in questions:
             n = question.owed.count(question.owed[0])
-            n = 1 if embedded or self._logprobs or n > FEW else n
+            n = 1 if exact or self._logprobs or n > FEW else n
             asks.append(Ask(question.nodes, question.prompt, n, question.owed[0], tuple(labels)))
         for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
-            if odds := next(
-                (r.logprobs for r in replies if r.logprobs and (embedded or _is_bare(r.text, labels))), None
-            ):
-                question.exact, question.owed = _from_logprobs(odds, labels, run.spread or question.owed), []
+            if odds := next((r.logprobs for r in replies if r.logprobs and (exact or _is_bare(r.text, labels))), None):
+                question.exact, question.owed = _from_logprobs(odds, labels, temperatures), []
                 continue
             temperature = question.owed[0]
             for reply in replies:
@@ -95,7 +94,7 @@ class Value(Judge):
         if questions:
             self._logprobs = any(question.exact for question in questions)
 
-    async def _sample(self, run: Run, questions: list[_Question]) -> None:
+    async def _sample(self, run: Context, questions: list[_Question]) -> None:
         wave = [(question, heat, n) for question in questions for heat, n in Counter(question.owed).items()]
         asks = [Ask(question.nodes, question.prompt, n, heat) for question, heat, n in wave]
         for (question, heat, _), replies in zip(wave, await run.ask("judge", asks), strict=True):

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinktree.core.task import Prompt
+from thinktree.core.options import option
+from thinktree.core.prompts import Prompt
 from thinktree.core.tree import Node, Score
 from thinktree.judges.replies import read_choice
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
-from thinktree.runtime.run import RESAMPLES, Run
-from thinktree.runtime.sampler import Ask, Completion
+from thinktree.runtime.sampler import RESAMPLES, Ask, Completion
 
 BALLOT_SIZE = 9  # one digit each, so that a choice is one token
 ASSUMED_CONTEXT = 32_000  # tokens, where the model's is unknown
@@ -18,16 +19,17 @@ CHOICE_TOKENS, REASONING_TOKENS = 32, 400
 
 @dataclass
 class Vote(Judge):
-    """A value is the share of the votes won. Each ballot lists the candidates in a new order, against position bias.
+    """A value is a share of a model's votes.
 
-    Candidates that outgrow one ballot are voted on in groups, whose winners meet in the next round.
+    Each ballot lists the candidates in a new order, against position bias. Candidates that outgrow one ballot are
+    voted on in groups, whose winners meet in the next round.
     """
 
-    samples: int = 5
-    judge_reasoning: bool = False
-    absolute = False
+    samples: int = option("Votes.", 1, 10**4, default=5, most=128)
+    judge_reasoning: bool = option("Have the judge reason before its verdict.", default=False)
+    basis, absolute = "vote", False
 
-    async def score(self, run: Run, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
         await run.load("judge")
         rounds: list[dict[Node, list[float]]] = []
         entrants = list(nodes)
@@ -40,27 +42,25 @@ class Vote(Judge):
             scores |= {node: Score.of([(passed + v) / len(rounds) for v in won]) for node, won in votes.items() if won}
         return [scores[node]._replace(hopeless=False) if node in scores else None for node in nodes]
 
-    def _groups(self, run: Run, nodes: list[Node]) -> list[list[Node]]:
-        sampler = run.plan.judge_sampler
+    def _groups(self, run: Context, nodes: list[Node]) -> list[list[Node]]:
         size = math.ceil(len(nodes) / math.ceil(len(nodes) / BALLOT_SIZE))
         while True:
             groups = [nodes[at : at + size] for at in range(0, len(nodes), size)]
-            requests = [sampler.request(self._ballot(run, group, 0)) for group in groups]
-            longest = max(sampler.model.count(request) + request.max_tokens for request in requests)
-            if size <= 2 or longest <= (sampler.model.context or ASSUMED_CONTEXT):
+            longest = max(run.tokens("judge", self._ballot(run, group, 0)) for group in groups)
+            if size <= 2 or longest <= (run.model("judge").context or ASSUMED_CONTEXT):
                 return groups
             size = math.ceil(size / 2)
 
-    async def _poll(self, run: Run, groups: list[list[Node]], temperatures: Sequence[float]) -> dict[Node, list[float]]:
+    async def _poll(
+        self, run: Context, groups: list[list[Node]], temperatures: Sequence[float]
+    ) -> dict[Node, list[float]]:
         votes: dict[Node, list[float]] = {node: [] for group in groups for node in group}
         owed = [(group, temperature) for group in groups for temperature in temperatures]
         for _ in range(1 + RESAMPLES):
             ballots = [self._ballot(run, run.random.sample(group, len(group)), heat) for group, heat in owed]
             spoilt = []
             for due, ballot, replies in zip(owed, ballots, await run.ask("judge", ballots), strict=True):
-                if replies and (
-                    shares := _shares(replies[0], len(ballot.about), run.plan.judge_sampler.model.embedded)
-                ):
+                if replies and (shares := _shares(replies[0], ballot)):
                     for node, share in zip(ballot.about, shares, strict=True):
                         votes[node].append(share)
                 else:
@@ -68,20 +68,21 @@ class Vote(Judge):
             owed = spoilt
         return votes
 
-    def _ballot(self, run: Run, nodes: list[Node], temperature: float) -> Ask:
+    def _ballot(self, run: Context, nodes: list[Node], temperature: float) -> Ask:
         choices = "\n\n".join(f"Choice {at}:\n" + "\n".join(node.steps) for at, node in enumerate(nodes, 1))
         text = f"{run.task.goal(run.root)}\n\n{choices}\n\nWhich choice is the most promising? "
         if self.judge_reasoning:
             text += "Weigh each one briefly, then end with the line 'The best choice is N'."
             return Ask(nodes, Prompt(text, REASONING_TOKENS), 1, temperature)
         prompt = Prompt(text + "Reply only 'The best choice is N'.", CHOICE_TOKENS, prefill="The best choice is")
-        labels = tuple(str(at + 1) for at in range(len(nodes))) if run.plan.judge_sampler.model.embedded else ()
+        labels = tuple(str(at + 1) for at in range(len(nodes))) if "scores" in run.model("judge").capabilities else ()
         return Ask(nodes, prompt, 1, temperature, labels)
 
 
-def _shares(reply: Completion, candidates: int, embedded: bool) -> list[float] | None:
+def _shares(reply: Completion, ballot: Ask) -> list[float] | None:
     """How one ballot's vote is split: by the odds of each choice where the model gives them."""
-    if embedded and reply.logprobs:
+    candidates = len(ballot.about)
+    if ballot.labels and reply.logprobs:
         top = max(reply.logprobs.values())
         odds = [math.exp(reply.logprobs.get(str(at + 1), -math.inf) - top) for at in range(candidates)]
         return [chance / sum(odds) for chance in odds]

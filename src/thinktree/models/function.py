@@ -1,14 +1,12 @@
 """Models made of a plain function, or of a script."""
 
-import asyncio
-import concurrent.futures
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from thinktree.core.errors import ModelError, ThinktreeError
 from thinktree.core.model import Message, Model, Price, Reply, Request, Sample
+from thinktree.runtime.processes import in_thread
 
 ModelFunction = Callable[[list[Message]], str | Awaitable[str]]
 
@@ -32,7 +30,7 @@ class FunctionModel(Model):
     async def complete(self, request: Request) -> Reply:
         messages = [dict(message) for message in request.messages]
         try:
-            text: Any = self.function(messages) if self._is_async else await _in_thread(self.function, messages)
+            text: Any = self.function(messages) if self._is_async else await in_thread(self.function, messages)
             text = await text if inspect.isawaitable(text) else text
         except ThinktreeError:
             raise
@@ -80,20 +78,3 @@ def _reply(request: Request, texts: Sequence[str]) -> Reply:
     kept = [text.encode(errors="replace")[:limit].decode(errors="ignore") for text in texts]
     samples = tuple([Sample(short, len(short) < len(text)) for short, text in zip(kept, texts, strict=True)])
     return Reply(samples, _prompt_tokens(request), sum(map(_tokens, kept)), estimated=True)
-
-
-async def _in_thread(function: ModelFunction, messages: list[Message]) -> Any:
-    """A daemon thread, not the loop's pool: a call that hangs must not hold up a time limit or Ctrl-C."""
-    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(messages))
-            except StopIteration:  # a future cannot carry this one
-                future.set_exception(RuntimeError("it ran out of replies"))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)

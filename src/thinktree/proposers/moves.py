@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from thinktree.core.abilities import ListsMoves
 from thinktree.core.errors import InputError
-from thinktree.core.task import Prompt, Task, as_prompt
+from thinktree.core.prompts import Prompt, as_prompt
+from thinktree.core.task import Task
 from thinktree.core.tree import Node
 from thinktree.proposers.written import LISTED_TOKENS, listed
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
-from thinktree.runtime.run import Run
 from thinktree.runtime.sampler import Ask, Completion
 
 
@@ -16,7 +18,7 @@ class _Moves(Proposer):
     listing = True
 
     def suit(self, task: Task) -> None:
-        if not task.has("moves"):
+        if not isinstance(task, ListsMoves):
             raise InputError(
                 f"The proposers 'legal' and 'ranked' need a task that lists its legal moves, and '{task.name}' does "
                 "not. Use --proposer sample or list, or give the task a moves() method."
@@ -28,14 +30,16 @@ class Legal(_Moves):
 
     exhaustive = True
 
-    async def propose(self, run: Run, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        assert isinstance(run.task, ListsMoves)
         return [[Thought(move) for move in run.task.moves(node.state)] for node, _ in wanted]
 
 
 class Ranked(_Moves):
-    """The legal moves, the model's likeliest first. An embedded model scores each; a server picks from the list."""
+    """The legal moves, the model's likeliest first. It scores each if it can, and else picks from the list."""
 
-    async def propose(self, run: Run, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        assert isinstance(run.task, ListsMoves)
         moves = {node: list(run.task.moves(node.state)) for node, _ in wanted}
         asks = [_ask(run, node, moves[node], n) for node, n in wanted if len(moves[node]) > n]
         proposals = {node: [Thought(move) for move in some] for node, some in moves.items()}
@@ -45,8 +49,8 @@ class Ranked(_Moves):
         return list(proposals.values())
 
 
-def _ask(run: Run, node: Node, moves: list[str], n: int) -> Ask:
-    if run.plan.sampler.model.embedded:
+def _ask(run: Context, node: Node, moves: list[str], n: int) -> Ask:
+    if "scores" in run.model("propose").capabilities:
         prompt = as_prompt(run.task.sample_prompt(node))
         return Ask([node], prompt._replace(max_tokens=len("".join(moves).encode())), continuations=tuple(moves))
     text = "\n".join([run.task.describe(node), "The legal next steps:", *moves, ""])

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinktree.core.task import Prompt, as_prompt
+from thinktree.core.options import option
+from thinktree.core.prompts import Prompt, as_prompt
 from thinktree.core.text import items
 from thinktree.core.tree import Node
+from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
-from thinktree.runtime.run import Run
 from thinktree.runtime.sampler import Ask, Completion
 
 LISTED_TOKENS = 64  # for each thought of a list, where the prompt sets no limit
@@ -17,8 +18,8 @@ LISTED_TOKENS = 64  # for each thought of a list, where the prompt sets no limit
 class Sampling(Proposer):
     """Independent completions, one thought each."""
 
-    async def propose(self, run: Run, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
-        asks = [Ask([node], _limited(run.task.sample_prompt(node), run.plan.step_tokens), n) for node, n in wanted]
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        asks = [Ask([node], _limited(run.task.sample_prompt(node), run.step_tokens), n) for node, n in wanted]
         replies = await run.ask("propose", asks)
         return [[_thought(run, ask.about[0], one) for one in some] for ask, some in zip(asks, replies, strict=True)]
 
@@ -27,14 +28,14 @@ class Sampling(Proposer):
 class Listing(Proposer):
     """Completions that each list several thoughts, merged by their summed confidence."""
 
-    lists: int = 1
+    lists: int = option("Lists that are merged.", 1, 1000, default=1, most=8)
     listing = True
 
-    async def propose(self, run: Run, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
         asks = []
         for node, n in wanted:
             prompt = as_prompt(run.task.list_prompt(node, n))
-            limit = n * run.plan.step_tokens if run.plan.step_tokens else prompt.max_tokens or n * LISTED_TOKENS
+            limit = n * run.step_tokens if run.step_tokens else prompt.max_tokens or n * LISTED_TOKENS
             asks.append(Ask([node], _limited(prompt, limit), self.lists))
         return [_merged(run, lists) for lists in await run.ask("propose", asks)]
 
@@ -48,7 +49,7 @@ def _limited(prompt: Prompt | str, limit: int | None) -> Prompt:
     return as_prompt(prompt)._replace(max_tokens=limit) if limit else as_prompt(prompt)
 
 
-def _thought(run: Run, node: Node, reply: Completion) -> Thought:
+def _thought(run: Context, node: Node, reply: Completion) -> Thought:
     whole = reply.text
     if reply.cut:  # keep the lines, or else the sentences, that were finished
         sentences = re.match(r".*[.!?](?=\s)", whole, re.DOTALL)
@@ -56,7 +57,7 @@ def _thought(run: Run, node: Node, reply: Completion) -> Thought:
     return Thought(run.task.read_thought(node, whole or reply.text), reply.call, cut=reply.cut and not whole)
 
 
-def _merged(run: Run, lists: Sequence[Completion]) -> list[Thought]:
+def _merged(run: Context, lists: Sequence[Completion]) -> list[Thought]:
     thoughts: dict[str, Thought] = {}
     weights: dict[str, float] = {}
     for reply in lists:

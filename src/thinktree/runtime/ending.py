@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from thinktree.core.abilities import AnswersInPart
 from thinktree.core.answers import vote_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
 from thinktree.runtime.clock import out_of
-from thinktree.runtime.parts import Search
-from thinktree.runtime.run import Halted, Run
+from thinktree.runtime.parts import Expansion
+from thinktree.runtime.run import Halted, Run, Search
 from thinktree.runtime.sampler import Ask
+from thinktree.runtime.state import RunState
 
 Status = Literal["solved", "answered", "no_answer"]
 
@@ -25,17 +27,16 @@ class Ending(NamedTuple):
     answer: str | None = None
 
 
-async def drive(search: Search, run: Run, min_confidence: float = 0) -> Ending:
+async def drive(search: Search, state: RunState, min_confidence: float = 0) -> Ending:
     chosen = None
     with contextlib.suppress(Halted):
-        await run.prepare()
-        chosen = await search.search(run)
+        await state.prepare()
+        chosen = await search.search(Run(state))
     if not chosen:
         with contextlib.suppress(Halted):
-            await _finish(run)
-        with contextlib.suppress(Halted):
-            await _judge_answers(run, even_one=min_confidence > 0)
-    ending = conclude(run, chosen)
+            await _finish(state)
+        await _judge_answers(state, even_one=min_confidence > 0)
+    ending = conclude(state, chosen)
     best = ending.best
     if best and ending.status == "answered" and min_confidence and confidence(best) < min_confidence:
         reason = f"The best answer has a confidence of {confidence(best):.2f}, below the {min_confidence} asked for."
@@ -47,12 +48,12 @@ def confidence(node: Node) -> float:
     return node.value if node.check or node.score else 0.0
 
 
-def conclude(run: Run, chosen: Node | None = None) -> Ending:
+def conclude(state: RunState, chosen: Node | None = None) -> Ending:
     """The ending as things stand, with no further call."""
-    ending, halt = _ending(run, chosen), run.gateway.clock.halt
-    for node in run.tree:
+    ending, halt = _ending(state, chosen), state.gateway.clock.halt
+    for node in state.tree:
         if node.fate == "open" and node.refuted:
-            run.prune(node, clip(node.check.feedback, 200) if node.check else "")
+            Run(state).prune(node, clip(node.check.feedback, 200) if node.check else "")
         elif node.fate == "open" and not node.why:
             node.why = "the search ended before it came to this"
     if halt:
@@ -61,24 +62,26 @@ def conclude(run: Run, chosen: Node | None = None) -> Ending:
     return ending
 
 
-def _ending(run: Run, chosen: Node | None) -> Ending:
-    answers = _answers(run)
-    best = chosen or (_best_answer(run, answers) if answers else None)
+def _ending(state: RunState, chosen: Node | None) -> Ending:
+    answers = _answers(state)
+    best = chosen or (_best_answer(state, answers) if answers else None)
     if best and best.solved:
         return Ending("solved", "The answer passes the check.", best, best.answer)
     if best and best.answer is not None and not best.refuted:
-        return Ending("answered", _why_best(run, best, len(answers)), best, best.answer)
-    if run.task.has("partial_answer"):
-        deepest = max((node for node in run.tree if node.alive), key=lambda n: (n.depth, n.value), default=run.root)
-        if deepest.parent and (partial := run.task.partial_answer(deepest.state)) is not None:
+        return Ending("answered", _why_best(state, best, len(answers)), best, best.answer)
+    if isinstance(state.task, AnswersInPart):
+        deepest = max(
+            (node for node in state.tree if node.alive), key=lambda n: (n.depth, n.value), default=state.tree.root
+        )
+        if deepest.parent and (partial := state.task.partial_answer(deepest.state)) is not None:
             return Ending("answered", "No path was completed; this is the deepest state reached.", deepest, partial)
-    refuted = [node for node in run.finished if node.refuted and node.fate != "merged"]
-    return Ending("no_answer", _why_none(run, refuted), best or max(refuted, key=lambda n: n.value, default=None))
+    refuted = [node for node in state.builder.finished if node.refuted and node.fate != "merged"]
+    return Ending("no_answer", _why_none(state, refuted), best or max(refuted, key=lambda n: n.value, default=None))
 
 
-def _answers(run: Run) -> list[Node]:
+def _answers(state: RunState) -> list[Node]:
     """The answers that the rules like best."""
-    answers = [node for node in run.finished if node.fate == "answer"]
+    answers = [node for node in state.builder.finished if node.fate == "answer"]
 
     def standing(node: Node) -> tuple[bool, float]:
         return node.solved, node.check.value if node.check else 0.0
@@ -87,8 +90,11 @@ def _answers(run: Run) -> list[Node]:
     return [node for node in answers if standing(node) == top]
 
 
-def _best_answer(run: Run, answers: list[Node]) -> Node:
-    votes, wordings = Counter(map(vote_key, run.finished)), Counter(node.answer for node in run.finished)
+def _best_answer(state: RunState, answers: list[Node]) -> Node:
+    votes, wordings = (
+        Counter(map(vote_key, state.builder.finished)),
+        Counter(node.answer for node in state.builder.finished),
+    )
 
     def rank(node: Node) -> tuple[float, int, int]:
         return node.score.value if node.score else _inherited(node), votes[vote_key(node)], wordings[node.answer]
@@ -101,63 +107,66 @@ def _inherited(node: Node) -> float:
     return next((above.score.value - 1e-9 for above in node.lineage[::-1] if above.score), 0.0)
 
 
-async def _judge_answers(run: Run, even_one: bool) -> None:
-    answers = _answers(run)
-    if answers and (run.task.judge_solved or not answers[0].check) and (len(run.finished) > 1 or even_one):
-        await run.score([node for node in answers if not (node.score and run.plan.judge.absolute)])
+async def _judge_answers(state: RunState, even_one: bool) -> None:
+    answers = _answers(state)
+    if answers and (state.task.judge_solved or not answers[0].check) and (len(state.builder.finished) > 1 or even_one):
+        await state.score([node for node in answers if not (node.score and state.plan.judge.absolute)])
 
 
-async def _finish(run: Run) -> None:
+async def _finish(state: RunState) -> None:
     """With no answer in hand, let the model write one from the best open path, out of what was held back."""
-    clock = run.gateway.clock
+    clock = state.gateway.clock
     spent = clock.halt
-    if not run.gateway.asked or run.task.has("partial_answer") or (spent and spent.stopped != "budget"):
+    if not state.gateway.asked or isinstance(state.task, AnswersInPart) or (spent and spent.stopped != "budget"):
         return
     clock.halt = None
     try:
         for _ in range(2):  # the first reply may run out of tokens before its answer
-            if _answers(run) or not (tip := _best_open(run)):
+            if _answers(state) or not (tip := _best_open(state)):
                 return
-            await run.load("attempt")
-            if limit := _lacks(run, run.attempt_ask(tip)):
+            await state.context.load("attempt")
+            if limit := _lacks(state, state.growth.ask(Expansion([tip]))):
                 spent = spent or out_of(limit)
-            if not (ask := next((ask for ask in _ever_cheaper(run, tip) if not _lacks(run, ask)), None)):
+            if not (ask := next((ask for ask in _ever_cheaper(state, tip) if not _lacks(state, ask)), None)):
                 return
-            if not any(n.fate == "open" for n in await run.attempt(ask.about, max_tokens=ask.prompt.max_tokens)):
+            if not any(n.fate == "open" for n in await Run(state).attempt(ask.about, max_tokens=ask.prompt.max_tokens)):
                 return
     finally:
         clock.halt = clock.halt if clock.halt and clock.halt.stopped != "budget" else spent or clock.halt
 
 
-def _best_open(run: Run) -> Node | None:
-    tips = [node for node in run.tree if node.alive and node.answer is None and node not in run.extended]
+def _best_open(state: RunState) -> Node | None:
+    tips = [node for node in state.tree if node.alive and node.answer is None and node not in state.builder.extended]
     trusted = [tip if tip.score or tip.attempt or not tip.parent else tip.parent for tip in tips]
     return max(trusted, key=lambda node: (node.depth, node.value), default=None)
 
 
-def _ever_cheaper(run: Run, tip: Node) -> Iterator[Ask]:
+def _ever_cheaper(state: RunState, tip: Node) -> Iterator[Ask]:
     """Asks that finish a path: with ever less room for the reply, then from ever further back."""
     for node in reversed(tip.lineage):
-        ask = run.attempt_ask(node)
+        ask = state.growth.ask(Expansion([node]))
         yield ask
         while (limit := (ask.prompt.max_tokens or 0) * 7 // 8) >= SHORTEST_FINISH:
             yield (ask := ask._replace(prompt=ask.prompt._replace(max_tokens=limit)))
 
 
-def _lacks(run: Run, ask: Ask) -> str | None:
-    return run.gateway.ledger.lacks(run.plan.sampler.worst(ask))
+def _lacks(state: RunState, ask: Ask) -> str | None:
+    return state.gateway.ledger.lacks(state.plan.sampler.worst(ask))
 
 
-def _why_best(run: Run, best: Node, rivals: int) -> str:
+def _why_best(state: RunState, best: Node, rivals: int) -> str:
     if best.check:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
-    agreeing, total = [vote_key(node) for node in run.finished].count(vote_key(best)), len(run.finished)
-    if best.score and rivals > 1 and (run.plan.judge.absolute or agreeing == 1):
+    agreeing, total = (
+        [vote_key(node) for node in state.builder.finished].count(vote_key(best)),
+        len(state.builder.finished),
+    )
+    if best.score and rivals > 1 and (state.plan.judge.absolute or agreeing == 1):
         return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:
         return f"{agreeing} of {total} finished paths give this answer" + (
-            f", so {run.settled}." if run.settled else "."
+            f", so {state.settled}." if state.settled else "."
         )
     return (
         "It is the only answer found, and no rule can confirm it."
@@ -166,15 +175,19 @@ def _why_best(run: Run, best: Node, rivals: int) -> str:
     )
 
 
-def _why_none(run: Run, refuted: list[Node]) -> str:
-    nodes, plan = run.tree.nodes[1:], run.plan
+def _why_none(state: RunState, refuted: list[Node]) -> str:
+    nodes, plan, hopeless = state.tree.nodes[1:], state.plan, Run(state).proven_hopeless
 
     def ruled_out(node: Node) -> bool:
-        return node in run.extended or node.fate == "merged" or node.refuted or run.proven_hopeless(node)
+        return node in state.builder.extended or node.fate == "merged" or node.refuted or hopeless(node)
 
     if not nodes:
         return "No answer: the search did not get as far as a first thought."
-    if plan.proposer.exhaustive and not any(node.attempt for node in nodes) and all(map(ruled_out, run.tree)):
+    if (
+        all(each.exhaustive for each in plan.proposers.values())
+        and not any(node.attempt for node in nodes)
+        and all(map(ruled_out, state.tree))
+    ):
         return "The problem is unsolvable: every legal path was ruled out."
     if refuted:
         closest = max(refuted, key=lambda node: node.value).check

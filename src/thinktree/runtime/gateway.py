@@ -5,30 +5,31 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from thinktree.core.errors import ContextError, InputError, ModelError, TransientError
 from thinktree.core.model import Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
-from thinktree.runtime.budget import FREE, Cost, Ledger
+from thinktree.runtime.budget import FREE, Cost, Ledger, OuterBudget
 from thinktree.runtime.clock import LAST_SHARE, Clock, Halt, out_of
 from thinktree.runtime.journal import Bought, Journal
-from thinktree.runtime.sampler import Ask, Completion, Sampler, digest
+from thinktree.runtime.sampler import Completion, Query, Sampler, digest
 
 log = logging.getLogger("thinktree")
 
+RETRY_MARGIN = 20  # one part in this many of a budget is kept for lost attempts
 SEARCH_SHARE = 0.75  # of a time limit, while the rest is held back to finish an answer
 GRACE_SECONDS = 3.0  # after a fatal error, for replies that are already paid for to arrive
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Order:
-    """Samples `first` to `first + n - 1` of one ask."""
+    """Samples `first` to `first + n - 1` of one query."""
 
     slot: int
-    ask: Ask
+    query: Query
     request: Request
     key: str
     prompt_tokens: int  # at most
@@ -37,17 +38,24 @@ class _Order:
     sent: int = 0  # samples asked for in this round
     bought: Bought | None = None
 
+    def worst(self, n: int) -> Cost:
+        return self.query.sampler.cost(self.prompt_tokens, n * self.request.max_tokens)
+
 
 class Gateway:
     """Serves one wave at a time, admitting its requests in order, so a tree never depends on which reply came first."""
 
-    def __init__(self, budget: Budget, journal: Journal, tree: Tree, scope: str) -> None:
-        self.ledger, self.clock = Ledger(budget), Clock(budget.seconds)
+    def __init__(
+        self, budget: Budget, journal: Journal, tree: Tree, scope: str, outer: OuterBudget | None = None
+    ) -> None:
+        self.ledger, self.clock = Ledger(budget, margin=RETRY_MARGIN), Clock(budget.seconds)
         self.usage = Usage()  # stored samples count as if they were bought
         self.paid = Usage()  # what was really bought
         self.lost_requests = 0  # may have been billed, but gave no reply
         self.asked = False
-        self._journal, self._tree = journal, tree
+        self.hold: Callable[[], Cost] = lambda: FREE  # what only a final wave may spend
+        self.on_change: Callable[[], None] = lambda: None
+        self.journal, self._tree, self._outer = journal, tree, outer
         self._scope = digest(scope)
         self._affinity = int(self._scope[:7], 16)
         self._drawn: Counter[str] = Counter()
@@ -55,6 +63,7 @@ class Gateway:
         self._turn = asyncio.Lock()
 
     async def load(self, sampler: Sampler) -> None:
+        """Have a model ready. A search that never needs one never loads it."""
         self.asked = True
         if not sampler.loaded and not self.clock.halt:
             sampler.loaded = True
@@ -63,57 +72,65 @@ class Gateway:
                     await self.clock.gather([sampler.model.load()])
                 except (ModelError, InputError) as error:
                     self._fail(error)
+            self.on_change()
 
-    async def ask(self, sampler: Sampler, role: str, asks: Sequence[Ask], hold: Cost = FREE) -> list[list[Completion]]:
-        """The completions of each ask, leaving `hold` unspent. Fewer, or none, once the run has halted."""
-        results: list[list[Completion]] = [[] for _ in asks]
+    async def send(self, wave: Sequence[Query], final: bool = False) -> list[list[Completion]]:
+        """The completions of each query: fewer, or none, once the run has halted. A `final` wave writes answers."""
+        for sampler in dict.fromkeys([query.sampler for query in wave if not query.sampler.loaded]):
+            await self.load(sampler)
+        results: list[list[Completion]] = [[] for _ in wave]
+        hold = FREE if final or not wave else self.hold()
         async with self._turn:
-            orders = [self._order(sampler, role, slot, ask) for slot, ask in enumerate(asks) if ask.n]
+            orders = [self._order(slot, query) for slot, query in enumerate(wave) if query.ask.n]
             while orders and not self.clock.halt:
-                orders = [part for order in orders for part in _split(order, sampler.max_samples)]
-                await self._round(sampler, orders, hold, divisible=role == "attempt")
-                orders = self._collect(sampler, role, orders, results)
+                orders = [part for order in orders for part in _split(order)]
+                await self._round(orders, hold)
+                orders = self._collect(orders, results)
         return results
 
-    def _order(self, sampler: Sampler, role: str, slot: int, ask: Ask) -> _Order:
-        request = sampler.request(ask)
+    def _order(self, slot: int, query: Query) -> _Order:
+        sampler, role, ask = query
+        request, model = sampler.request(ask), sampler.model
         key = sampler.key(self._scope, role, request)
-        first = self._drawn[key]
-        self._drawn[key] += ask.n
-        tokens, context = sampler.model.count(request), sampler.model.context
-        if context and sampler.model.embedded and sampler.loaded and not request.continuations:
+        first = self._drawn.get(key, 0)
+        self._drawn[key] = first + ask.n
+        tokens, context = model.count(request), model.context
+        if context and "counts" in model.capabilities and sampler.loaded and not request.continuations:
             if tokens >= context:
                 self._fail(ContextError(
                     f"A prompt of {tokens:,} tokens does not fit the {context:,}-token context of "
-                    f"{sampler.model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
+                    f"{model.name}. Shorten the problem, lower --depth, or use a model with a longer context."
                 ))  # fmt: skip
             request = request._replace(max_tokens=max(1, min(request.max_tokens, context - tokens)))
-        return _Order(slot, ask, request, key, tokens, first, ask.n)
+        return _Order(slot, query, request, key, tokens, first, ask.n)
 
-    async def _round(self, sampler: Sampler, orders: list[_Order], hold: Cost, divisible: bool) -> None:
+    async def _round(self, orders: list[_Order], hold: Cost) -> None:
         clock, flying, share = self.clock, self._flying, LAST_SHARE if hold is FREE else SEARCH_SHARE
         try:
             for order in orders:
-                n, worst = order.n, _worst(sampler, order, order.n)
+                n, worst, sampler = order.n, order.worst(order.n), order.query.sampler
 
-                def decided(worst: Cost = worst) -> bool:  # only with every refund in is a budget spent
-                    has_room = len(flying) < sampler.model.concurrency and not self.ledger.lacks(worst, hold)
+                # A request that does not fit waits for those in flight, whose refunds may make room for it.
+                def decided(worst: Cost = worst, sampler: Sampler = sampler) -> bool:
+                    has_room = sampler.flying < sampler.model.concurrency and not self.ledger.lacks(worst, hold)
                     return has_room or not flying or clock.halt is not None
 
                 if clock.left(share) == 0 or not await clock.wait(decided, share) or clock.halt:
                     break
-                while (limit := self.ledger.lacks(worst, hold)) and divisible and n > 1:
-                    n -= 1
-                    worst = _worst(sampler, order, n)
+                while (limit := self.ledger.lacks(worst, hold)) and order.query.role == "attempt" and n > 1:
+                    n -= 1  # fewer whole answers are still of use
+                    worst = order.worst(n)
                 if limit:
                     clock.stop(out_of(limit))
                     break
-                self.ledger.reserve(worst)
+                self.ledger.reserve(order, worst)
                 order.sent = n
-                if stored := self._journal.recall(order.key, order.first, n):
-                    self._settle(sampler, order, worst, stored)
+                if stored := self.journal.recall(order.key, order.first, n):
+                    self._settle(order, stored)
                 else:
-                    flying.add(asyncio.create_task(self._buy(sampler, order, worst)))
+                    self.journal.before_buying(order.query.role, self._drawn)
+                    sampler.flying += 1
+                    flying.add(asyncio.create_task(self._buy(order, worst)))
             await clock.wait(lambda: not flying or bool(clock.halt and clock.halt.error), share)
             if flying and clock.halt and clock.halt.error:
                 await asyncio.wait(flying, timeout=min(GRACE_SECONDS, clock.left() or GRACE_SECONDS))
@@ -124,44 +141,46 @@ class Gateway:
                 await asyncio.wait(flying)
                 flying.clear()
 
-    async def _buy(self, sampler: Sampler, order: _Order, worst: Cost) -> None:
-        base = int(order.key[:7], 16)
+    async def _buy(self, order: _Order, worst: Cost) -> None:
+        base, (sampler, _, ask) = int(order.key[:7], 16), order.query
         request = order.request._replace(
             seeds=tuple(range(base + order.first, base + order.first + order.sent)),
-            affinity=self._affinity + (order.ask.about[0].subtree if order.ask.about else 0),
+            affinity=self._affinity + (ask.about[0].subtree if ask.about else 0),
         )
         try:
-            if bought := await self._attempts(sampler, request, worst):
-                self._journal.remember(order.key, order.first, bought)
-                self._settle(sampler, order, worst, bought)
+            if bought := await self._attempts(order, request, worst):
+                self.journal.remember(order.key, order.first, bought)
+                self._settle(order, bought)
                 _count(self.paid, sampler, bought)
         except Exception as error:
             self._fail(error)
         finally:
+            sampler.flying -= 1
             self._flying.discard(asyncio.current_task())
             self.clock.changed.set()
 
-    async def _attempts(self, sampler: Sampler, request: Request, worst: Cost) -> Bought | None:
+    async def _attempts(self, order: _Order, request: Request, worst: Cost) -> Bought | None:
         """None if the budget cannot cover another attempt just now: the order then waits for the next round."""
         failures: Counter[int] = Counter()  # by kind, as told by the patience that each kind deserves
+        model, outer = order.query.sampler.model, self._outer
         while True:
             started = time.monotonic()
             try:
-                reply = await sampler.model.complete(request)
+                reply = await (outer.complete(model, request, worst) if outer else model.complete(request))
             except asyncio.CancelledError:
-                self._lose(sampler, worst)
+                self._lose(order)
                 raise
             except TransientError as error:
                 failures[error.tries] += 1
                 tries = failures[error.tries]
                 if error.billed:
-                    self._lose(sampler, worst)
+                    self._lose(order)
                 if tries >= error.tries:
                     raise ModelError(f"{error} Gave up after {tries} attempts.") from None
                 if error.billed:
                     if self.ledger.lacks(worst):
                         return None
-                    self.ledger.reserve(worst)
+                    self.ledger.reserve(order, worst)
                 wait = min(0.1 * 1.6**tries, 5) * random.uniform(0.5, 1) if error.wait is None else error.wait
                 if tries == 3 or wait > 5:  # a single hiccup is not news
                     log.warning("%s Trying again%s.", error, f" in {wait:.0f} s" if wait > 5 else "")
@@ -174,46 +193,46 @@ class Gateway:
                     reply = reply._replace(samples=samples)
                 return Bought(reply, len(samples) < len(request.seeds), time.monotonic() - started)
 
-    def _lose(self, sampler: Sampler, worst: Cost) -> None:
-        self.ledger.lose(worst)
-        self.lost_requests += not sampler.model.embedded
+    def _lose(self, order: _Order) -> None:
+        self.ledger.settle(order, None)
+        self.lost_requests += "local" not in order.query.sampler.model.capabilities
 
-    def _settle(self, sampler: Sampler, order: _Order, worst: Cost, bought: Bought) -> None:
-        self.ledger.settle(worst, sampler.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
+    def _settle(self, order: _Order, bought: Bought) -> None:
+        self.ledger.settle(order, order.query.sampler.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
         order.bought = bought
 
-    def _collect(
-        self, sampler: Sampler, role: str, orders: list[_Order], results: list[list[Completion]]
-    ) -> list[_Order]:
+    def _collect(self, orders: list[_Order], results: list[list[Completion]]) -> list[_Order]:
         """Record a round's replies in the order asked, and return what is still owed."""
         owed, starved = [], []
         for order in orders:
             if not order.bought:
                 owed.append(order)
                 continue
-            samples, call = order.bought.reply.samples, self._record(sampler, role, order, order.bought)
+            sampler, _, ask = order.query
+            samples, call = order.bought.reply.samples, self._record(order, order.bought)
             if order.bought.short:
                 sampler.max_samples = min(sampler.max_samples, len(samples))
             if sampler.starved(order.request, samples):
                 starved.append(order)
                 continue
-            results[order.slot] += [sampler.read(order.ask.prompt, sample, call) for sample in samples]
+            results[order.slot] += [sampler.read(ask.prompt, sample, call) for sample in samples]
             if len(samples) < order.n:
                 owed.append(replace(order, first=order.first + len(samples), n=order.n - len(samples), bought=None))
-        if starved:
+        if not starved:
+            return owed
+        for sampler in dict.fromkeys(order.query.sampler for order in starved):
             sampler.make_room_to_think()
-            return [self._order(sampler, role, order.slot, order.ask._replace(n=order.n)) for order in starved + owed]
-        return owed
+        return [self._order(o.slot, o.query._replace(ask=o.query.ask._replace(n=o.n))) for o in starved + owed]
 
-    def _record(self, sampler: Sampler, role: str, order: _Order, bought: Bought) -> int:
-        request, reply, calls = order.request, bought.reply, self._tree.calls
+    def _record(self, order: _Order, bought: Bought) -> int:
+        (sampler, role, ask), request, reply, calls = order.query, order.request, bought.reply, self._tree.calls
         messages = request.messages + (({"role": "assistant", "content": request.prefill},) if request.prefill else ())
         usd = _count(self.usage, sampler, bought)
         calls.append(
             Call(role, order.key, messages, request.temperature, reply.samples, *reply[1:3], usd, bought.seconds)
         )
         if role == "judge":
-            for node in order.ask.about:
+            for node in ask.about:
                 node.calls.append(len(calls) - 1)
         return len(calls) - 1
 
@@ -221,14 +240,10 @@ class Gateway:
         self.clock.stop(Halt("error", str(error), error))
 
 
-def _split(order: _Order, most: int) -> list[_Order]:
-    if order.n <= most:
+def _split(order: _Order) -> list[_Order]:
+    if order.n <= (most := order.query.sampler.max_samples):
         return [order]
     return [replace(order, first=order.first + at, n=min(most, order.n - at)) for at in range(0, order.n, most)]
-
-
-def _worst(sampler: Sampler, order: _Order, n: int) -> Cost:
-    return sampler.cost(order.prompt_tokens, n * order.request.max_tokens)
 
 
 def _count(usage: Usage, sampler: Sampler, bought: Bought) -> float | None:

@@ -1,129 +1,139 @@
-"""Adds thoughts to the tree under a task's rules: the guardrail, merging and checks."""
+"""The one way that a tree grows: a wave of expansions, whose requests go out together."""
 
-import inspect
-from collections.abc import Awaitable, Hashable, Sequence
+import asyncio
+import dataclasses
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
-from thinktree.core.answers import marked_answer
-from thinktree.core.errors import Illegal
-from thinktree.core.task import Step, Task
-from thinktree.core.text import clip
-from thinktree.core.tree import Check, Node, Tree
+from thinktree.core.prompts import as_prompt
+from thinktree.core.tree import Node
+from thinktree.runtime.builder import EMPTY, Builder
 from thinktree.runtime.clock import Clock
-from thinktree.runtime.parts import Thought
-from thinktree.runtime.sampler import Completion
-from thinktree.runtime.verifier import Checker, check_answer
+from thinktree.runtime.context import Context, Send
+from thinktree.runtime.parts import Expansion, Plan, Proposer, Thought
+from thinktree.runtime.sampler import RESAMPLES, Ask, Query
 
-EMPTY = "the reply was empty"
-CUT = "the token limit cut it off"
+ANSWER_TOKENS = 768  # of a whole reply, where its prompt sets no limit
 
 
+@dataclasses.dataclass
 class Growth:
-    def __init__(self, task: Task, tree: Tree, checkers: Sequence[Checker], clock: Clock) -> None:
-        self._task, self._tree, self._clock = task, tree, clock
-        self._checkers = [task.check, *checkers]
-        self._seen: dict[Hashable, Node] = {(task.key(tree.root.state), None): tree.root}
-        self.finished: list[Node] = []  # every node with an answer, merged ones too: a repeat is a vote
-        self.solved = self.answered = False
+    plan: Plan
+    context: Context
+    builder: Builder
+    clock: Clock
 
-    def add_thought(self, parent: Node, thought: Thought) -> Node:
-        node = self._add(parent, thought.text, thought.call)
-        node.confidence = thought.confidence
-        try:
-            if not thought.text:
-                raise Illegal(CUT if thought.cut else EMPTY)
-            step = self._task.take(parent.state, thought.text)
-            answer = self._answer(step)
-            if thought.cut and answer is not None:
-                raise Illegal(CUT)
-        except Illegal as error:
-            node.fate, node.why = "illegal", str(error)
+    async def grow(self, expansions: Sequence[Expansion]) -> list[list[Node]]:
+        """The new children of each expansion, whatever their fate. Illegal and empty ones are asked for again."""
+        grown: list[list[Node]] = [[] for _ in expansions]
+        todo, new = dict(enumerate(expansions)), list[Node]()
+        for _ in range(1 + RESAMPLES):
+            written, again = await self._write(todo) if todo else {}, {}
+            for at, expansion in todo.items():
+                children, missing = self._add(expansion, written[at])
+                grown[at] += children
+                new += children
+                if missing:
+                    again[at] = expansion._replace(n=missing)
+            todo = again
+        await self.builder.check(new)
+        return grown
+
+    def ask(self, expansion: Expansion) -> Ask:
+        """For whole replies. The output limit is the expansion's, else the user's, the prompt's or the usual."""
+        task, root, node = self.context.task, self.context.root, expansion.parents[0]
+        if expansion.prompt:
+            prompt = as_prompt(expansion.prompt)
+        elif len(expansion.parents) > 1:
+            prompt = as_prompt(task.merge_prompt(root, expansion.parents))
+        elif node.answer is None:
+            prompt = as_prompt(task.attempt_prompt(node))
         else:
-            self._place(node, step, answer)
-        return node
+            feedback = (node.check and node.check.feedback) or (node.score and node.score.feedback)
+            prompt = as_prompt(task.revise_prompt(root, node, feedback or f"it scored {node.value:.2f} out of 1."))
+        users = self.plan.answer_tokens or (self.plan.step_tokens if task.whole_answers else None)
+        limit = expansion.max_tokens or users or prompt.max_tokens or ANSWER_TOKENS
+        return Ask(expansion.parents, prompt._replace(max_tokens=limit), expansion.n, expansion.temperature)
 
-    def add_attempt(self, parent: Node, completion: Completion, guarded: bool) -> Node:
-        """A whole reply. Under a finished node it is a revision, which starts from the root."""
-        node = self._add(parent, completion.text.strip(), completion.call)
-        node.attempt = True
-        start = parent if parent.answer is None else self._tree.root
-        text = completion.text.rpartition("\n")[0] if completion.cut else completion.text
-        try:
-            if not text.strip():
-                raise Illegal(CUT if completion.cut else EMPTY)
-            step = self._task.read_attempt(start, text, guarded)
-            if completion.cut and step.answer is not None and not (marked_answer(text) or text.count("```") > 1):
-                if self._task.whole_answers:
-                    raise Illegal(CUT)
-                step, node.why = step._replace(answer=None), CUT  # the last thing that it said is no answer
-        except Illegal as error:
-            node.fate, node.why = "illegal", CUT if completion.cut else str(error)
+    def _proposer(self, expansion: Expansion) -> Proposer | None:
+        """None for whole replies."""
+        if expansion.whole or expansion.prompt or len(expansion.parents) > 1 or self.context.task.whole_answers:
+            return None
+        return self.plan.proposers[expansion.proposer] if expansion.proposer else self.plan.proposer
+
+    async def _write(self, todo: dict[int, Expansion]) -> dict[int, list[Thought]]:
+        """Each proposer, with each model, writes its own share of the wave."""
+        shares: dict[tuple[int, str | None], dict[int, Expansion]] = {}
+        for at, expansion in todo.items():
+            shares.setdefault((id(self._proposer(expansion)), expansion.model), {})[at] = expansion
+        writers = [functools.partial(self._write_share, list(share.values())) for share in shares.values()]
+        written = zip(shares.values(), await _together(writers, self.context._send), strict=True)
+        return {at: thoughts for share, some in written for at, thoughts in zip(share, some, strict=True)}
+
+    async def _write_share(self, share: list[Expansion], send: Send) -> list[list[Thought]]:
+        context, model = self.context, share[0].model
+        if model or send != context._send:
+            samplers = self.plan.samplers[model] if model else self.plan.sampler, self.plan.judge_sampler
+            context = dataclasses.replace(context, _samplers=samplers, _send=send)
+        if proposer := self._proposer(share[0]):
+            return await proposer.propose(context, [(each.parents[0], each.n) for each in share])
+        final = not any(each.rollout for each in share)
+        replies = await context.ask("attempt", [self.ask(each) for each in share], final=final)
+        return [[Thought(reply.text, reply.call, cut=reply.cut) for reply in some] for some in replies]
+
+    def _add(self, expansion: Expansion, thoughts: list[Thought]) -> tuple[list[Node], int]:
+        """The new children, and how many to ask for again."""
+        (parent, *others), proposer, children = expansion.parents, self._proposer(expansion), list[Node]()
+        if thoughts or not self.clock.halt:
+            self.builder.open(parent)
+        if proposer is None:
+            children = [self.builder.add_attempt(parent, thought, expansion.guarded) for thought in thoughts]
+            barren = expansion.distinct and not any(child.alive for child in children)
+            missing = len(children) if barren else sum(child.why == EMPTY for child in children)
         else:
-            self._place(node, step, self._answer(step))
-        return node
-
-    async def check(self, nodes: Sequence[Node]) -> None:
-        """Let the rules decide the finished ones among new nodes."""
-        new = [node for node in nodes if node.answer is not None and node.fate != "merged"]
-        waiting = {}
-        for node in new:
-            assert node.answer is not None
-            if self._clock.left() == 0:
-                self._unchecked(node)
-            elif inspect.isawaitable(verdict := check_answer(self._checkers, node.problem, node.answer)):
-                waiting[node] = _boxed(verdict)
-            else:
-                self._decide(node, verdict)
-        if waiting:
-            for node, box in zip(waiting, await self._clock.gather(list(waiting.values())), strict=True):
-                self._decide(node, box[0]) if box else self._unchecked(node)
-        for node in nodes:
-            if node.answer is not None and node.merged_into is not None:
-                twin = self._tree.nodes[node.merged_into]
-                node.answer, node.check = twin.answer, twin.check
-        self.finished += [node for node in nodes if node.answer is not None]
-        if new and self._task.has("weigh"):
-            self._reweigh()
-
-    def _add(self, parent: Node, text: str, call: int | None) -> Node:
-        node = self._tree.add(parent, text)
-        if call is not None:
-            node.calls.append(call)
-        return node
-
-    def _answer(self, step: Step) -> str | None:
-        answer = self._task.answer(step.state) if step.answer is None else step.answer
-        return None if answer is None else str(answer)
-
-    def _place(self, node: Node, step: Step, answer: str | None) -> None:
-        node.state, node.thought, node.repair, node.answer = step.state, step.thought, step.repair, answer
-        node.shown = self._task.show(step.state)
-        key = self._task.key(step.state), answer
-        twin = self._seen.setdefault(key, node)
-        if twin.depth > node.depth and answer is None:
-            self._seen[key] = node  # by this shorter way, more steps are left
-        elif twin is not node:
-            node.fate, node.merged_into, node.why = "merged", twin.id, f"the same state as #{twin.id}"
-
-    def _decide(self, node: Node, check: Check | None) -> None:
-        node.check = check
-        if check and check.passed is False:
-            node.why = f"it fails the check: {clip(check.feedback, 200)}" if check.feedback else "it fails the check"
-            node.fate = "open" if self._task.whole_answers else "pruned"  # a whole answer can still be revised
-        else:
-            node.fate, node.why = "answer", "it passes the check" if node.solved else ""
-            self.solved |= node.solved
-            self.answered = True
-        if check:
-            self._tree.log("judge", node)
-
-    def _unchecked(self, node: Node) -> None:
-        node.answer, node.fate, node.why = None, "pruned", "the run stopped before it was checked"
-
-    def _reweigh(self) -> None:
-        values = self._task.weigh([node.answer or "" for node in self.finished])
-        for node, value in zip(self.finished, values or (), strict=False):
-            node.check = node.check and node.check._replace(value=value)
+            fresh = 0
+            for thought in thoughts:
+                if fresh < expansion.n or proposer.exhaustive:
+                    children.append(self.builder.add_thought(parent, thought))
+                    fresh += children[-1].alive
+            missing = 0 if proposer.exhaustive else sum(child.fate == "illegal" for child in children)
+            if missing and proposer.listing:
+                missing = expansion.n if missing == len(children) else 0
+        names = ((expansion.proposer, proposer and self.plan.proposers), (expansion.model, self.plan.samplers))
+        author = ", ".join([name for name, among in names if name and among and len(among) > 1])
+        for child in children if others or author else ():
+            child.other_parents, child.author = tuple(other.id for other in others), author
+        return children, missing
 
 
-async def _boxed(verdict: Awaitable[Check | None]) -> tuple[Check | None]:
-    return (await verdict,)  # tells "no rule applies" from "cut short"
+async def _together(writers: Sequence[Callable[[Send], Awaitable[Any]]], send: Send) -> list[Any]:
+    """Run writers side by side. Once each has asked or ended, their queries go as one wave, in the writers' order."""
+    if len(writers) == 1:
+        return [await writers[0](send)]
+    waiting: list[tuple[int, Sequence[Query], bool, asyncio.Future[Any]]] = []
+    changed = asyncio.Event()
+
+    def join(writer: int, wave: Sequence[Query], final: bool) -> asyncio.Future[Any]:
+        waiting.append((writer, wave, final, asyncio.Future()))
+        changed.set()
+        return waiting[-1][-1]
+
+    tasks = [asyncio.ensure_future(write(functools.partial(join, at))) for at, write in enumerate(writers)]
+    for task in tasks:
+        task.add_done_callback(lambda _: changed.set())
+    try:
+        while busy := {at for at, task in enumerate(tasks) if not task.done()}:
+            if busy - {each[0] for each in waiting}:
+                changed.clear()
+                await changed.wait()
+                continue
+            _, waves, finals, futures = zip(*sorted(waiting, key=lambda each: each[0]), strict=True)
+            waiting.clear()
+            replies = iter(await send([query for wave in waves for query in wave], all(finals)))
+            for wave, future in zip(waves, futures, strict=True):
+                future.set_result([next(replies) for _ in wave])
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

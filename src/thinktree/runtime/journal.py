@@ -2,7 +2,8 @@
 
 import logging
 import secrets
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
 from thinktree.core.errors import StoreError
 from thinktree.core.model import Reply, Sample
@@ -26,10 +27,11 @@ def _new_id() -> str:
 
 
 class Journal:
-    def __init__(self, store: Store | None, resumed: str | None = None) -> None:
+    def __init__(self, store: Store | None, resumed: str | None = None, expected: Sequence[Record] = ()) -> None:
+        """`expected` are the calls that a resumed run will make again, unless a prompt has changed."""
         self.store = store
         self.run = resumed or _new_id()
-        self._resumed = resumed is not None
+        self._resumed, self._expected = resumed is not None, expected
         self._replaying: tuple[Record, int] | None = None  # the new setup, and the calls of the stored tree
         self._events = self._calls = 0  # saved so far
 
@@ -45,12 +47,7 @@ class Journal:
 
     def recall(self, key: str, first: int, n: int) -> Bought | None:
         """Up to n stored samples from index `first` on, with their share of the reply's tokens."""
-        try:
-            found = self.store and self.store.reply(key, first)
-        except StoreError as error:
-            self.give_up(error)
-            return None
-        if not found:
+        if not (found := self._read(key, first)):
             return None
         start, body = found
         stored = [Sample(*sample) for sample in body["samples"]]
@@ -61,10 +58,38 @@ class Journal:
         reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"])
         return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
 
+    def before_buying(self, role: str, asked: Container[str]) -> None:
+        """A faithful replay has asked for all that the run had bought by the time that it buys more."""
+        if self._expected:
+            skipped = [call for call in self._expected if call["key"] not in asked]
+            if skipped and skipped[0]["role"] == role:
+                log.warning(
+                    "A prompt has changed since this run began, so up to %d of its requests are bought again. To keep "
+                    "them, stop now and resume with the version that began it.", len(skipped)
+                )  # fmt: skip
+            self._expected = ()
+
     def remember(self, key: str, first: int, bought: Bought) -> None:
+        if self.store:
+            self._write(key, first, bought.reply._asdict() | {"short": bought.short, "seconds": bought.seconds})
+
+    def observed(self, key: str) -> Any:
+        """What this run saw of the world before it was resumed, or None. It is stored as a reply of one sample."""
+        return found[1]["samples"][0] if self._resumed and (found := self._read(key, 0)) else None
+
+    def observe(self, key: str, found: Any) -> None:
+        self._write(key, 0, {"samples": [found]})
+
+    def _read(self, key: str, index: int) -> tuple[int, Record] | None:
+        try:
+            return self.store.reply(key, index) if self.store else None
+        except StoreError as error:
+            self.give_up(error)
+            return None
+
+    def _write(self, key: str, first: int, body: Record) -> None:
         try:
             if self.store:
-                body = bought.reply._asdict() | {"short": bought.short, "seconds": bought.seconds}
                 self.store.add_reply(self.run, key, first, body)
         except StoreError as error:
             self.give_up(error)

@@ -1,14 +1,18 @@
-"""The three parts of a search that a user may replace. Each takes a whole wave at a time."""
+"""Proposers and judges, and the records that pass between them and a search. Each takes a whole wave at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score
+from thinktree.runtime.context import Context
+from thinktree.runtime.sampler import Sampler
+from thinktree.runtime.verifier import Checker
 
-if TYPE_CHECKING:
-    from thinktree.runtime.run import Run
+Basis = Literal["value", "vote", "agreement"]  # of a score: the state alone, its rivals, or the run's answers
 
 
 class Thought(NamedTuple):
@@ -18,16 +22,33 @@ class Thought(NamedTuple):
     cut: bool = False  # by the token limit
 
 
-class Search(ABC):
-    """Decides what to extend next."""
+class Expansion(NamedTuple):
+    """Asks for n children. They are steps, unless `whole` or `prompt` is set or there are several parents."""
 
-    @abstractmethod
-    async def search(self, run: "Run") -> Node | None:
-        """Grow the tree. Return a node only to overrule the run's own choice of answer."""
+    parents: Sequence[Node]  # a whole reply completes an open node, revises a finished one, or merges several
+    n: int = 1
+    model: str | None = None  # one of the run's `models`, if not the first
+    proposer: str | None = None  # for steps: one of the run's `proposers`, if not the first
+    whole: bool = False  # this and the rest are for whole replies
+    prompt: Prompt | str | None = None  # in place of the task's
+    max_tokens: int | None = None
+    temperature: float | None = None
+    guarded: bool = False  # the guardrail repairs its steps
+    rollout: bool = False  # it only values its parent, so it leaves enough of the budget to finish a path
+    distinct: bool = False  # it is asked for again if nothing new comes of it
 
-    def size(self, depth: int) -> tuple[int, int] | None:
-        """The most states that it extends and judges, for a dry run's estimate."""
-        return None
+
+class Judgment(NamedTuple):
+    scores: Sequence[Score | None]
+    settled: str = ""  # why more search would not change the answer; this ends the search
+
+
+class Instalment(list[float]):
+    """Some of the temperatures of a search that judges a little at a time. An exact judge can use them all at once."""
+
+    def __init__(self, some: Sequence[float], whole: Sequence[float]) -> None:
+        super().__init__(some)
+        self.whole = whole
 
 
 class Proposer(ABC):
@@ -40,20 +61,53 @@ class Proposer(ABC):
         """Raise `InputError` for a task that it cannot work on."""
 
     @abstractmethod
-    async def propose(self, run: "Run", wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
         """For each node, about as many thoughts as it wants, the most promising first."""
 
 
 class Judge(ABC):
     """Gives states their values."""
 
+    basis: Basis = "value"
     absolute: bool = True  # false if scores, like votes, compare only within one call
-    infallible: bool = False  # what it calls hopeless is
+    infallible: bool = False  # a state that it calls hopeless really is
+    control: bool = False  # it shows what a search finds with no model's judgment, and is not offered by `serve`
     samples: int = 1  # judgments of a state, unless a search asks otherwise
 
     def suit(self, task: Task) -> None:  # noqa: B027
         """Raise `InputError` for a task that it cannot work on."""
 
+    def expansions(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> Sequence[Expansion]:
+        """Roll-outs that must be in the tree before it scores these nodes."""
+        return ()
+
     @abstractmethod
-    async def score(self, run: "Run", nodes: Sequence[Node], temperatures: Sequence[float]) -> Sequence[Score | None]:
+    async def score(
+        self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]
+    ) -> Sequence[Score | None] | Judgment:
         """A score for each node, from one judgment at each temperature. None is no opinion, which is not 0."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The parts and settings of a run."""
+
+    task: Task
+    proposers: Mapping[str, Proposer]  # by name; the first is the usual one
+    samplers: Mapping[str, Sampler]  # likewise, by their models' names
+    judge: Judge
+    judge_sampler: Sampler
+    seed: int
+    checkers: Sequence[Checker] = ()
+    rules: str = ""  # changes when the checks do, so that a resumed run does not trust their old verdicts
+    depth: int | None = None
+    step_tokens: int | None = None
+    answer_tokens: int | None = None
+
+    @property
+    def proposer(self) -> Proposer:
+        return next(iter(self.proposers.values()))
+
+    @property
+    def sampler(self) -> Sampler:
+        return next(iter(self.samplers.values()))

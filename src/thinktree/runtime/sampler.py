@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from thinktree.core.model import Message, Model, Request, Sample
-from thinktree.core.task import Prompt
+from thinktree.core.prompts import Prompt
 from thinktree.core.text import until_stop, well_formed, without_thinking
 from thinktree.core.tree import Node
 from thinktree.runtime.budget import Cost
@@ -16,6 +16,7 @@ from thinktree.runtime.budget import Cost
 log = logging.getLogger("thinktree")
 
 STEP_TOKENS = 160  # of a reply, where its prompt sets no limit
+RESAMPLES = 2  # further tries after illegal, empty or unreadable replies
 THINKING_TOKENS = 4096  # room given to a model that turns out to reason before it replies
 
 
@@ -39,11 +40,11 @@ class Completion(NamedTuple):
     call: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Sampler:
     """A model as one run sees it.
 
-    What the run learns of the model, it learns between rounds and from replies alone, so a replay learns the same.
+    It adapts to the model only between rounds, and only from replies, so a replay adapts in the same way.
     """
 
     model: Model
@@ -51,38 +52,40 @@ class Sampler:
     temperature: float
     preamble: tuple[Message, ...] = ()  # the system prompt and earlier turns
     loaded: bool = False
+    flying: int = 0  # requests in flight
     max_samples: int = field(init=False)
     thinking_tokens: int = field(init=False)
 
     def __post_init__(self) -> None:
         self._model_digest = digest(self.identity)
+        self._continues = "continues" in self.model.capabilities
         self.max_samples, self.thinking_tokens = self.model.max_samples, self.model.thinking_tokens
 
     def request(self, ask: Ask) -> Request:
-        prompt, embedded = ask.prompt, self.model.embedded
+        prompt, continues = ask.prompt, self._continues
         system = [message for message in self.preamble if message["role"] == "system"]
         turns = [message for message in self.preamble if message["role"] != "system"]
         for asked, replied in reversed(prompt.examples):
             turns[:0] = ({"role": "user", "content": asked}, {"role": "assistant", "content": replied})
-        text = prompt.text if embedded or not prompt.instead else f"{prompt.text}\n\n{prompt.instead.strip()}"
+        text = prompt.text if continues or not prompt.instead else f"{prompt.text}\n\n{prompt.instead.strip()}"
         return Request(
             messages=(*system, *turns, {"role": "user", "content": text}),
             max_tokens=(prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens,
             temperature=self.temperature if ask.temperature is None else ask.temperature,
             stop=() if self.thinking_tokens else self.stops(prompt),  # a stop would cut the reasoning short
             labels=ask.labels,
-            prefill=prompt.so_far + prompt.prefill if embedded else "",
+            prefill=prompt.so_far + prompt.prefill if continues else "",
             continuations=ask.continuations,
         )
 
     def stops(self, prompt: Prompt) -> tuple[str, ...]:
-        return prompt.stop + prompt.prefill_stop if self.model.embedded else prompt.stop
+        return prompt.stop + prompt.prefill_stop if self._continues else prompt.stop
 
     def read(self, prompt: Prompt, sample: Sample, call: int) -> Completion:
         visible = well_formed(without_thinking(sample.text))
         body = visible.lstrip()  # a reply that opens with a blank line has not ended there
         kept = until_stop(body, self.stops(prompt))
-        opening = (prompt.prefill if self.model.embedded else "") + visible[: len(visible) - len(body)]
+        opening = (prompt.prefill if self._continues else "") + visible[: len(visible) - len(body)]
         return Completion(opening + kept, sample.cut and kept == body, sample.logprobs, call)
 
     def key(self, scope: str, role: str, request: Request) -> str:
@@ -113,6 +116,14 @@ class Sampler:
         log.warning(
             "%s reasons before it replies, so each reply gets %d more tokens.", self.model.name, THINKING_TOKENS
         )
+
+
+class Query(NamedTuple):
+    """An ask on its way to a model."""
+
+    sampler: Sampler
+    role: str  # propose, judge, attempt or prepare
+    ask: Ask
 
 
 def digest(text: str) -> str:

@@ -72,6 +72,12 @@ class Store:
             row = db.execute(sql, (key, index, index)).fetchone()
             return row and (row[0], json.loads(row[1]))
 
+    def replies(self, run: str) -> list[tuple[str, int, Record]]:
+        """All that a run used: each reply with its key and the index of its first sample."""
+        with self._transaction() as db:
+            rows = db.execute("SELECT key, first, body FROM replies JOIN uses USING (key) WHERE run = ?", (run,))
+            return [(key, first, json.loads(body)) for key, first, body in rows]
+
     def add_reply(self, run: str, key: str, first: int, reply: Record) -> None:
         row = (key, first, len(reply["samples"]), json.dumps(reply))
         with self._transaction("IMMEDIATE") as db:

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.parts import Search
-from thinktree.runtime.run import Run
+from thinktree.runtime.run import Run, Search, Traits
 
 
 @dataclass(frozen=True, kw_only=True)
 class Beam(Search):
-    width: int = 3
-    branch: int = 3
+    """At each step, the search goes on from the best few thoughts."""
+
+    traits = Traits(beam=True)
+    width: int = option("States kept.", 1, 10**6, default=3, most=32)
+    branch: int = option("Thoughts asked of a state.", 1, 10**4, default=3, most=128)
 
     async def search(self, run: Run) -> None:
         frontier = [run.root]

@@ -4,20 +4,21 @@ from collections import Counter
 from dataclasses import dataclass
 
 from thinktree.core.answers import vote_key
+from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.parts import Search
-from thinktree.runtime.run import Run
+from thinktree.runtime.run import Run, Search, Traits
 
 GOOD_ENOUGH = 0.9  # a judge's value at which refining stops
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chains(Search):
-    """Independent chains of thought. The run's judge picks among their answers."""
+class Chain(Search):
+    """The model reasons once, with no search."""
 
-    chains: int = 1
-    direct: bool = False  # ask for the answer with no reasoning
-    blind: bool = False  # take the most frequent answer even if another passes the check, as the papers do
+    traits = Traits(whole_answers=True, independent=True, judged=False, bases=["value"])
+    chains: int = option("", default=1, flags=())
+    direct: bool = option("", default=False, flags=())  # ask for the answer with no reasoning
+    blind: bool = option("Take the most frequent answer even if another passes the check.", default=False)
 
     async def search(self, run: Run) -> Node | None:
         await run.attempt([run.root], self.chains, prompt=run.task.direct_prompt(run.root) if self.direct else None)
@@ -31,11 +32,36 @@ class Chains(Search):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GuardedVote(Search):
-    """Chains that the guardrail has repaired, drawn in rounds until their vote is settled."""
+class Direct(Chain):
+    """The model answers once, with no reasoning and no search."""
 
-    chains: int = 8
-    branch: int = 8  # of a round
+    chains: int = option("Answers.", 1, 10**4, default=1, most=128, flags=["branch"])
+    direct: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfConsistency(Chain):
+    """The model answers several times, and the commonest answer wins."""
+
+    traits = Traits(whole_answers=True, independent=True, judged=False, votes=True, judge="consensus")
+    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestOfN(Chain):
+    """The model answers several times, and the best answer wins."""
+
+    traits = Traits(whole_answers=True, independent=True, bases=["value", "vote"])
+    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["branch", "samples"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuardedVote(Search):
+    """The model answers several times, its sums are recomputed, and the commonest answer wins."""
+
+    traits = Traits(whole_answers=True, judged=False, judge="consensus")
+    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples"])
+    branch: int = option("Chains of a round, after which a settled vote stops.", 1, 10**4, default=8, most=128)
 
     async def search(self, run: Run) -> Node | None:
         for drawn in range(0, self.chains, self.branch):
@@ -52,8 +78,9 @@ class GuardedVote(Search):
 
 @dataclass(frozen=True, kw_only=True)
 class Refine(Search):
-    """Answer, get the check's or the judge's feedback, and revise."""
+    """The model answers, gets feedback, and tries again."""
 
+    traits = Traits(whole_answers=True, bases=["value"], defaults={"judge_reasoning": True, "samples": 1})
     depth: int = 5  # attempts
 
     async def search(self, run: Run) -> None:

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.parts import Search
-from thinktree.runtime.run import Run
+from thinktree.runtime.run import Run, Search
 
 
 @dataclass(frozen=True, kw_only=True)
 class DepthFirst(Search):
-    branch: int = 3
-    steps: int = 30  # states that it may extend
-    threshold: float | None = None  # by default, only what is judged impossible is pruned
-    prune: bool = True
-    backtrack: bool = True
+    """The search follows the most promising thought, and backtracks when a path looks hopeless."""
+
+    branch: int = option("Thoughts asked of a state.", 1, 10**4, default=3, most=128)
+    steps: int = option("States that may be extended.", 1, default=30, most=200)
+    threshold: float | None = option("Prune at or below this value, or else what is judged impossible.", 0, 1)
+    prune: bool = option("Prune.", default=True)
+    backtrack: bool = option("Backtrack.", default=True)
 
     async def search(self, run: Run) -> None:
         stack, last, steps = [run.root], None, 0

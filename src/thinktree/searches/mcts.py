@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.parts import Search
-from thinktree.runtime.run import Run
+from thinktree.runtime.run import Run, Search, Traits
 
 
 @dataclass(slots=True, eq=False)
@@ -24,11 +24,14 @@ class _Arm:
 
 @dataclass(frozen=True, kw_only=True)
 class MonteCarlo(Search):
-    branch: int = 3
-    width: int = 2  # leaves in flight
-    steps: int = 20  # states that it may extend
-    exploration: float = 0.7
-    rollout: bool = False  # value a state by a completion from it, not by judging it as it stands
+    """The search returns again and again to the branches that have paid off, and now and then tries another."""
+
+    traits = Traits(defaults={"width": None})  # a task's width is a beam's
+    branch: int = option("Thoughts asked of a state.", 1, 10**4, default=3, most=128)
+    width: int = option("Expansions in flight.", 1, 10**6, default=2, most=32)
+    steps: int = option("States that may be extended.", 1, default=20, most=200)
+    exploration: float = option("The constant of UCT.", default=0.7, most=100)
+    rollout: bool = option("Value a state by a completion from it.", default=False)
 
     async def search(self, run: Run) -> None:
         root, steps = _Arm(run.root, None), 0

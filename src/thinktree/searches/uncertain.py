@@ -1,36 +1,34 @@
 """Tree of Uncertain Thoughts (Mo and Xin 2023): judge at many temperatures, and distrust values that vary."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from thinktree.core.errors import InputError
+from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.run import Run
+from thinktree.runtime.parts import Instalment
+from thinktree.runtime.run import Run, Traits
 from thinktree.searches.beam import Beam
 from thinktree.searches.dfs import DepthFirst
 
-log = logging.getLogger("thinktree")
-
 COOLEST, HOTTEST = 0.2, 1.4
 MAX_VARIANCE = 0.25  # of anything in [0, 1]
-FIRST_SAMPLES = 2
+SAMPLES, FIRST_SAMPLES = 20, 2
 # Standard errors from the cut within which a state is in doubt. Few states lead, so making sure of them is cheap.
 DOUBT_ABOVE, DOUBT_BELOW = 4.0, 1.2
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Uncertain:
-    samples: int = 20
-    spread: bool = True  # off: every judgment at the run's temperature
-    use_uncertainty: bool = True  # off: decide by the mean alone
-    adaptive: bool = False
+    samples: int = option("Judgments of a state.", 1, 10**4, default=SAMPLES, most=128)
+    spread: bool = option("Spread the judgments over temperatures.", default=True)
+    use_uncertainty: bool = option("Let the variance count in the search.", default=True)
+    adaptive: bool = option("Spend further judgments only on states near the cut.", default=False)
 
     def temperatures(self, run: Run) -> list[float]:
         """Evenly spaced, in an order whose every beginning covers the range."""
         if not self.spread or self.samples == 1:
-            return [run.plan.judge_sampler.temperature] * self.samples
+            return [run.temperature] * self.samples
         order = sorted(range(self.samples), key=lambda i: f"{i:016b}"[::-1])
         return [round(COOLEST + (HOTTEST - COOLEST) * i / (self.samples - 1), 3) for i in order]
 
@@ -41,25 +39,17 @@ class _Uncertain:
             await run.judge(nodes, temperatures)
         else:
             await self._sample_adaptively(run, nodes, temperatures, cut)
-        model = run.plan.judge_sampler.model
-        if self.spread and not model.honours_temperature:
-            log.warning("%s takes no temperature, so TouT's judgments are no longer spread over a range.", model.name)
 
     async def _sample_adaptively(
         self, run: Run, nodes: Sequence[Node], temperatures: list[float], cut: Callable[[], float | None]
     ) -> None:
-        if not run.plan.judge.absolute:
-            raise InputError(
-                "--adaptive adds up judgments of one state, which this judge cannot give. Use --judge value."
-            )
-        run.spread = temperatures
         taken = dict.fromkeys(nodes, 0)
         doubtful = list(nodes)
         while doubtful and not run.done:
             fewest = min(taken[node] for node in doubtful)
             wave = [node for node in doubtful if taken[node] == fewest]
             batch = temperatures[fewest : fewest + max(FIRST_SAMPLES, fewest // 2)]
-            await run.judge(wave, batch)
+            await run.judge(wave, Instalment(batch, temperatures))
             taken.update(dict.fromkeys(wave, fewest + len(batch)))
             line = cut()
             doubtful = [n for n in nodes if taken[n] < self.samples and line is not None and _in_doubt(n, line)]
@@ -78,6 +68,10 @@ def _variance(node: Node) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class UncertainBeam(_Uncertain, Beam):
+    """At each step, the search goes on from the few thoughts that are judged best and most consistently."""
+
+    traits = Traits(beam=True, bases=["value"], defaults={"samples": SAMPLES})
+
     async def judge(self, run: Run, nodes: Sequence[Node]) -> None:
         def cut() -> float | None:
             values = sorted((node.value for node in nodes), reverse=True)
@@ -92,8 +86,11 @@ class UncertainBeam(_Uncertain, Beam):
 
 @dataclass(frozen=True, kw_only=True)
 class UncertainDepthFirst(_Uncertain, DepthFirst):
+    """The search follows the thought judged best and most consistently, and backtracks from dead ends."""
+
+    traits = Traits(bases=["value"], defaults={"samples": SAMPLES})
     threshold: float | None = 0.2
-    max_uncertainty: float = 0.2
+    max_uncertainty: float = option("Prune at or above this variance.", 0, 1, default=0.2)
 
     async def judge(self, run: Run, nodes: Sequence[Node]) -> None:
         await self.sample(run, nodes, lambda: self.threshold)

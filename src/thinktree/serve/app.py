@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from thinktree.core.records import Record
 from thinktree.serve.chat import read_chat
 from thinktree.serve.errors import ApiError, json_response
-from thinktree.serve.policy import DEFAULT, METHODS
+from thinktree.serve.policy import DEFAULT
 from thinktree.serve.replies import Completion
 from thinktree.serve.service import Service, Underway
 from thinktree.viewer.page import packed, page
@@ -37,7 +37,9 @@ def make_app(service: Service, max_body: int) -> FastAPI:
 
     @app.get("/v1/models")
     async def models() -> Response:
-        return json_response({"object": "list", "data": [described(name) for name in (DEFAULT, *METHODS)]})
+        return json_response(
+            {"object": "list", "data": [described(name) for name in (DEFAULT, *service.policy.methods)]}
+        )
 
     @app.get("/v1/models/{name:path}")
     async def model(name: str) -> Response:

@@ -2,11 +2,13 @@
 
 import difflib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
+from thinktree.api import registry
 from thinktree.api.settings import Settings
 from thinktree.core.model import Message
+from thinktree.core.options import options_of
 from thinktree.core.records import Record
 from thinktree.core.text import well_formed
 from thinktree.serve.errors import ApiError, invalid, unsupported
@@ -35,7 +37,7 @@ _REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
     "audio": ((), "replies are text"),
     "moderation": ((), "this server moderates nothing"),
 }
-_OPTIONS = {option.name for option in fields(Settings)} - {"model", "seed", "temperature", "reasoning_effort"}
+_OPTIONS = {*options_of(Settings), *registry.built_in_owners()} - {"model", "seed", "temperature", "reasoning_effort"}
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
 

@@ -5,65 +5,59 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from thinktree.api import defaults, registry
+from thinktree.api import defaults, registry, tuning
+from thinktree.api.recipe import Recipe
 from thinktree.api.settings import Settings
+from thinktree.api.task_files import task_file
 from thinktree.core.errors import InputError
+from thinktree.core.options import Option, options_of
 from thinktree.core.records import Record
 from thinktree.serve.chat import FIELD, Chat
 from thinktree.serve.errors import ApiError, for_client, invalid, unsupported
 from thinktree.serve.schemas import ANY_OBJECT
 
 DEFAULT = "thinktree"  # the model that searches as the server was told to
-METHODS = tuple(registry.BUILT_IN["method"])
 OPEN_TASKS = ("reason", "game24", "crossword", "writing")  # they read no file and run no program
 SECONDS = 540  # of a search, unless the server sets its own: OpenAI's clients hang up and start again at 600
 
-# The judges `oracle` and `random` call no model, so no token budget would hold them.
-_NAMES = {
-    "method": METHODS,
-    "preset": tuple(defaults.PRESETS),
-    "proposer": tuple(registry.BUILT_IN["proposer"]),
-    "judge": ("value", "vote", "consensus", "tests"),
-}
-_MOST = {
-    "width": 32,
-    "branch": 128,
-    "samples": 128,
-    "depth": 32,
-    "steps": 200,
-    "lists": 8,
-    "step_tokens": 2048,
-    "answer_tokens": 8192,
-    "exploration": 100,
-}
+_MOST = 1000  # of a part's number that states no limit of its own
 _MOST_IN_A_WAVE = 2048  # width x branch x samples, where an unset one counts as 3
 _BUDGETS = ("budget_tokens", "budget_usd", "budget_requests", "budget_seconds")
 _NO_CAP = 10**12
-_HARMLESS = (
-    *("temperature", "seed", "min_confidence", "judge_reasoning", "threshold", "prune", "backtrack", "rollout"),
-    *("max_uncertainty", "spread", "use_uncertainty", "adaptive", "blind"),
-)
-ALLOWED = ("task", *_NAMES, *_MOST, *_BUDGETS, *_HARMLESS)
+_CHOICES = ("task", "method", "preset", "proposer", "judge")
+_OF_THE_RUN = (*_CHOICES, *_BUDGETS, "depth", "step_tokens", "answer_tokens", "temperature", "seed", "min_confidence")
 
 
 class Policy:
-    def __init__(self, settings: Settings, model: str) -> None:
+    def __init__(self, given: Record, model: str) -> None:
+        settings, own = Recipe.of(given).settings, options_of(Settings)
         # Every cap is spelled out, or a request that set another unit would lift the default one.
         caps = {f"budget_{unit}": cap for unit, cap in asdict(settings.budget).items() if cap is not None}
-        self.defaults: Record = {"budget_seconds": SECONDS} | settings.given | caps
+        self.defaults: Record = {"budget_seconds": SECONDS} | given | caps
+        # No token budget would hold a judge that calls no model, and free text could name a file.
+        parts = [p for p in registry.parts(plug_ins=True) if p.kind != "task" and not getattr(p.make, "control", False)]
+        self.allowed: dict[str, Option] = {name: own[name] for name in _OF_THE_RUN}
+        for name, (owner, *_) in registry.owners(parts).items():
+            option = owner.options[name]
+            if name not in (*own, *tuning.RESERVED) and (option.choices or option.kind in (bool, int, float)):
+                self.allowed[name] = option._replace(most=option.most or (_MOST if option.high == math.inf else None))
+        names = {
+            kind: tuple(part.name for part in parts if part.kind == kind) for kind in ("method", "proposer", "judge")
+        }
+        self.methods = names["method"]
         task = settings.task or "reason"
         own_rules = task not in OPEN_TASKS or settings.check or settings.schema
-        self._names = _NAMES | {"task": (task,) if own_rules else OPEN_TASKS}
+        self._names = names | {"preset": tuple(defaults.PRESETS), "task": (task,) if own_rules else OPEN_TASKS}
         # A client that changes only its base URL goes on naming the model behind this server.
         self._default_names = (DEFAULT, model, model.partition(":")[2])
 
     def method(self, model: str | None) -> str | None:
         """The method that a model's name chooses. None is the server's own."""
-        if model in METHODS:
+        if model in self.methods:
             return model
         if not model or model in self._default_names:
             return None
-        message = f"There is no model {model[:80]!r}. Use '{DEFAULT}', or a method: {', '.join(METHODS)}."
+        message = f"There is no model {model[:80]!r}. Use '{DEFAULT}', or a method: {', '.join(self.methods)}."
         raise ApiError(404, "model_not_found", message, "model")
 
     def options(self, chat: Chat) -> Record:
@@ -74,7 +68,9 @@ class Policy:
             name: self._checked(name, value, f"{FIELD}.{name[:80]}") for name, value in _flat(chat.options).items()
         }
         if chat.max_tokens:
-            most: int = asked.get("answer_tokens") or self.defaults.get("answer_tokens") or _MOST["answer_tokens"]
+            most: Any = (
+                asked.get("answer_tokens") or self.defaults.get("answer_tokens") or self.allowed["answer_tokens"].most
+            )
             asked["answer_tokens"] = min(chat.max_tokens, most)
         options = self.defaults | ({"method": method} if method else {}) | asked
         if _wave(options) > max(_MOST_IN_A_WAVE, _wave(self.defaults)):
@@ -85,19 +81,20 @@ class Policy:
         return {"schema": chat.schema} | options | {"system": system or None, "history": chat.history or None}
 
     def _checked(self, name: str, value: Any, param: str) -> Any:
-        if name not in ALLOWED:
-            raise unsupported(param, f"A request may not set {name[:80]!r}. It may set: {', '.join(ALLOWED)}.")
+        if name not in self.allowed:
+            raise unsupported(param, f"A request may not set {name[:80]!r}. It may set: {', '.join(self.allowed)}.")
         if isinstance(value, dict | list):
             raise invalid(param, f"{name} takes one value, not a list or an object.")
         if name in self._names and value not in self._names[name]:
-            choices = ", ".join(known for known in self._names[name] if not registry.task_file(known))
+            choices = ", ".join(known for known in self._names[name] if not task_file(known))
             advice = f"Choose from: {choices}." if choices else "The server has its own."
             raise invalid(param, f"A request may not choose that {name}. {advice}")
         try:
-            value = getattr(Settings.of({name: value}), name)
+            value = self.allowed[name].checked(value)
         except InputError as error:
             raise invalid(param, for_client(str(error))) from None
-        if name in _MOST and value > (most := max(_MOST[name], self.defaults.get(name, 0))):
+        most = self.allowed[name].most
+        if most and not isinstance(value, str) and abs(value) > (most := max(most, self.defaults.get(name, 0))):
             raise invalid(param, f"{name} may be at most {most:,} on this server.")
         return min(value, self.defaults.get(name, _NO_CAP)) if name in _BUDGETS else value
 

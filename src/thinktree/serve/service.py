@@ -1,22 +1,23 @@
 """The searches in progress, and what they share: the models, the server's own task and the store."""
 
 import asyncio
-import dataclasses
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from thinktree.api import tuning
+from thinktree.api.assembly import assemble
 from thinktree.api.job import Job
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
-from thinktree.api.settings import Settings
+from thinktree.api.session import Session
 from thinktree.api.stores import store_path
 from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.runtime.store import Store
 from thinktree.serve.chat import FIELD, Chat
 from thinktree.serve.errors import ApiError, for_client, invalid, without_places
-from thinktree.serve.policy import ALLOWED, OPEN_TASKS, Policy
+from thinktree.serve.policy import Policy
 
 log = logging.getLogger("thinktree")
 
@@ -30,12 +31,12 @@ _FAILED = "The search failed. The server's log says why."
 class Underway:
     """One request's search. It ends with a `result`, an `error`, or both."""
 
-    def __init__(self, chat: Chat, recipe: Recipe, store: Store | None, on_progress: Callable[[Result], None]) -> None:
+    def __init__(self, chat: Chat, recipe: Recipe, session: Session, on_progress: Callable[[Result], None]) -> None:
         self.chat, self._on_progress = chat, on_progress
         self.result: Result | None = None  # so far
         self.error: ApiError | None = None
         self.began, self.ended = asyncio.Event(), asyncio.Event()
-        self.job = Job(chat.problem, recipe, store or False, self.report)
+        self.job = Job(chat.problem, recipe, session, self.report)
 
     def report(self, result: Result) -> None:
         self.result = result
@@ -53,24 +54,19 @@ class Service:
         max_searches: int = 256,
         on_result: Callable[[Result], None] | None = None,
     ) -> None:
-        settings = Settings.of({"concurrency": CONCURRENCY, **options})
-        if settings.unsafe_no_sandbox:
+        if options.get("unsafe_no_sandbox"):
             raise InputError("With --unsafe-no-sandbox, any client could run code as you. Install bubblewrap instead.")
         if max_searches < 1:
             raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")
-        recipe = Recipe.of(settings.given)
-        _, plan, _ = recipe.make({})
-        self.model, self._models = plan.sampler.model, (plan.sampler.model, plan.judge_sampler.model)
-        self.policy = Policy(settings, self.model.name)
-        shared = {
-            "model": self.model,
-            "judge_model": settings.judge_model and plan.judge_sampler.model,
-            "task": (settings.task or "reason") not in OPEN_TASKS and plan.task,
-            "check": settings.check and plan.checkers[-1],  # it runs one command at a time
-        }
-        self._shared = {name: part for name, part in shared.items() if part}
+        options = {"concurrency": CONCURRENCY} | {name: value for name, value in options.items() if value is not None}
+        recipe, self._session = Recipe.of(options), Session()
+        assembly = assemble(recipe, self._session)
+        self.model, self._models = assembly.plan.sampler.model, list(assembly.models.values())
+        self.policy = Policy(
+            {name: assembly.given.get(name, value) for name, value in options.items()}, self.model.name
+        )
         self._task_file = recipe.files().get("task")
-        self._store = Store(path) if (path := store_path(store)) else None
+        self._store = self._session.store = Store(path) if (path := store_path(store)) else None
         self.max_searches, self._on_result = max_searches, on_result
         self.searches: dict[Underway, asyncio.Task[None]] = {}
         self._viewable: dict[str, None] = {}
@@ -78,6 +74,7 @@ class Service:
 
     async def load(self) -> None:
         for model in self._models:
+            self._session.loaded[id(model)] = model
             await model.load()
 
     def stop(self) -> None:
@@ -89,10 +86,7 @@ class Service:
     async def close(self) -> None:
         self.stop()
         await asyncio.gather(*self.searches.values())
-        for model in self._models:
-            await model.close()
-        if self._store:
-            self._store.close()
+        await self._session.close()
 
     def start(self, chat: Chat) -> Underway:
         options = self.policy.options(chat)
@@ -106,7 +100,8 @@ class Service:
         if "budget_usd" in options and any(model.price is None for model in self._models):
             raise invalid(f"{FIELD}.budget_usd", "This server does not know its model's price. Set budget_tokens.")
         try:
-            search = Underway(chat, self._recipe(options), self._store, self._note)
+            search = Underway(chat, Recipe.of(options), self._session, self._note)
+            tuning.refuse(search.job.assembly.unused & chat.options.keys(), search.job.assembly.parts, warn=False)
         except Exception as error:
             raise self._explained(error) from None
         self.searches[search] = asyncio.create_task(self._run(search))
@@ -124,14 +119,9 @@ class Service:
         settings = {
             name: without_places(value) if isinstance(value, str) else value
             for name, value in record["settings"].items()
-            if name in ALLOWED or name == "model"
+            if name in self.policy.allowed or name == "model"
         }
         return record | {"settings": settings, "reason": public_reason(record["stopped"], record["reason"])}
-
-    def _recipe(self, options: Record) -> Recipe:
-        """The settings go on naming the shared parts, so that the stored run says what they were."""
-        recipe = Recipe.of(options)
-        return dataclasses.replace(recipe, objects=recipe.objects | self._shared)
 
     def _note(self, result: Result) -> None:
         self._viewable[result.run] = None

@@ -6,9 +6,11 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import Grade
 from thinktree.core.answers import LONGEST
 from thinktree.core.errors import Illegal, InputError
-from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Task
 from thinktree.core.text import without_thinking
 from thinktree.core.tree import Node
 
@@ -52,8 +54,8 @@ class Crossword(Task):
         self.backtrack = backtrack
         self.max_depth = 10 if backtrack else 20
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
-        shape = {"branch": 3, "lists": 5, "samples": 1, "steps": 100 if self.backtrack and not embedded else 20}
+    def defaults(self, small: bool) -> dict[str, Any]:
+        shape = {"branch": 3, "lists": 5, "samples": 1, "steps": 100 if self.backtrack and not small else 20}
         return {"method": "dfs", "proposer": "list", "judge": "value", **shape}
 
     # Rules

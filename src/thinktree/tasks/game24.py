@@ -10,9 +10,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import Grade
 from thinktree.core.answers import LONGEST, marked_answer
 from thinktree.core.errors import Illegal, InputError
-from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Task
 from thinktree.core.text import clip, items, without_thinking
 from thinktree.core.tree import Node
 from thinktree.tasks import game24_prompts as prompts
@@ -39,9 +41,9 @@ class Game24(Task):
     name = "game24"
     max_depth = MOST_NUMBERS
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
+    def defaults(self, small: bool) -> dict[str, Any]:
         # A small model seldom writes a legal step, so it is given them.
-        return {"proposer": "legal" if embedded else "list", "width": 5, "branch": 12, "steps": 100}
+        return {"proposer": "legal" if small else "list", "width": 5, "branch": 12, "steps": 100}
 
     async def prepare(self, problem: str, ask: Any) -> Task:
         task = copy.copy(self)

@@ -1,6 +1,6 @@
 """The prompts of Game of 24. Each ends on the numbers, so that all states share everything before them."""
 
-from thinktree.core.task import Prompt
+from thinktree.core.prompts import Prompt
 
 RULES = "Use every number exactly once, with + - * / and brackets, to reach the goal."
 STEP_TOKENS = 32

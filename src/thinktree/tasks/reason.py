@@ -1,11 +1,12 @@
 """Any question in plain words."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 from thinktree.core.answers import SHORT_WORDS, answer_key, last_number, marked_answer
-from thinktree.core.task import Prompt, Step, Steps, Task
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Steps, Task
 from thinktree.core.text import without_bold
 from thinktree.core.tree import Node
 from thinktree.tasks.guardrail import recompute, repair
@@ -50,12 +51,12 @@ class Reason(Task):
     name = "reason"
     max_depth = 8
 
-    def __init__(self, embedded: bool = False) -> None:
-        self._answer_tokens = 256 if embedded else 768  # a small model that runs on is lost, and slow
+    def __init__(self, capabilities: Collection[str] = ()) -> None:
+        self._answer_tokens = 256 if "small" in capabilities else 768  # a small model that runs on is lost, and slow
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
-        tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if embedded else 6}
-        return tree | ({"baseline": "guarded-vote"} if embedded else {})  # it beat the trees in docs/results.md
+    def defaults(self, small: bool) -> dict[str, Any]:
+        tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if small else 6}
+        return tree | ({"baseline": "guarded-vote"} if small else {})  # it beat the trees in docs/results.md
 
     def step(self, state: Steps, thought: str) -> Step:
         thought, note = repair(thought)

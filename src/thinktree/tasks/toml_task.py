@@ -7,13 +7,15 @@ from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Any
 
+from thinktree.checks.command import CommandCheck
+from thinktree.checks.schema import SchemaCheck
 from thinktree.core.errors import InputError, unknown
-from thinktree.core.task import Prompt, Step, Steps, Task, Verdict
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Steps, Task, Verdict
 from thinktree.core.text import items, without_bold
 from thinktree.core.tree import Node
 from thinktree.runtime.files import read_text
 from thinktree.runtime.verifier import Checker, check_answer
-from thinktree.tasks.checkers import CommandCheck, SchemaCheck
 
 VERDICT_TOKENS = 256
 
@@ -75,7 +77,7 @@ class TomlTask(Task):
                 raise InputError('\'check.command\' must be a command, as in ["python", "check.py"].')
             self.checkers.append(CommandCheck(command, path.resolve().parent, self._check_seconds))
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
+    def defaults(self, small: bool) -> dict[str, Any]:
         return {"proposer": self._mode}
 
     def answer(self, state: Steps) -> str | None:

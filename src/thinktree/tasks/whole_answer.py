@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any
 
 from thinktree.core.errors import Illegal
-from thinktree.core.task import Prompt, Step, Steps, Task
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Steps, Task
 from thinktree.core.text import fenced
 from thinktree.core.tree import Node
 
@@ -21,12 +22,12 @@ class WholeAnswer(Task):
     max_depth = 4
     whole_answers = True
 
-    def __init__(self, schema: Any = None, embedded: bool = False) -> None:
+    def __init__(self, schema: Any = None, capabilities: Collection[str] = ()) -> None:
         self._schema = schema
-        self._max_tokens = 256 if embedded else 1024
+        self._max_tokens = 256 if "small" in capabilities else 1024
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
-        return {"judge": "tests", "width": 2, "branch": 4 if embedded else 2}
+    def defaults(self, small: bool) -> dict[str, Any]:
+        return {"judge": "tests", "width": 2, "branch": 4 if small else 2}
 
     def key(self, state: Steps) -> Hashable:
         return state.steps

@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import Grade
 from thinktree.core.answers import LONGEST
 from thinktree.core.errors import Illegal, InputError
-from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Task
 from thinktree.core.text import without_thinking
 from thinktree.core.tree import Check, Node
 
@@ -37,7 +39,7 @@ class Writing(Task):
     labels: Mapping[str, float] = {str(score): (score - 1) / 9 for score in range(1, 11)}
     judge_solved = True
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
+    def defaults(self, small: bool) -> dict[str, Any]:
         return {"method": "beam", "proposer": "sample", "judge": "vote", "width": 1, "branch": 5, "samples": 5}
 
     # Rules

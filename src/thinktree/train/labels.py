@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import ListsMoves
 from thinktree.core.errors import InputError
 from thinktree.core.task import Task
 from thinktree.core.text import count
@@ -67,7 +68,9 @@ def follow(task: Task, state: State, steps: Sequence[str]) -> Iterable[State]:
 def surroundings(task: Task, problems: Iterable[str]) -> set[str]:
     """The keys of these problems, and of every state one legal move from them."""
     roots = [start(task, problem) for problem in problems]
-    near = [move(task, root, thought) for root in roots if task.has("moves") for thought in task.moves(root.own)]
+    near = [
+        move(task, root, thought) for root in roots if isinstance(task, ListsMoves) for thought in task.moves(root.own)
+    ]
     return {state.key for state in roots + near}
 
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from thinktree.api.settings import checked_options, option
 from thinktree.core.errors import InputError, unknown
+from thinktree.core.options import checked_options, option, options_of
 from thinktree.models.local.model import check_device
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -59,7 +59,7 @@ PRESETS = {
 class Options(LabelOptions, FitOptions):
     @classmethod
     def of(cls, kind: str, options: dict[str, Any]) -> Self:
-        checked = checked_options(cls, options)
+        checked = checked_options(options_of(Options), options)
         for name in ("prefer",) if kind == "judge" else ("layers", "preset"):
             if name in checked:
                 raise InputError(f"--{name} does not apply to a {kind}. Leave it out.")

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from thinktree.core.abilities import KnowsValues, ListsMoves
 from thinktree.core.task import Task
 from thinktree.train.labels import Label, move, start
 
@@ -17,6 +18,7 @@ def made_up(task: Task, count: int, seed: int) -> list[str]:
 
 def oracle_labels(task: Task, problems: Sequence[str], barred: set[str], seed: int) -> Iterator[Label]:
     """All the children of a few states at each depth. The oracle is never asked about a barred state."""
+    assert isinstance(task, KnowsValues) and isinstance(task, ListsMoves)
     chooser, known = random.Random(seed), dict[str, list[Label]]()
     for problem in problems:
         root = start(task, problem)

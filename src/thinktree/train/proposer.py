@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from thinktree.core.abilities import ListsMoves
 from thinktree.core.errors import Illegal, InputError
-from thinktree.core.task import Task, as_prompt
+from thinktree.core.prompts import as_prompt
+from thinktree.core.task import Task
 from thinktree.core.tree import Node, Tree
 from thinktree.models.local import LocalModel
 from thinktree.models.local.networks import logits_of
@@ -142,7 +144,7 @@ class ProposerLearner(Learner):
 
     def _as_listed(self, parent: Node, step: str) -> str:
         """The legal move behind a step, if there is one: what the rules add to a move need not be learnt."""
-        moves = self._task.moves(parent.state) if self._task.has("moves") else ()
+        moves = self._task.moves(parent.state) if isinstance(self._task, ListsMoves) else ()
         return next((move for move in moves if self._task.take(parent.state, move).thought == step), step)
 
     def _node(self, problem: str, steps: Sequence[str]) -> Node:

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from thinktree.api import stores
 from thinktree.api.blocking import block
+from thinktree.api.grading import Grader
 from thinktree.api.result import Result, read_result
 from thinktree.api.solving import asolve
 from thinktree.bench.folder import Folder
 from thinktree.bench.maths import Maths
-from thinktree.bench.outcome import Grader
-from thinktree.bench.problems import Problem
 from thinktree.bench.scheduler import connected, schedule
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
@@ -129,6 +128,6 @@ async def _grades(
             known[problem, answer] = passed
             if (target := targets.get(problem)) is not None or passed is None:
                 with contextlib.suppress(InputError):  # nothing to grade it by
-                    grade = await Grader(task, checkers, Problem(0, problem, target), maths).grade(answer)
+                    grade = await Grader(task, checkers, problem, target, maths.same).grade(answer)
                     known[problem, answer] = bool(grade["correct"])
     return [known[solution.problem, solution.answer] for solution in solutions]

@@ -7,6 +7,7 @@ from typing import Any
 
 from thinktree.api.data import Row
 from thinktree.bench.problems import select
+from thinktree.core.abilities import Checks, Grades, KnowsValues, ListsMoves
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem, clip
@@ -45,14 +46,14 @@ def gather(
         source, model = "roll-outs", options.rollout_model or f"local:{options.model}"
         if not (problems := problems or oracle.made_up(task, options.practice or 0, seed)):
             raise InputError("--rollouts needs problems to solve. Give --data, with their targets.")
-        if not (any(targets.values()) or checkers or task.has("check") or task.has("grade")):
+        if not (any(targets.values()) or checkers or isinstance(task, (Checks, Grades))):
             raise InputError(f"Nothing could grade the roll-outs. Give {options.data} a 'target' column, or --check.")
         search = dict(task_options, model=model, base_url=options.base_url, seed=seed, store=options.store)
         solved = solutions.rolled_out(problems, options.rollouts, search, options.ray)
         found = solutions.solution_labels(task, checkers, solved, targets)
     elif labelled and not options.runs:
         source, found = "rows", [label for row in rows for label in _labels(task, row)]
-    elif task.has("oracle") and task.has("moves") and not options.runs:
+    elif isinstance(task, KnowsValues) and isinstance(task, ListsMoves) and not options.runs:
         problems = list(dict.fromkeys(problems + oracle.made_up(task, options.practice or 0, seed)))
         if not problems:
             raise InputError(f"The oracle of '{task.name}' needs problems to label. Give them with --data.")

@@ -4,14 +4,19 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import registry
 from thinktree.api.recipe import Recipe
+from thinktree.api.rules import make_task, task_part
+from thinktree.api.session import Session
 from thinktree.api.settings import TaskOptions
+from thinktree.api.task_files import blame
+from thinktree.core.abilities import Checks
 from thinktree.core.errors import InputError, ThinktreeError, require
+from thinktree.core.model import EMBEDDED
+from thinktree.core.options import options_of
 from thinktree.core.task import Task
 from thinktree.judges.trained import way_of_writing
 from thinktree.models.local.files import folder_of
@@ -26,7 +31,8 @@ PRACTICE_A_MINUTE, PRACTICE_FEWEST, PRACTICE_MOST = 80, 60, 5000  # made-up prob
 def train(
     kind: str, out: str | os.PathLike[str], arguments: dict[str, Any], on_progress: Callable[[Report], None] | None
 ) -> Report:
-    task_names = {option.name for option in fields(TaskOptions)}
+    named = Recipe.of({"task": arguments.get("task")})
+    task_names = {*options_of(TaskOptions), *task_part(named, Session()).options, "tests"} - options_of(Options).keys()
     task_options = {name: value for name, value in arguments.items() if name in task_names}
     given = Options.of(kind, {name: value for name, value in arguments.items() if name not in task_names})
     require("train", "Training", "torch", "transformers", "peft", "psutil")
@@ -35,7 +41,7 @@ def train(
         return _train(kind, out, given, recipe, task_options, on_progress or (lambda report: None))
     except Exception as error:
         path = None if isinstance(error, ThinktreeError) else recipe.files().get("task")
-        if blamed := path and registry.blame(path, error):
+        if blamed := path and blame(path, error):
             raise blamed from error
         raise
 
@@ -48,7 +54,7 @@ def _train(
     task_options: dict[str, Any],
     on_progress: Callable[[Report], None],
 ) -> Report:
-    task, checkers = recipe.task(embedded=True)
+    task, checkers = make_task(recipe, Session(), EMBEDDED)
     short = way_of_writing(task) == "wordings"
     folder = Folder(out, way_of_writing(task))
     earlier, memory = folder.earlier() or (None, {})
@@ -57,7 +63,7 @@ def _train(
     if earlier:
         folder.check_same(earlier, kind, task.name, public)
     found, account = sources.gather(task, checkers, options, task_options, lambda: _check_model(options))
-    if kind == "judge" and task.has("check"):  # a search never asks about what a rule decides
+    if kind == "judge" and isinstance(task, Checks):  # a search never asks about what a rule decides
         found = [label for label in found if label.state.own is None or task.answer(label.state.own) is None]
     split = labels.split(found, options.seed or 0, both_kinds=kind == "judge")
     data = account | split.counts | {"fingerprint": _fingerprint(split)}

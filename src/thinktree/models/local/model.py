@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from thinktree.core.errors import InputError, require, unknown
-from thinktree.core.model import Model, Price, Reply, Request
+from thinktree.core.model import EMBEDDED, Model, Price, Reply, Request
 from thinktree.models.local.files import fingerprint
 from thinktree.models.local.threads import SharedCall
 
@@ -26,7 +26,7 @@ def check_device(name: str) -> None:
 class LocalModel(Model):
     """A causal chat model run in this process. `source` is a Hugging Face name, a folder or a LoRA adapter's folder."""
 
-    embedded = True
+    capabilities = EMBEDDED
     price = Price(0, 0)
     concurrency = 4096  # the engine queues what does not fit in a pass
 

@@ -6,12 +6,12 @@ import importlib
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from thinktree.core.errors import InputError, unknown
-from thinktree.core.model import Model, Price, Reply, Request
+from thinktree.core.model import Capability, Model, Price, Reply, Request
 from thinktree.models.server.access import Access, addresses
 from thinktree.models.server.endpoint import Endpoint, Options, fewest_tokens
 from thinktree.models.server.faults import Troubled, too_long
@@ -77,8 +77,8 @@ class ServerModel(Model):
         return f"{self.name}#{hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]}"
 
     @property
-    def honours_temperature(self) -> bool:
-        return not any("temperature" in endpoint.quirks.refused for endpoint in self._endpoints)
+    def capabilities(self) -> Collection[Capability]:
+        return [] if any("temperature" in each.quirks.refused for each in self._endpoints) else ["temperature"]
 
     async def load(self) -> None:
         for endpoint in self._endpoints:

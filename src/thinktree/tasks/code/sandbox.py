@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import site
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from thinktree.core.errors import InputError
+from thinktree.runtime import processes
 
 NOBODY = 65534
 SCRATCH_BYTES = 64_000_000
@@ -52,16 +52,13 @@ def python(script: str, stdin: bytes, sandboxed: bool) -> Iterator[subprocess.Po
     if os.name != "posix":
         raise InputError("The task 'code' cannot run programs on Windows. Use it inside WSL 2.")
     with contextlib.ExitStack() as stack:
-        given = stack.enter_context(tempfile.TemporaryFile())
-        given.write(stdin)
-        given.seek(0)
         command = [_interpreter(), "-S", "-P", "-B", "-X", "utf8", "-c", script]
         if sandboxed:
             home, command = "/tmp", [*_expendable(), *_bubblewrap(), "--", *command]
         else:
             home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         start = _start_as_root if sandboxed and is_root() else _start
-        yield start(stack, command, stdin=given, cwd=home, env=_environment(home))
+        yield start(stack, command, given=stdin, cwd=home, env=_environment(home))
 
 
 def _interpreter() -> str:
@@ -105,15 +102,7 @@ def _bubblewrap() -> list[str]:
 
 
 def _start(stack: contextlib.ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    pipe = subprocess.PIPE
-    process = stack.enter_context(subprocess.Popen(command, stdout=pipe, stderr=pipe, process_group=0, **options))
-    stack.callback(_kill, process)
-    return process
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+    return stack.enter_context(processes.started(command, stderr=subprocess.PIPE, **options))
 
 
 def _start_as_root(stack: contextlib.ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:

@@ -5,11 +5,15 @@ import copy
 import logging
 import re
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from thinktree.core.abilities import Grade
 from thinktree.core.answers import LONGEST
 from thinktree.core.errors import Illegal, InputError
-from thinktree.core.task import Grade, Prompt, Step, Task
+from thinktree.core.options import option
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Step, Task
 from thinktree.core.tree import Check, Node
 from thinktree.runtime.files import read_text
 from thinktree.tasks.code.program import Spec, read_program, read_spec, without_demo
@@ -30,28 +34,30 @@ class Draft(NamedTuple):
     program: str | None = None
 
 
+@dataclass(eq=False)
 class Code(Task):
     """Find a Python program that passes tests: the user's, else the problem's examples, else the model's own."""
 
     name = "code"
     max_depth = 3
     whole_answers = True
+    tests: str | None = option("A file of pytest tests or plain asserts.")
+    unsafe_no_sandbox: bool = option("Run generated programs with your own rights, unconfined.", default=False)
+    test_seconds: float = option("Time limit of one test.", 0.001, 3600, default=3.0)
 
-    def __init__(self, tests: str | None = None, unsafe_no_sandbox: bool = False, test_seconds: float = 3.0) -> None:
-        if not 0 < test_seconds <= 3600:
-            raise InputError(f"--test-seconds must be above 0 and at most 3600, not {test_seconds}.")
-        self._origin = f"The test file {tests}"
-        self._tests = None if tests is None else read_text(tests)
-        self._runner = Runner(not unsafe_no_sandbox, test_seconds)
+    def __post_init__(self) -> None:
+        self._origin = f"The test file {self.tests}"
+        self._tests = None if self.tests is None else read_text(self.tests)
+        self._runner = Runner(not self.unsafe_no_sandbox, self.test_seconds)
         self._tried: set[Suite] = set()
         # Only the copy that `prepare` makes for one run has these.
         self._written: Suite | None = None
         self._entry = ""
-        self._passed: dict[str, set[int]] = {}  # the written tests that each program passes
+        self.evidence: dict[str, list[int]] = {}  # the written tests that each program passes
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
-        tree = {"judge": "tests", "width": 2, "branch": 4 if embedded else 2}
-        return tree | ({"baseline": "best-of-n"} if embedded else {})  # it beat repairs in docs/results.md
+    def defaults(self, small: bool) -> dict[str, Any]:
+        tree = {"judge": "tests", "width": 2, "branch": 4 if small else 2}
+        return tree | ({"baseline": "best-of-n"} if small else {})  # it beat repairs in docs/results.md
 
     def start(self, problem: str) -> Draft:
         if len(problem) > LONGEST:
@@ -102,7 +108,7 @@ class Code(Task):
             log.warning("The model wrote no usable test, so programs are only checked to load. Give yours in --tests.")
         task = copy.copy(self)
         task._written = read_suite("\n".join(tests), "The model's tests") if tests else Suite()
-        task._entry, task._passed = entry, {}
+        task._entry, task.evidence = entry, {}
         return task
 
     # Rules
@@ -142,7 +148,7 @@ class Code(Task):
         entry = self._spec(problem).entry
         suite = self._written if self._written and self._written.source else Suite(entry)  # the name must exist
         report = await self._runner.arun(answer, suite)
-        self._passed[answer] = {test for test, failure in enumerate(report.outcomes) if not failure}
+        self.evidence[answer] = [test for test, failure in enumerate(report.outcomes) if not failure]
         if not report.passes and (report.error or not _defines_something(answer, entry)):
             return Check(0.0, False, report.feedback if report.error else f"It does not define {entry or 'anything'}.")
         if not suite.checks:
@@ -154,7 +160,7 @@ class Code(Task):
         """A written test counts by how many programs pass it: one that they all fail is probably wrong."""
         if not (self._written and self._written.checks):
             return None
-        passed = [self._passed.get(answer, set()) for answer in answers]
+        passed = [self.evidence.get(answer, ()) for answer in answers]
         weights = [1 + sum(test in each for each in passed) for test in range(len(self._written.checks))]
         return [sum(weights[test] for test in each) / sum(weights) for each in passed]
 

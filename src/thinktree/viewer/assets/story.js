@@ -11,26 +11,6 @@ const STOPS = {
   error: "An error stopped the search.",
   running: "The search had not ended when this was drawn.",
 };
-const METHODS = {
-  beam: "At each step, the search goes on from the best few thoughts.",
-  dfs: "The search follows the most promising thought, and backtracks when a path looks hopeless.",
-  mcts: "The search returns again and again to the branches that have paid off, and now and then tries another.",
-  "tout-beam": "At each step, the search goes on from the few thoughts that are judged best and most consistently.",
-  "tout-dfs": "The search follows the thought judged best and most consistently, and backtracks from dead ends.",
-  "self-consistency": "The model answers several times, and the commonest answer wins.",
-  "guarded-vote": "The model answers several times, its sums are recomputed, and the commonest answer wins.",
-  "best-of-n": "The model answers several times, and the best answer wins.",
-  refine: "The model answers, gets feedback, and tries again.",
-  cot: "The model reasons once, with no search.",
-  io: "The model answers once, with no reasoning and no search.",
-};
-const JUDGES = {
-  value: "A value is a model's estimate that a step can work.",
-  vote: "A value is a share of a model's votes.",
-  consensus: "An answer's value is its share of all answers, and a step's is the mean over the replies that finish it.",
-  oracle: "Values come from an exact solver.",
-  random: "Values are random.",
-};
 
 function story(run, visit) {
   const [tone, status] =
@@ -46,7 +26,7 @@ function story(run, visit) {
     section(
       answered ? "The winning path" : "The closest path",
       steps.length > 0 &&
-        note(METHODS[run.settings.method], " ", steps.some((node) => node.score) && JUDGES[run.settings.judge]),
+        note(run.about?.method, " ", steps.some((node) => node.score) && run.about?.judge),
       paged("ol.steps", steps, (node) => step(node, visit)),
     ),
     last?.shown?.includes("\n") && last.shown !== run.answer && section("Where it ends", passage(last.shown)),

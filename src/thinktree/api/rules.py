@@ -1,0 +1,69 @@
+"""Makes what decides an answer: the task, and the user's own checks."""
+
+import functools
+import inspect
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from thinktree.api import tuning
+from thinktree.api.recipe import Recipe, signature
+from thinktree.api.registry import BUILT_IN, Part
+from thinktree.api.session import Session
+from thinktree.api.task_files import blaming
+from thinktree.checks.command import CommandCheck
+from thinktree.checks.schema import SchemaCheck
+from thinktree.core.errors import InputError
+from thinktree.core.options import parameters_of
+from thinktree.core.task import Task
+from thinktree.runtime.verifier import Checker, none_fails
+from thinktree.tasks.reason import Reason
+from thinktree.tasks.whole_answer import WholeAnswer
+
+
+def task_part(recipe: Recipe, session: Session) -> Part:
+    return session.part("task", recipe.objects.get("task", recipe.settings.task or "reason"))
+
+
+def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = ()) -> tuple[Task, list[Checker]]:
+    settings, part = recipe.settings, task_part(recipe, session)
+    own = {name: value for name, value in recipe.tuning.items() if name in part.options}
+    options = settings.given | recipe.tuning | tuning.checked(own, [part], session)
+    options |= {"capabilities": sorted(capabilities), "embedded": "small" in capabilities}
+    alike = (part.make, *(repr(options.get(name)) for name in parameters_of(part.make))) if part.make else id(part.made)
+    task = session.once(alike, lambda: blaming(recipe.files().get("task"), lambda: part.build(options, recipe.kept)))
+    if "tests" in recipe.tuning and "tests" not in part.options and part.name in BUILT_IN["task"]:
+        raise InputError(f"--tests is for --task code, not {task.name}. For another task, use --check.")
+    schema = recipe.objects.get("schema", settings.schema)
+    fits = None if schema is None else SchemaCheck(schema)
+    checkers: list[Checker] = [fits] if fits else []
+    if check := recipe.objects.get("check", settings.check):  # shared, since a command runs on one answer at a time
+        seconds = settings.check_seconds or 60
+        checkers.append(session.once(("check", repr(check)), lambda: _checker(check, recipe.folder, seconds)))
+    if checkers and type(task) is Reason:
+        task = WholeAnswer(fits and fits.schema, capabilities)
+    return task, checkers
+
+
+def version(recipe: Recipe, session: Session, task: Task, checkers: list[Checker]) -> str:
+    """All that is known to decide a verdict. Paths are left out, since a run may be resumed from another folder."""
+    settings, objects = recipe.settings, recipe.objects
+    commands = [each for each in (*checkers, *getattr(task, "checkers", ())) if isinstance(each, CommandCheck)]
+    files = sorted(recipe.fingerprints(*(path for each in commands for path in each.scripts())).values())
+    own = [objects[name] for name in ("task", "check") if name in objects]
+    code = [session.once(("signature", id(each)), functools.partial(signature, each)) for each in own]
+    names = recipe.tuning.keys() & task_part(recipe, session).options.keys() - {"tests"}
+    tuned = [(name, recipe.tuning[name]) for name in sorted(names)]
+    return repr((settings.check, settings.check_seconds, objects.get("schema"), files, code, tuned))
+
+
+def _checker(check: Any, folder: Path, seconds: float) -> Checker:
+    if isinstance(check, str | list | tuple):
+        return CommandCheck(check, folder, seconds)
+    try:
+        inspect.signature(check).bind("problem", "answer")
+    except TypeError:
+        raise InputError("A check is a command, or a function of two arguments: check(problem, answer).") from None
+    except ValueError:
+        pass  # a built-in with no signature
+    return none_fails(check)

@@ -1,0 +1,137 @@
+"""Adds thoughts to the tree under a task's rules: the guardrail, merging and checks."""
+
+import inspect
+from collections.abc import Awaitable, Hashable, Sequence
+from typing import Any
+
+from thinktree.core.abilities import Weighs
+from thinktree.core.answers import marked_answer
+from thinktree.core.errors import Illegal
+from thinktree.core.task import Step, Task
+from thinktree.core.text import clip
+from thinktree.core.tree import Check, Node, Tree
+from thinktree.runtime.parts import Plan, Thought
+from thinktree.runtime.verifier import check_answer
+from thinktree.runtime.world import World
+
+EMPTY = "the reply was empty"
+CUT = "the token limit cut it off"
+
+
+class Builder:
+    def __init__(self, plan: Plan, task: Task, tree: Tree, world: World) -> None:
+        self._task, self._tree, self._world = task, tree, world
+        self._checkers, self._rules = [task.check, *plan.checkers], plan.rules
+        self._evidence = getattr(task, "evidence", {}) if isinstance(task, Weighs) else {}
+        self.extended: set[Node] = set()
+        self._seen: dict[Hashable, Node] = {(task.key(tree.root.state), None): tree.root}
+        self.finished: list[Node] = []  # every node with an answer, merged ones too: a repeat is a vote
+        self.solved = self.answered = False
+
+    def open(self, node: Node) -> None:
+        """Note that a node has been asked for children."""
+        self.extended.add(node)
+        self._tree.log("expand", node)
+        if node.fate == "open":
+            node.fate = "kept"
+
+    def add_thought(self, parent: Node, thought: Thought) -> Node:
+        node = self._add(parent, thought.text, thought.call)
+        node.confidence = thought.confidence
+        try:
+            if not thought.text:
+                raise Illegal(CUT if thought.cut else EMPTY)
+            step = self._task.take(parent.state, thought.text)
+            answer = self._answer(step)
+            if thought.cut and answer is not None:
+                raise Illegal(CUT)
+        except Illegal as error:
+            node.fate, node.why = "illegal", str(error)
+        else:
+            self._place(node, step, answer)
+        return node
+
+    def add_attempt(self, parent: Node, reply: Thought, guarded: bool) -> Node:
+        """A whole reply. Under a finished node it is a revision, which starts from the root."""
+        node = self._add(parent, reply.text.strip(), reply.call)
+        node.attempt = True
+        start = parent if parent.answer is None else self._tree.root
+        text = reply.text.rpartition("\n")[0] if reply.cut else reply.text
+        try:
+            if not text.strip():
+                raise Illegal(CUT if reply.cut else EMPTY)
+            step = self._task.read_attempt(start, text, guarded)
+            if reply.cut and step.answer is not None and not (marked_answer(text) or text.count("```") > 1):
+                if self._task.whole_answers:
+                    raise Illegal(CUT)
+                step, node.why = step._replace(answer=None), CUT  # the last thing that it said is no answer
+        except Illegal as error:
+            node.fate, node.why = "illegal", CUT if reply.cut else str(error)
+        else:
+            self._place(node, step, self._answer(step))
+        return node
+
+    async def check(self, nodes: Sequence[Node]) -> None:
+        """Let the rules decide the finished ones among new nodes."""
+        if not (answers := {node: node.answer for node in nodes if node.answer is not None}):
+            return
+        new = {node: answer for node, answer in answers.items() if node.fate != "merged"}
+        found = await self._world.observe(self._rules, new.values(), self._verify)
+        for node, answer in new.items():
+            if answer not in found:
+                node.answer, node.fate, node.why = None, "pruned", "the run stopped before it was checked"
+                continue
+            verdict, evidence = found[answer] or (None, None)
+            if evidence is not None:
+                self._evidence[answer] = evidence
+            self._decide(node, verdict and Check(*verdict))
+        for node in nodes:
+            if node.answer is not None and node.merged_into is not None:
+                twin = self._tree.nodes[node.merged_into]
+                node.answer, node.check = twin.answer, twin.check
+        self.finished += [node for node in nodes if node.answer is not None]
+        if new and isinstance(self._task, Weighs):
+            values = self._task.weigh([node.answer or "" for node in self.finished])
+            for node, value in zip(self.finished, values or (), strict=False):
+                node.check = node.check and node.check._replace(value=value)
+
+    def _verify(self, answer: str) -> Any:
+        """The rules' verdict with the task's evidence for it, awaitable if a rule is."""
+
+        async def later(pending: Awaitable[Check | None]) -> Any:
+            return (check := await pending) and (check, self._evidence.get(answer))
+
+        verdict = check_answer(self._checkers, self._tree.root.problem, answer)
+        return later(verdict) if inspect.isawaitable(verdict) else verdict and (verdict, self._evidence.get(answer))
+
+    def _add(self, parent: Node, text: str, call: int | None) -> Node:
+        node = self._tree.add(parent, text)
+        if call is not None:
+            node.calls.append(call)
+        return node
+
+    def _answer(self, step: Step) -> str | None:
+        answer = self._task.answer(step.state) if step.answer is None else step.answer
+        return None if answer is None else str(answer)
+
+    def _place(self, node: Node, step: Step, answer: str | None) -> None:
+        node.state, node.thought, node.repair, node.answer = step.state, step.thought, step.repair, answer
+        node.shown = self._task.show(step.state)
+        key = self._task.key(step.state), answer
+        twin = self._seen.setdefault(key, node)
+        if twin.depth > node.depth and answer is None:
+            self._seen[key] = node  # by this shorter way, more steps are left
+        elif twin is not node:
+            node.fate, node.merged_into, node.why = "merged", twin.id, f"the same state as #{twin.id}"
+
+    def _decide(self, node: Node, check: Check | None) -> None:
+        node.check = check
+        if check and check.passed is False:
+            node.why = f"it fails the check: {clip(check.feedback, 200)}" if check.feedback else "it fails the check"
+            node.fate = "open" if self._task.whole_answers else "pruned"  # a whole answer can still be revised
+        else:
+            node.fate, node.why = "answer", "it passes the check" if node.solved else ""
+            self.solved |= node.solved
+            self.answered = True
+        if check:
+            self._tree.log("judge", node)

@@ -1,0 +1,70 @@
+"""Starts the programs that a run needs, and ends them with all their children."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+OUTPUT_BYTES = 20_000  # kept of a command's output
+
+
+@contextlib.contextmanager
+def started(command: str | Sequence[str], given: bytes, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """A program that reads `given` as its input. A command as one string runs in the shell."""
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(given)
+        stdin.seek(0)
+        options |= {"shell": isinstance(command, str), "bufsize": 0, "start_new_session": True}
+        with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, **options) as process:
+            try:
+                yield process
+            finally:
+                _kill(process)
+
+
+async def run(command: str | Sequence[str], given: bytes, seconds: float, **options: Any) -> tuple[int, str]:
+    """A command's exit code, and the end of all that it printed. Raises `TimeoutError` after `seconds`."""
+    kept = bytearray()
+
+    def read() -> None:
+        with contextlib.suppress(ValueError):  # the pipe is closed once the command has ended
+            while process.stdout and (chunk := process.stdout.read(65536)):
+                kept[:] = (kept + chunk)[-OUTPUT_BYTES:]
+
+    with started(command, given, stderr=subprocess.STDOUT, **options) as process:
+        reading = in_thread(read)
+        code = await asyncio.wait_for(in_thread(process.wait), seconds)
+        _kill(process)  # a child that it left behind would keep the pipe open
+        await asyncio.wait([reading], timeout=1)
+    return code, kept.decode(errors="replace").strip()
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL) if sys.platform != "win32" else process.kill()
+
+
+def in_thread(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    """On a daemon thread, not the loop's pool: a call that hangs must not hold up a time limit or Ctrl-C."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*arguments))
+            except StopIteration:  # a future cannot carry this one
+                future.set_exception(RuntimeError("it ran out of replies"))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(future)

@@ -1,0 +1,92 @@
+"""A run behind its two faces: `Run` for the search, and `Context` for proposers and judges."""
+
+import functools
+import logging
+import random
+from collections.abc import Sequence
+
+from thinktree.core.abilities import AnswersInPart
+from thinktree.core.errors import InputError
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Task
+from thinktree.core.tree import Node, Score, Tree
+from thinktree.runtime.budget import FREE, Cost
+from thinktree.runtime.builder import Builder
+from thinktree.runtime.context import Context
+from thinktree.runtime.gateway import Gateway
+from thinktree.runtime.growth import Growth
+from thinktree.runtime.parts import Expansion, Instalment, Judgment, Plan
+from thinktree.runtime.world import World
+
+log = logging.getLogger("thinktree")
+
+
+class RunState:
+    def __init__(self, plan: Plan, tree: Tree, gateway: Gateway) -> None:
+        self.plan, self.tree, self.gateway = plan, tree, gateway
+        self.random = random.Random(f"{plan.seed} {tree.root.problem}")
+        self.settled = ""  # why the judge holds that more search would not change the answer
+        self.judgments, self.judge_seconds = 0, 0.0
+        self._begin(plan.task)
+        gateway.hold = lambda: FREE if self.builder.answered else self._finishing_cost
+
+    def _begin(self, task: Task) -> None:
+        plan, gateway = self.plan, self.gateway
+        self.task, self.builder = task, Builder(plan, task, self.tree, World(gateway.journal, gateway.clock))
+        self.context = Context(
+            task=task,
+            root=self.tree.root,
+            finished=self.builder.finished,
+            random=self.random,
+            temperature=plan.judge_sampler.temperature,
+            step_tokens=plan.step_tokens,
+            _samplers=(plan.sampler, plan.judge_sampler),
+            _gateway=gateway,
+            _send=gateway.send,
+            _state=self,
+        )
+        self.growth = Growth(plan, self.context, self.builder, gateway.clock)
+
+    async def prepare(self) -> None:
+        """Let the task fit itself to this problem, buying replies if it needs to."""
+        root = self.tree.root
+
+        async def ask(prompt: Prompt, n: int) -> list[str]:
+            (replies,) = await self.context.ask("prepare", [self.growth.ask(Expansion([root], n, prompt=prompt))])
+            root.calls += dict.fromkeys(reply.call for reply in replies)
+            return [reply.text for reply in replies]
+
+        self._begin(await self.task.prepare(root.problem, ask))
+
+    async def score(self, nodes: Sequence[Node], temperatures: Sequence[float] | None = None) -> None:
+        """Have the judge score nodes, and keep what it finds even if the run halts meanwhile."""
+        if not nodes:
+            return
+        judge, clock, calls = self.plan.judge, self.gateway.clock, len(self.tree.calls)
+        temperatures, started = temperatures or [self.context.temperature] * judge.samples, clock.elapsed
+        if isinstance(temperatures, Instalment) and not judge.absolute:
+            raise InputError("This search adds up judgments of a state, and this judge cannot. Use --judge value.")
+        if rollouts := judge.expansions(self.context, nodes, temperatures):
+            await self.growth.grow(rollouts)
+        found = await judge.score(self.context, nodes, temperatures)
+        scores, settled = found if isinstance(found, Judgment) else (found, "")
+        self.settled = settled or self.settled
+        if len(set(temperatures)) > 1 and "temperature" not in (model := self.context.model("judge")).capabilities:
+            log.warning("%s takes no temperature, so the judgments are no longer spread over a range.", model.name)
+        # Stored samples arrive at once, so they count for the time that they first took.
+        self.judge_seconds += max([clock.elapsed - started, *(call.seconds for call in self.tree.calls[calls:])])
+        for node, score in zip(nodes, scores, strict=True):
+            if score and node.score and node.score.samples and score.samples and judge.absolute:
+                pooled = Score.of(node.score.samples + score.samples, score.feedback)
+                score = pooled._replace(hopeless=pooled.hopeless or (score.hopeless and node.score.hopeless))
+            if score:
+                node.score = score
+                self.judgments += 1
+                self.tree.log("judge", node)
+
+    @functools.cached_property
+    def _finishing_cost(self) -> Cost:
+        """What is held back to finish an answer, should the search use up the rest."""
+        if isinstance(self.task, AnswersInPart):
+            return FREE
+        return self.plan.sampler.worst(self.growth.ask(Expansion([self.tree.root])))
