@@ -19,11 +19,10 @@ from thinktree import (
     load,
     solve,
 )
+from thinktree.api.registry import BUILT_IN
 
 PROBLEMS = st.sampled_from([{"problem": "4 9 10 13", "task": "game24"}, {"problem": "How many apples?"}])
-METHODS = st.sampled_from(
-    ["beam", "dfs", "mcts", "tout-beam", "self-consistency", "guarded-vote", "best-of-n", "refine"]
-)
+METHODS = st.sampled_from(sorted(BUILT_IN["method"].keys() - {"bfs", "io", "cot", "tout-dfs"}))
 BUDGETS = st.builds(
     Budget,
     tokens=st.none() | st.integers(0, 30_000),

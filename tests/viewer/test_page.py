@@ -54,6 +54,30 @@ def pixel(page, x, y):
     return page.evaluate(script, [x, y])
 
 
+def test_a_node_with_several_parents_has_an_edge_from_each_and_lists_them(open_page, record_of):
+    tree = Tree()
+    root = tree.add(None, "Which?")
+    first, second, third = (tree.add(root, f"Answer: {n}") for n in (1, 2, 3))
+    merged = tree.add(first, "Answer: 6")
+
+    def between(page):
+        """The pixels in a column halfway from the third parent to the merged node, below the first parent's edge."""
+        placed = boxes(page)
+        x, (top, bottom) = (
+            (placed[third.id]["right"] + placed[merged.id]["left"]) / 2,
+            (placed[n.id]["middle"] for n in (second, third)),
+        )
+        return {tuple(pixel(page, x + dx, y)) for y in range(int(top) - 20, int(bottom), 2) for dx in (0, 1)}
+
+    alone = between(open_page(record_of(tree, merged)))
+    merged.other_parents, merged.author = (second.id, third.id), "list, openai:x"
+    page = open_page(record_of(tree, merged))
+    assert len(between(page)) > len(alone) == 1
+    click(page, merged.id)
+    expect(page.locator("ol.parents li")).to_contain_text(["Answer: 1", "Answer: 2", "Answer: 3"])
+    expect(page.get_by_text("Written by list, openai:x.")).to_be_visible()
+
+
 def random_tree(size, seed):
     rng, tree = random.Random(seed), Tree()
     tree.add(None, "root")

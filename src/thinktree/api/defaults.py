@@ -51,8 +51,8 @@ def usual_options(given: Mapping[str, Any], task: Task, small: bool, search: Any
     usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(small)
     baseline = usual.pop("baseline", None)
     unnamed = baseline if baseline and not given.keys() & _FOR_TREES else usual["method"]
-    method = str(given.get("method") or preset.get("method") or unnamed).lower()
-    traits, own = registry.traits(search or method), preset.get(method, {})
+    name = str(given.get("method") or preset.get("method") or unnamed)
+    method, traits, own = name.lower(), registry.traits(search or name), preset.get(name.lower(), {})
     unfit = _SHAPE if traits.whole_answers else ()
     preset = {key: value for key, value in preset.items() if key not in unfit and not isinstance(value, dict)}
     usual = {key: value for key, value in usual.items() if key not in unfit or usual["method"] == method}

@@ -78,9 +78,9 @@ def show(
         thought = " ".join(node.thought.split()) if full else clip(node.thought, 100)
         if node.answer is not None and node.attempt and not full:
             thought = f"{clip(node.thought, 60)} => {clip(node.answer, 40)}"
-        notes = [f"{node.fate}: {node.why}" if node.why else node.fate] * bool(node.parent) + [
-            f"repaired: {node.repair}"
-        ] * bool(node.repair)
+        notes = [f"{node.fate}: {node.why}" if node.why else node.fate] * bool(node.parent)
+        notes += [f"repaired: {node.repair}"] * bool(node.repair) + [f"by {node.author}"] * bool(node.author)
+        notes += [f"also from #{', #'.join(map(str, node.other_parents))}"] * bool(node.other_parents)
         line = f"{prefix}{'* ' * (node in winning)}#{node.id} {value}{thought}" + (
             f"  ({'; '.join(notes)})" if notes else ""
         )

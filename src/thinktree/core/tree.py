@@ -149,5 +149,9 @@ class Tree:
         self.log("add", node)
         return node
 
+    def twin(self, node: Node) -> Node:
+        """The node that stands for this one's state: itself, unless it was merged."""
+        return node if node.merged_into is None else self.nodes[node.merged_into]
+
     def log(self, kind: EventKind, node: Node) -> None:
         self.events.append(Event(kind, node.id, len(self.calls)))

@@ -54,7 +54,8 @@ class Value(Judge):
         if self._logprobs is not False and not self.judge_reasoning:
             await self._read_logprobs(run, list(questions.values()), getattr(temperatures, "whole", temperatures))
         for _ in range(1 + RESAMPLES):
-            await self._sample(run, [question for question in questions.values() if question.owed])
+            if unanswered := [question for question in questions.values() if question.owed]:
+                await self._sample(run, unanswered)
         scores = {prompt: question.score for prompt, question in questions.items()}
         for some in prompts:
             if len(some) > 1:
@@ -79,14 +80,15 @@ class Value(Judge):
     async def _read_logprobs(self, run: Context, questions: list[_Question], temperatures: Sequence[float]) -> None:
         """One request a question. Until a server has shown logprobs, it asks for verdicts too, so no round is lost."""
         labels, exact = run.task.labels, "scores" in run.model("judge").capabilities
-        asks = []
+        heats = [max(heat, 0.01) for heat in sorted(set(temperatures))] if len(set(temperatures)) > 1 else [1.0]
+        asks, names = [], tuple(labels)
         for question in questions:
             n = question.owed.count(question.owed[0])
             n = 1 if exact or self._logprobs or n > FEW else n
-            asks.append(Ask(question.nodes, question.prompt, n, question.owed[0], tuple(labels)))
+            asks.append(Ask(question.nodes, question.prompt, n, question.owed[0], names))
         for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
-            if odds := next((r.logprobs for r in replies if r.logprobs and (exact or _is_bare(r.text, labels))), None):
-                question.exact, question.owed = _from_logprobs(odds, labels, temperatures), []
+            if read := [r.logprobs for r in replies if r.logprobs and (exact or _is_bare(r.text, labels))]:
+                question.exact, question.owed = _from_logprobs(read[0], labels, heats), []
                 continue
             temperature = question.owed[0]
             for reply in replies:
@@ -118,18 +120,19 @@ def _note(question: _Question, temperature: float, reply: Completion, labels: Ma
             question.feedback = reply.text.strip()
 
 
-def _from_logprobs(logprobs: Mapping[str, float], labels: Mapping[str, float], temperatures: Sequence[float]) -> Score:
+def _from_logprobs(logprobs: Mapping[str, float], labels: Mapping[str, float], heats: Sequence[float]) -> Score:
     """The mean and variance that endless samples at these temperatures would give."""
-    spread = set(temperatures)
-    top, odds = max(logprobs.values()), dict.fromkeys(logprobs, 0.0)
-    for temperature in sorted(spread) if len(spread) > 1 else [1.0]:
-        weights = {label: math.exp((logprob - top) / max(temperature, 0.01)) for label, logprob in logprobs.items()}
-        total = sum(weights.values()) * len(spread)
-        for label, weight in weights.items():
-            odds[label] += weight / total
-    mean = min(1.0, sum(labels[label] * p for label, p in odds.items()))
-    variance = sum((labels[label] - mean) ** 2 * p for label, p in odds.items())
-    return Score(mean, variance, hopeless=sum(p for label, p in odds.items() if labels[label] == 0) > 0.5)
+    top, odds = max(logprobs.values()), [0.0] * len(logprobs)
+    for heat in heats:
+        weights = [math.exp((logprob - top) / heat) for logprob in logprobs.values()]
+        total = sum(weights) * len(heats)
+        odds = [chance + weights[at] / total for at, chance in enumerate(odds)]
+    mean = variance = never = 0.0
+    for label, chance in (pairs := [*zip(logprobs, odds, strict=True)]):
+        mean, never = mean + labels[label] * chance, never + (labels[label] == 0) * chance
+    for label, chance in pairs:
+        variance += (labels[label] - min(1.0, mean)) ** 2 * chance
+    return Score(min(1.0, mean), variance, (), "", never > 0.5)
 
 
 def _joined(scores: Sequence[Score]) -> Score | None:

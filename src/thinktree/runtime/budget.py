@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from operator import add, sub
 from typing import Any, NamedTuple
 
 from thinktree.core.errors import ModelError, TransientError
@@ -57,14 +58,13 @@ class Ledger:
 
     def reserve(self, ticket: Any, worst: Cost) -> None:
         self._held[ticket] = worst
-        for unit, amount in enumerate(worst):
-            self._committed[unit] += amount
+        self._committed = [*map(add, self._committed, worst)]
 
     def settle(self, ticket: Any, cost: Cost | None) -> None:
         """End a reservation. A request with no known cost may have been billed, and counts at its worst."""
-        for unit, amount in enumerate(self._held.pop(ticket, ())):
-            self._committed[unit] += (cost[unit] if cost else 0) - amount
-            self._lost[unit] += 0 if cost else amount
+        if worst := self._held.pop(ticket, None):
+            self._committed = [*map(add, map(sub, self._committed, worst), cost or FREE)]
+            self._lost = self._lost if cost else [*map(add, self._lost, worst)]
 
     def admit(self, ticket: tuple[str, int], worst: Cost) -> bool | None:
         """Reserve for one of several holders. False if the budget is spent; None while refunds are still due."""

@@ -72,6 +72,9 @@ class Clock:
             if left == 0 or self.interrupted:
                 return False
             self.changed.clear()
+            if left is None:
+                await self.changed.wait()
+                continue
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await self.changed.wait()

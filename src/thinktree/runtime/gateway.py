@@ -1,10 +1,10 @@
 """The one path to a model: each request passes the budget, then the store, then the model."""
 
 import asyncio
+import functools
 import logging
 import random
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -58,7 +58,7 @@ class Gateway:
         self.journal, self._tree, self._outer = journal, tree, outer
         self._scope = digest(scope)
         self._affinity = int(self._scope[:7], 16)
-        self._drawn: Counter[str] = Counter()
+        self._drawn: dict[str, int] = {}
         self._flying: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
 
@@ -109,17 +109,15 @@ class Gateway:
         try:
             for order in orders:
                 n, worst, sampler = order.n, order.worst(order.n), order.query.sampler
-
-                # A request that does not fit waits for those in flight, whose refunds may make room for it.
-                def decided(worst: Cost = worst, sampler: Sampler = sampler) -> bool:
-                    has_room = sampler.flying < sampler.model.concurrency and not self.ledger.lacks(worst, hold)
-                    return has_room or not flying or clock.halt is not None
-
-                if clock.left(share) == 0 or not await clock.wait(decided, share) or clock.halt:
+                limit = self.ledger.lacks(worst, hold)
+                if flying and (limit or sampler.flying >= sampler.model.concurrency):
+                    await clock.wait(functools.partial(self._decided, sampler, worst, hold), share)
+                    limit = self.ledger.lacks(worst, hold)
+                if clock.left(share) == 0 or clock.halt:
                     break
-                while (limit := self.ledger.lacks(worst, hold)) and order.query.role == "attempt" and n > 1:
-                    n -= 1  # fewer whole answers are still of use
-                    worst = order.worst(n)
+                while limit and order.query.role == "attempt" and n > 1:  # fewer whole answers are still of use
+                    n -= 1
+                    limit = self.ledger.lacks(worst := order.worst(n), hold)
                 if limit:
                     clock.stop(out_of(limit))
                     break
@@ -141,12 +139,16 @@ class Gateway:
                 await asyncio.wait(flying)
                 flying.clear()
 
+    def _decided(self, sampler: Sampler, worst: Cost, hold: Cost) -> bool:
+        """A request that does not fit waits for those in flight, whose refunds may make room for it."""
+        has_room = sampler.flying < sampler.model.concurrency and not self.ledger.lacks(worst, hold)
+        return has_room or not self._flying or self.clock.halt is not None
+
     async def _buy(self, order: _Order, worst: Cost) -> None:
         base, (sampler, _, ask) = int(order.key[:7], 16), order.query
-        request = order.request._replace(
-            seeds=tuple(range(base + order.first, base + order.first + order.sent)),
-            affinity=self._affinity + (ask.about[0].subtree if ask.about else 0),
-        )
+        (messages, limit, _, *settings, _), first = order.request, base + order.first
+        seeds, subtree = tuple(range(first, first + order.sent)), ask.about[0].subtree if ask.about else 0
+        request = Request._make((messages, limit, seeds, *settings, self._affinity + subtree))
         try:
             if bought := await self._attempts(order, request, worst):
                 self.journal.remember(order.key, order.first, bought)
@@ -161,7 +163,7 @@ class Gateway:
 
     async def _attempts(self, order: _Order, request: Request, worst: Cost) -> Bought | None:
         """None if the budget cannot cover another attempt just now: the order then waits for the next round."""
-        failures: Counter[int] = Counter()  # by kind, as told by the patience that each kind deserves
+        failures: dict[int, int] = {}  # by kind, as told by the patience that each kind deserves
         model, outer = order.query.sampler.model, self._outer
         while True:
             started = time.monotonic()
@@ -171,8 +173,7 @@ class Gateway:
                 self._lose(order)
                 raise
             except TransientError as error:
-                failures[error.tries] += 1
-                tries = failures[error.tries]
+                tries = failures[error.tries] = failures.get(error.tries, 0) + 1
                 if error.billed:
                     self._lose(order)
                 if tries >= error.tries:

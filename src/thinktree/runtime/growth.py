@@ -29,7 +29,9 @@ class Growth:
         grown: list[list[Node]] = [[] for _ in expansions]
         todo, new = dict(enumerate(expansions)), list[Node]()
         for _ in range(1 + RESAMPLES):
-            written, again = await self._write(todo) if todo else {}, {}
+            if not todo:
+                break
+            written, again = await self._write(todo), {}
             for at, expansion in todo.items():
                 children, missing = self._add(expansion, written[at])
                 grown[at] += children

@@ -68,6 +68,11 @@ class Run:
     def can_extend(self, node: Node) -> bool:
         return node.depth < self.depth and (node.answer is None or (self.task.whole_answers and not node.solved))
 
+    def batch(self, proposer: str | None = None) -> int:
+        """How many thoughts it pays to ask of a state at once: a list of one wastes its request."""
+        listing = (self.proposers[proposer] if proposer else self._state.plan.proposer).listing
+        return 8 if listing and not self.task.whole_answers else 1
+
     def proven_hopeless(self, node: Node) -> bool:
         return self._state.plan.judge.infallible and node.score is not None and node.score.hopeless
 

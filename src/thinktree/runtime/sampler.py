@@ -58,25 +58,23 @@ class Sampler:
 
     def __post_init__(self) -> None:
         self._model_digest = digest(self.identity)
+        self._system = [message for message in self.preamble if message["role"] == "system"]
+        self._turns = [message for message in self.preamble if message["role"] != "system"]
         self._continues = "continues" in self.model.capabilities
         self.max_samples, self.thinking_tokens = self.model.max_samples, self.model.thinking_tokens
 
     def request(self, ask: Ask) -> Request:
         prompt, continues = ask.prompt, self._continues
-        system = [message for message in self.preamble if message["role"] == "system"]
-        turns = [message for message in self.preamble if message["role"] != "system"]
+        turns = list(self._turns)
         for asked, replied in reversed(prompt.examples):
             turns[:0] = ({"role": "user", "content": asked}, {"role": "assistant", "content": replied})
         text = prompt.text if continues or not prompt.instead else f"{prompt.text}\n\n{prompt.instead.strip()}"
-        return Request(
-            messages=(*system, *turns, {"role": "user", "content": text}),
-            max_tokens=(prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens,
-            temperature=self.temperature if ask.temperature is None else ask.temperature,
-            stop=() if self.thinking_tokens else self.stops(prompt),  # a stop would cut the reasoning short
-            labels=ask.labels,
-            prefill=prompt.so_far + prompt.prefill if continues else "",
-            continuations=ask.continuations,
-        )
+        messages = (*self._system, *turns, {"role": "user", "content": text})
+        limit = (prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens
+        temperature = self.temperature if ask.temperature is None else ask.temperature
+        stop = () if self.thinking_tokens else self.stops(prompt)  # a stop would cut the reasoning short
+        prefill = prompt.so_far + prompt.prefill if continues else ""
+        return Request(messages, limit, (0,), temperature, stop, ask.labels, prefill, ask.continuations)
 
     def stops(self, prompt: Prompt) -> tuple[str, ...]:
         return prompt.stop + prompt.prefill_stop if self._continues else prompt.stop

@@ -58,7 +58,7 @@ class MonteCarlo(Search):
         ends = {}
         if self.rollout and not run.done:
             for end in await run.attempt([node for node in nodes if node.answer is None], guarded=True, rollout=True):
-                ends[end.parent] = end if end.merged_into is None else run.tree.nodes[end.merged_into]
+                ends[end.parent] = run.tree.twin(end)
         judged = dict.fromkeys(ends.get(node, node) for node in nodes)
         await run.judge([node for node in judged if node.alive and not node.score])
         return [0.0 if (end := ends.get(node, node)).fate == "illegal" else end.value for node in nodes]

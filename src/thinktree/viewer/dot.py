@@ -36,6 +36,8 @@ def _statements(node: Node, winning: bool) -> Iterator[str]:
     yield f'n{node.id} [label="{label}", {look}{f", {_WINNING}" if winning else ""}]'
     if node.parent:
         yield f"n{node.parent.id} -> n{node.id}" + (f" [{_WINNING}]" if winning else "")
+    for other in node.other_parents:
+        yield f"n{other} -> n{node.id} [style=dashed]"
     if node.merged_into is not None:
         yield f"n{node.id} -> n{node.merged_into} [style=dashed, arrowhead=open, constraint=false]"
 

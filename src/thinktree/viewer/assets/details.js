@@ -13,6 +13,7 @@ function details(run, node, visit) {
       element("span.note", ` · #${node.id}`),
     ),
     passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
+    node.author && note(`Written by ${node.author}.`),
     node.repair && note(`Repaired: ${node.repair}`),
     node.parent &&
       section(
@@ -20,6 +21,11 @@ function details(run, node, visit) {
         element("p.fate", element("b", node.fate), node.why && `: ${node.why}`),
         note(node.winning ? `On the ${run.answer == null ? "closest" : "winning"} path.` : FATES[node.fate]),
         twin && row(twin, visit, twin.thought, fateOf(twin)),
+      ),
+    node.others.length > 0 &&
+      section(
+        "Written from",
+        paged("ol.parents", [node.parent, ...node.others], (parent) => row(parent, visit, parent.thought)),
       ),
     node.shown && node.shown !== node.thought && section("State", passage(node.shown)),
     node.answer != null &&

@@ -27,6 +27,7 @@ class Folds {
     this.mode = "focus";
     const path = run.path.length ? run.path : [run.root];
     for (const node of path) this.hidden.delete(node.id);
+    for (const other of path.flatMap((node) => node.others)) for (const { id } of lineage(other)) this.hidden.delete(id);
     const rivals = Math.max(2, Math.floor(rows / clamp(path.length, 2, 4)));
     const [urgent, rest] = [[...path], []];
     for (const queue of [urgent, rest]) {

@@ -72,6 +72,7 @@ function showLegend(run, theme) {
       element("span", element("span.stroke"), run.answer == null ? "closest path" : "winning path"),
     run.nodes.some((node) => node.agrees && !node.winning) &&
       element("span", element("span.stroke.thin"), "same answer"),
+    run.nodes.some((node) => node.others.length) && element("span", element("span.stroke.dashed"), "further parent"),
     Object.keys(FATES)
       .filter((fate) => present.has(fate))
       .map(entry),

@@ -64,6 +64,16 @@ class Painter {
       pen.globalAlpha = 1;
     };
     const crossing = boxes.filter(crosses);
+    // A node that was written from several has a dashed edge from each further parent that is unfolded.
+    const merges = boxes
+      .flatMap((box) => box.node?.others.map((other) => ({ ...box, parent: this.stage.byKey.get(other.id) })) ?? [])
+      .filter(crosses);
+    const chosen = (box) => box.node === (this.event?.node ?? this.selected);
+    pen.setLineDash([4, 3]);
+    draw(merges, theme.edge, 1, 0.5);
+    draw(merges.filter(this.wins), theme.win, 1.5);
+    draw(merges.filter(chosen), theme.pick, 2);
+    pen.setLineDash([]);
     const apart = clamp(crossing.length / 500, 1, 5); // closer lines than this are a solid fan
     const faint = (box) => box.more || DROPPED.has(fateAt(box.node, this.moment));
     draw(this.thinned(crossing.filter(faint), 2 * apart), theme.edge, 1, 0.5);

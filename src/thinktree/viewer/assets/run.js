@@ -32,6 +32,7 @@ class Run {
       node.parent = this.nodes[node.parent] ?? null;
       node.parent?.children.push(node);
       node.children = [];
+      node.others = (node.other_parents ?? []).map((id) => this.nodes[id]); // further answers that it was written from
       node.thought ??= "";
       node.calls ??= [];
       node.visits ??= 0;
