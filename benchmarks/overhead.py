@@ -27,6 +27,9 @@ class Endless(Task):
             raise Illegal("not a number")
         return int(thought)
 
+    def sample_prompt(self, node):
+        return Prompt("1", 100)
+
     def list_prompt(self, node, n):
         return Prompt(str(n), 100)
 
@@ -50,8 +53,11 @@ class Instant(Model):
         text = request.messages[-1]["content"]
         if request.labels:
             return Reply((Sample("sure", logprobs={"sure": -(hash(text) % 997) / 500, "likely": -1.0}),), 1, 1)
-        first, self.last = self.last + 1, self.last + int(text)
-        return Reply((Sample("\n".join(map(str, range(first, self.last + 1)))),), 1, 10)
+        samples = []
+        for _ in request.seeds:
+            first, self.last = self.last + 1, self.last + int(text)
+            samples.append(Sample("\n".join(map(str, range(first, self.last + 1)))))
+        return Reply(tuple(samples), 1, 10)
 
 
 def measure(method, nodes, branch=BRANCH):
@@ -62,7 +68,9 @@ def measure(method, nodes, branch=BRANCH):
         {"width": width, "depth": extended // width + 1} if method == "beam" else {"steps": extended, "depth": 10**5}
     )
     options = {"task": Endless(), "method": method, "proposer": "list", "branch": branch, "samples": 1, "store": False}
-    solve("go", model=Instant(), **options, depth=2, steps=2)  # imports
+    if method == "ab-mcts":  # as published: one sampled thought at a time, so that every node costs a selection
+        options, shape = options | {"proposer": "sample", "branch": 1}, shape | {"steps": nodes}
+    solve("go", model=Instant(), **options, **dict.fromkeys(shape, 2))  # imports
     gc.collect()
     memory, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     result = solve("go", model=Instant(), budget=Budget(tokens=10**12), **options, **shape)
@@ -88,7 +96,7 @@ def help_seconds():
 
 if __name__ == "__main__":
     print(f"median (range) of {REPEATS}; thinktree --help: {spread([help_seconds() for _ in range(REPEATS)])} s")
-    for method in ("beam", "dfs", "mcts"):
+    for method in ("beam", "dfs", "mcts", "ab-mcts"):
         for nodes in (1_000, 10_000, 100_000):
             times, memories, depths = zip(*(fresh(method, nodes) for _ in range(REPEATS)), strict=True)
             print(

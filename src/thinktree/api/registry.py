@@ -34,6 +34,7 @@ BUILT_IN = {
         "bfs": "searches.beam:Beam",
         "dfs": "searches.dfs:DepthFirst",
         "mcts": "searches.mcts:MonteCarlo",
+        "ab-mcts": "searches.ab_mcts:AdaptiveBranching",
         "tout-beam": "searches.uncertain:UncertainBeam",
         "tout-dfs": "searches.uncertain:UncertainDepthFirst",
     },
