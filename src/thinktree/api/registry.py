@@ -35,6 +35,7 @@ BUILT_IN = {
         "dfs": "searches.dfs:DepthFirst",
         "mcts": "searches.mcts:MonteCarlo",
         "ab-mcts": "searches.ab_mcts:AdaptiveBranching",
+        "particles": "searches.particles:Particles",
         "tout-beam": "searches.uncertain:UncertainBeam",
         "tout-dfs": "searches.uncertain:UncertainDepthFirst",
     },
