@@ -36,6 +36,7 @@ BUILT_IN = {
         "mcts": "searches.mcts:MonteCarlo",
         "ab-mcts": "searches.ab_mcts:AdaptiveBranching",
         "particles": "searches.particles:Particles",
+        "aggregate": "searches.aggregate:Aggregate",
         "tout-beam": "searches.uncertain:UncertainBeam",
         "tout-dfs": "searches.uncertain:UncertainDepthFirst",
     },
