@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ settings.load_profile("seeded")
 # torch's threads wait for each other, so one busy core would slow the real models tenfold.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# Prepared weights go to a folder that is removed at exit, not to the user's cache.
+CACHE = tempfile.TemporaryDirectory(prefix="thinktree-")
+os.environ["THINKTREE_CACHE"] = CACHE.name
+
 # A background job ignores Ctrl-C, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -19,7 +24,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def isolated(tmp_path, monkeypatch):
     """No test sees the user's keys, servers, model or store."""
     for name in list(os.environ):
-        if name.startswith(("THINKTREE_", "OPENAI_", "AZURE_OPENAI_")) or name.endswith("_API_KEY"):
+        theirs = name.startswith(("THINKTREE_", "OPENAI_", "AZURE_OPENAI_")) or name.endswith("_API_KEY")
+        if theirs and name != "THINKTREE_CACHE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("THINKTREE_STORE", str(tmp_path / "store.db"))
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")

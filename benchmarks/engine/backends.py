@@ -3,34 +3,24 @@
 import asyncio
 import contextlib
 import json
-import math
 import os
 import re
-import resource
 import socket
 import subprocess
-import sys
+import threading
 import time
 import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import torch
 import transformers
 
-from thinktree.models.local import LocalModel, attention, hardware, int8
+from thinktree.models.local import LocalModel
+from thinktree.models.local.kernels import ops, program
 from thinktree.models.local.tokenizer import ChatTokenizer
-
-ROWS = 16  # of one transformers batch: past it a CPU gains nothing, and the 1.7B's cache outgrows 16 GB
-
-# On one thread, processor time is the time that an idle machine would take, and other programs barely change it.
-ALONE = torch.get_num_threads() == 1
-clock = time.process_time if ALONE else time.perf_counter
-
-
-def peak_bytes(who=resource.RUSAGE_SELF):
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 @contextlib.contextmanager
@@ -46,122 +36,78 @@ def stopwatch(*others):
     yield result
     wall, own, everyone = (end - start for start, end in zip(before, read(), strict=True))
     result |= {
-        "seconds": own if ALONE else wall,
-        "wall": wall,
+        "seconds": wall,
         "disturbance": max(0, everyone - own) / wall / os.cpu_count(),
     }
 
 
-def engine(source, waves):
-    model, start = LocalModel(source), clock()
+def loaded(source):
+    model = LocalModel(source)
     asyncio.run(model.load())
-    loading, spent, products = clock() - start, Counter(), Counter()
-    model.engine.ends = ()
-
-    def timed(function, name):
-        def call(*args):
-            start = clock()
-            output = function(*args)
-            spent[name] += clock() - start
-            if name == "linear":
-                products[args[0].numel() // args[0].shape[-1], args[0].shape[-1] * output.shape[-1]] += 1
-            return output
-
-        return call
-
-    int8.multiply = timed(int8.multiply, "linear")
-    attention.TreePass.attend = timed(attention.TreePass.attend, "attention")
-
-    async def play():
-        for wave in waves:
-            await asyncio.gather(*map(model.complete, wave))
-
-    with stopwatch() as result:
-        asyncio.run(play())
-    runner = model.engine.runner
-    return result | {
-        "computed": runner.stats.tokens,
-        "distinct": len(runner.trie),
-        "evicted": runner.stats.evicted,
-        "peak": peak_bytes(),
-        "precision": model.engine.precision,
-        "loading": loading,
-        "in_model": runner.stats.model_seconds / result["wall"] * result["seconds"],
-        "spent": spent,
-        "products": [[rows, weights, count] for (rows, weights), count in products.items()],
-    }
+    return model
 
 
-def plain(folder, waves, limit, *, batched):
-    """`generate`, on one request at a time or on a wave in padded batches.
+def play(model, waves):
+    async def each():
+        return [await asyncio.gather(*map(model.complete, wave)) for wave in waves]
 
-    Calls run, smallest first, until `limit` seconds have passed; then one in progress ends after 8 steps. The rest
-    are estimated from the seconds that a prompt token took, and that a decoding step did.
-    """
-    codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
-    device = hardware.choose_device("auto")
-    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(
-        hardware.choose_precision("auto", device), torch.float32
+    return asyncio.run(each())
+
+
+def engine(source, waves):
+    """Without drafts, which would flatter it: a sample that is forced past its end repeats itself."""
+    model = loaded(source)
+    model.engine.ends, model.engine.runner.spare = (), 0
+    with stopwatch() as result, profile() as found:
+        play(model, waves)
+    return result | found | {"computed": model.engine.runner.stats.tokens}
+
+
+@contextlib.contextmanager
+def profile():
+    """Times the kernels' programs, and every 5 ms notes which kind of operation is under way."""
+    run_pass, work, now, kinds, done = program.Program.run_pass, ops.work, [], Counter(), threading.Event()
+    found = {"in_kernels": 0, "products": []}
+
+    def timed(self, views, *rest):
+        start = time.perf_counter()
+        run_pass(self, views, *rest)
+        found["in_kernels"] += time.perf_counter() - start
+        passes.append((self.ops, len(views)))
+        now.clear()
+
+    def noted(steps, stop, views, paths, counters, threads, ticket):
+        now[:] = [(steps, len(views), counters, threads)]
+        return work(steps, stop, views, paths, counters, threads, ticket)
+
+    def watch():
+        while not done.wait(0.005):
+            seen.extend((*each[:2], int(each[2][ops.DONE]), each[3]) for each in now[:1])
+
+    passes, seen = [], []
+    program.Program.run_pass, ops.work = timed, noted
+    threading.Thread(target=watch).start()
+    yield found
+    done.set()
+    for steps, rows, finished, threads in seen:
+        attending = np.where(steps["kind"] == ops.ATTEND, steps["shared"] * -(-rows // ops.TILE), rows)
+        tasks = np.where(steps["kind"] == ops.MULTIPLY, np.minimum(steps["panels"], 8 * threads), attending).cumsum()
+        if 0 < finished < tasks[-1]:  # the watcher waits for Python's lock, so it would see too many beginnings
+            kinds[int(steps["kind"][np.searchsorted(tasks, finished, "right")])] += 1
+    found["linear"], found["attention"] = (
+        found["in_kernels"] * kinds[k] / kinds.total() for k in (ops.MULTIPLY, ops.ATTEND)
     )
-    network = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
-
-    def rows(request):
-        prompt = torch.tensor(codec.prompt(request.messages, request.prefill))
-        return [(prompt, request.max_tokens)] * (1 if request.labels else len(request.seeds))
-
-    groups = [[row for request in wave for row in rows(request)] for wave in waves]
-    if not batched:
-        groups = [rows(request) for wave in waves for request in wave]
-    calls = [group[start : start + ROWS] for group in groups for start in range(0, len(group), ROWS)]
-
-    def size(call):
-        return len(call) * max(len(row[0]) for row in call), max(row[1] for row in call) - 1
-
-    def generate(call, deadline):
-        """Prompt tokens, decoding steps, and the seconds of each."""
-
-        def pad(tensors):
-            return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_side="left").to(device)
-
-        def late(tokens, logits):
-            return torch.full((len(tokens),), len(marks) > 9 and clock() > deadline, device=device)
-
-        prompts, (tokens, steps), marks = [row[0] for row in call], size(call), [clock()]
-        network.generate(
-            pad(prompts),
-            attention_mask=pad([torch.ones_like(prompt) for prompt in prompts]),
-            do_sample=True,
-            temperature=0.7,
-            top_k=0,
-            min_new_tokens=steps + 1,
-            max_new_tokens=steps + 1,
-            logits_processor=[lambda tokens, logits: marks.append(clock()) or logits],
-            stopping_criteria=[late],
-        )
-        return tokens, len(marks) - 2, marks[1] - marks[0], marks[-1] - marks[1]
-
-    generate([(torch.arange(8), 2)], math.inf)
-    with stopwatch() as result:
-        deadline = clock() + limit
-        done = [generate(call, deadline) for call in sorted(calls, key=size) if clock() < deadline]
-    tokens, steps, reading, decoding = map(sum, zip(*done, strict=True))
-    all_tokens, all_steps = map(sum, zip(*map(size, calls), strict=True))
-    estimate = reading * all_tokens / tokens + decoding * all_steps / max(steps, 1)
-    computed = all_tokens + sum(len(call) * size(call)[1] for call in calls)
-    return result | {"seconds": estimate, "run": reading + decoding, "computed": computed, "peak": peak_bytes()}
+    found["products"] = [(rows, int((steps["panels"] * 16 * steps["width"]).sum())) for steps, rows in passes]
 
 
-def llama(program, weights, options, folder, waves, limit):
-    """llama-server's own API, given token ids, with a request's samples as children of one prompt.
-
-    It is sent no more requests after `limit` seconds.
-    """
+def llama(program, weights, options, folder, waves):
+    """llama-server's own API, given token ids, with a request's samples as children of one prompt."""
     codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    slots = int(options[options.index("--parallel") + 1])
+    slots = int(options.split()[1])
 
     def call(path, body=None):
         request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", body and json.dumps(body).encode())
@@ -169,13 +115,8 @@ def llama(program, weights, options, folder, waves, limit):
         with opener.open(request, timeout=3600) as response:
             return response.read().decode()
 
-    def spent():
-        return sum(psutil.Process(server.pid).cpu_times()[:2]) if ALONE else time.perf_counter()
-
     def complete(request):
         left, drawn = 1 if request.labels else len(request.seeds), 0
-        if spent() > deadline:
-            return None
         while left:
             count = min(left, slots)
             body = {"prompt": codec.prompt(request.messages, request.prefill), "n_cmpl": count, "cache_prompt": True}
@@ -185,7 +126,8 @@ def llama(program, weights, options, folder, waves, limit):
             left -= count
         return drawn
 
-    command = [program, "--model", str(weights), "--host", "127.0.0.1", "--port", str(port), "--metrics", *options]
+    command = [program, "--model", str(weights), "--host", "127.0.0.1", "--port", str(port), "--metrics"]
+    command += ["--ctx-size", "2048", *options.split()]
     command += ["--threads", str(torch.get_num_threads())]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
@@ -197,17 +139,8 @@ def llama(program, weights, options, folder, waves, limit):
                     raise SystemExit(f"llama-server did not start: {' '.join(command)}")
                 time.sleep(0.2)
             with ThreadPoolExecutor(2 * slots) as pool, stopwatch(psutil.Process(server.pid)) as result:
-                deadline = spent() + (limit or math.inf)
                 counts = [count for wave in waves for count in pool.map(complete, wave)]
             prompts = float(re.search(r"^llamacpp:prompt_tokens_total (\S+)", call("/metrics"), re.MULTILINE)[1])
         finally:
             server.kill()
-    computed, peak = int(prompts) + sum(filter(None, counts)), peak_bytes(resource.RUSAGE_CHILDREN)
-    return result | {"computed": computed, "peak": peak, "options": options, "whole": None not in counts}
-
-
-def asked(folder, waves):
-    """Tokens as a server would bill them."""
-    codec = ChatTokenizer(transformers.AutoTokenizer.from_pretrained(folder))
-    requests = [request for wave in waves for request in wave]
-    return sum(len(codec.prompt(r.messages, r.prefill)) + r.max_tokens * len(r.seeds) for r in requests)
+    return result | {"computed": int(prompts) + sum(counts), "options": options}

@@ -1,51 +1,55 @@
-"""What the machine can do at most, what int8 costs in accuracy, and whether memory stays flat."""
+"""The machine's limits, and the engine's accuracy, start, drafts and manners. Each takes a model and a search."""
 
-import asyncio
 import inspect
 import json
-import random
+import os
+import resource
+import subprocess
+import sys
+import tempfile
 import textwrap
 import time
 from pydoc_data.topics import topics
 
-import psutil
 import torch
 import transformers
-from support.engine import engine_logits, plain_logits
+from backends import loaded, play
+from support.engine import ask, engine_logits, plain_logits
+from workloads import BAKERY, replay
 
 import thinktree
-from thinktree.models.local import LocalModel, int8
+from thinktree.models.local.kernels import program
 
 
-def fastest(work, repeats=12):
-    def once():
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
-@torch.inference_mode()
-def limits():
-    """The best rate seen over a few shapes: operations a second, and bytes read a second."""
-    layer, block = torch.nn.Linear(2048, 4096, bias=False), torch.ones(1 << 28)
-    inputs = [torch.rand(rows, 2048) for rows in (24, 96, 384)]
-    kernels = {"fp32": layer}
-    if int8.available():
-        weight = int8.Int8Linear([layer]).packed
-        kernels["int8"] = lambda x: int8.multiply(x, weight)
-    rates = {
-        name: max(2 * len(x) * layer.weight.numel() / fastest(lambda x=x, kernel=kernel: kernel(x)) for x in inputs)
-        for name, kernel in kernels.items()
-    }
-    return rates | {"memory": block.nbytes / fastest(block.sum)}
+def limits(source, search):
+    """The best rates seen: operations a second on weights that are in the CPU's cache, and bytes read a second."""
+    x, y, packed = (
+        torch.randn(128, 1024),
+        torch.zeros(128, 1024),
+        torch.zeros(program.panels_for(1024, 1024), dtype=torch.uint8),
+    )
+    products = program.Program(*program.product(x, 1024, packed, y, scratch=program.scratch_for(128, 1024))[1:] * 50)
+    rate = 2 * 128 * 1024 * 1024 * 50 / min(seconds(lambda: products.run(128)) for _ in range(20))
+    block = torch.ones(1 << 28)
+    panels = block.view(torch.uint8)[: 16000 * 65728].view(program.panels_for(256_000, 4096))
+    reading = program.Program(
+        program.product(x, 4096, panels, torch.zeros(256_000), scratch=program.scratch_for(1, 4096))[1]
+    )
+    reads = [block.nbytes / seconds(block.sum) for _ in range(10)] + [
+        panels.nbytes / seconds(lambda: reading.run(1)) for _ in range(10)
+    ]
+    return {"int8": rate, "memory": max(reads)}
 
 
-def accuracy(source, folder, searches):
+def accuracy(source, searches):
     """The default precision against plain transformers in fp32. Nothing is calibrated, so all text is held out."""
-    model = LocalModel(source)
-    asyncio.run(model.load())
+    model = loaded(source)
     codec, steps = model.engine.tokenizer, []
     for entry in (entry for wave in json.loads(searches.read_text())["waves"] for entry in wave):
         steps += [entry["request"]["prefill"] + text for text in entry["texts"]]
@@ -56,7 +60,7 @@ def accuracy(source, folder, searches):
         "code": [(codec.piece(inspect.getsource(textwrap))[1500:1884], 0)],
         "searches": [((*opening, *codec.piece(text)[:160]), len(opening) - 1) for text in steps],
     }
-    network = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    network = transformers.AutoModelForCausalLM.from_pretrained(source, local_files_only=True, dtype=torch.float32)
     result = {}
     for kind, samples in texts.items():
         exact = torch.cat([plain_logits(network, list(tokens))[skip:] for tokens, skip in samples]).log_softmax(-1)
@@ -69,12 +73,80 @@ def accuracy(source, folder, searches):
     return result
 
 
-def soak(source, searches=200):
-    """Resident memory after each of many small searches, all different, with a cache that the first few fill."""
-    model, rng, sizes = LocalModel(source, cache_mb=32), random.Random(0), []
-    for seed in range(searches):
-        numbers = rng.sample(range(2, 99), 3)
-        problem = "A shop has {} pens, buys {} and sells {}. How many are left?".format(*numbers)
-        thinktree.solve(problem, model=model, seed=seed, store=False, depth=2, step_tokens=4, answer_tokens=4)
-        sizes.append(psutil.Process().memory_info().rss)
-    return {"sizes": sizes, "evicted": model.engine.runner.stats.evicted}
+def _python(*words, **environment):
+    return seconds(lambda: subprocess.run([sys.executable, *words], env=os.environ | environment, check=True))
+
+
+def _load(source):
+    return f"import asyncio, thinktree.models.local as local; asyncio.run(local.LocalModel({source!r}).load())"
+
+
+def prepare(source, search):
+    """A first start, and the peak memory of a first search."""
+    with tempfile.TemporaryDirectory() as empty:
+        first = _python("-c", _load(source), THINKTREE_CACHE=empty)
+    with tempfile.TemporaryDirectory() as empty:
+        _python(
+            "-m", "thinktree", "solve", BAKERY, "--model", f"local:{source}", "--store", "off", THINKTREE_CACHE=empty
+        )
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"first start": first, "peak GB": peak / 1e9}
+
+
+def start(source, search):
+    """Whole processes, by the clock."""
+    return {
+        "import torch, transformers": _python("-c", "import torch, transformers"),
+        "and the model classes": _python("-c", "from transformers import AutoModelForCausalLM, AutoTokenizer"),
+        "second start": _python("-c", _load(source)),
+    }
+
+
+def rewrite(source, search):
+    """Tokens a second, with the prompt already read. Plain decoding runs for only 100 tokens, where it is fastest."""
+    fields = ("name", "email", "city", "phone", "team", "title", "salary", "office", "badge", "desk")
+    function = 'def get_{0}(user):\n    """Return the {0}."""\n'
+    function += '    if user is None:\n        return None\n    return user["{0}"]\n\n'
+    text = "".join(map(function.format, fields))
+    request = ask(
+        f"```python\n{text}```\nMake get_title return the title in upper case. Write the whole file again.",
+        600,
+        temperature=0,
+        prefill="```python\n",
+        stop=("```",),
+    )
+    model, rates = loaded(source), {}
+    play(model, [[request._replace(max_tokens=1)]])
+    for name, spare, limit in (("plain", 0, 100), ("drafts", 4, 600)):
+        model.engine.runner.spare, replies = spare, []
+        model.engine.runner.trie.clear()
+        play(model, [[request._replace(max_tokens=1)]])
+        taken = seconds(lambda: replies.extend(play(model, [[request._replace(max_tokens=limit)]])[0]))  # noqa: B023
+        rates[name] = replies[0].completion_tokens / taken
+    lines = replies[0].samples[0].text.strip().splitlines()
+    return rates | {"lines": len(lines), "changed": sum(a != b for a, b in zip(lines, text.splitlines(), strict=False))}
+
+
+def drafts(source, search):
+    """Seconds of real searches on a word problem, which give the same replies with drafts and without."""
+    model, taken = loaded(source), {}
+    for method, temperature in (("cot", 0), ("guarded-vote", 0.7)):
+        for name, spare in (("plain", 0), ("drafts", 4)):
+            model.engine.runner.spare = spare
+            model.engine.runner.trie.clear()
+            options = {"method": method, "temperature": temperature, "seed": 0, "store": False}
+            taken[f"{method}, {name}"] = thinktree.solve(BAKERY, model=model, **options).usage.seconds
+    return taken
+
+
+def neighbour(source, search):
+    """Seconds of the word problem, alone and beside one process that never rests."""
+    model, waves = loaded(source), replay(search)
+    model.engine.ends = ()
+    alone = seconds(lambda: play(model, waves))
+    model.engine.runner.trie.clear()
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            return {"alone": alone, "beside a busy process": seconds(lambda: play(model, waves))}
+        finally:
+            busy.kill()

@@ -1,8 +1,7 @@
 """Prints the cells that have been measured, as Markdown tables."""
 
 import json
-
-BACKENDS = {"engine": "engine", "llama": "llama-server", "batched": "transformers, batched", "plain": "transformers"}
+from statistics import median
 
 
 def table(*heads):
@@ -10,48 +9,47 @@ def table(*heads):
     return lambda *values: print(f"| {' | '.join(map(str, values))} |")
 
 
+def spread(values):
+    return f"{median(values):.3g} ({min(values):.3g}-{max(values):.3g})"
+
+
 def report(out, models, workloads):
-    cells = {path.stem: json.loads(path.read_text()) for path in sorted(out.glob("*.json"))}
+    def cells(pattern):
+        return [json.loads(path.read_text()) for path in sorted(out.glob(f"{pattern}.*.json"))]
+
     searches = [
-        (name.removesuffix(".engine"), cell)
-        for model in models
-        for workload in workloads
-        for name, cell in cells.items()
-        if name.startswith(f"{model}.{workload}.") and name.endswith(".engine")
+        name for model in models for workload in workloads if cells((name := f"{model}.{workload}") + ".engine")
     ]
-    row = table("Search", "Back end", "Seconds", "Run", "Ratio", "Asked", "Computed", "Peak GB", "Other load")
-    for name, ours in searches:
-        for step, title in BACKENDS.items():
-            if cell := cells.get(f"{name}.{step}"):
-                seconds, ratio = cell["seconds"], cell["seconds"] / ours["seconds"]
-                times = f"{seconds:.1f}", f"{cell.get('run', seconds) / seconds:.0%}", f"{ratio:.2f}"
-                sizes = ours["asked"], cell["computed"], f"{cell['peak'] / 1e9:.1f}"
-                row(name, title, *times, *sizes, f"{cell['disturbance']:.0%}")
+    row = table("Search: median (range)", "Ours, s", "Q8_0, s", "Ratio", "Q4_0, s", "Ratio", "Tokens", "Other load")
+    for name in searches:
+        ours, figures, everyone = [cell["seconds"] for cell in cells(f"{name}.engine")], [], cells(f"{name}.*")
+        for bits in ("Q8_0", "Q4_0"):
+            theirs = [cell["seconds"] for cell in cells(f"{name}.{bits}")]
+            figures += [spread(theirs), spread([b / a for a, b in zip(ours, theirs, strict=False)])] if theirs else "  "
+        tokens = [cell["computed"] for what in ("engine", "Q8_0") for cell in cells(f"{name}.{what}")[:1]]
+        row(name, spread(ours), *figures, tokens, f"{max(cell.get('disturbance', 0) for cell in everyone):.0%}")
 
-    if limits := cells.get("machine.limits"):
+    for limits in cells("machine.limits.check"):
         print("\nLimits, in billions a second:", {name: round(rate / 1e9, 1) for name, rate in limits.items()})
-        row = table("Search", "Load s", "In model", "Linear", "Attention", "Of limit", "Twice", "Evicted")
-        for name, cell in searches:
-            spent = cell["in_model"], cell["spent"].get("linear", 0), cell["spent"].get("attention", 0)
-            floor = sum(
-                count * max(2 * rows * weights / limits["int8"], weights / limits["memory"])
-                for rows, weights, count in cell["products"]
-            )
-            shares = (f"{seconds / cell['seconds']:.0%}" for seconds in (*spent, floor))
-            twice = "?" if cell["evicted"] else cell["computed"] - cell["distinct"]
-            row(name, f"{cell['loading']:.1f}", *shares, twice, cell["evicted"])
+        row = table("Search", "Linear layers, %", "Attention, %", "Of the limit, %")
+        for name in searches:
+            shares = []
+            for cell in cells(f"{name}.engine"):
+                floor = sum(max(2 * rows * n / limits["int8"], n / limits["memory"]) for rows, n in cell["products"])
+                shares.append([100 * part / cell["seconds"] for part in (cell["linear"], cell["attention"], floor)])
+            row(name, *map(spread, zip(*shares, strict=True)))
 
-    row = table("Trial", "llama-server's settings", "Seconds", "Other load")
-    for name, cell in cells.items():
-        if ".tune" in name:
-            seconds = f"{'' if cell['whole'] else 'over '}{cell['seconds']:.1f}"
-            row(name, " ".join(cell["options"]), seconds, f"{cell['disturbance']:.0%}")
+    row = table("Trial", "llama-server's settings", "Seconds")
+    for workload in workloads:
+        for cell in cells(f"*.{workload}.tune"):
+            row(workload, cell["options"], f"{cell['seconds']:.1f}")
 
     row = table("Model", "Text", "Tokens", "Mean KL", "Same top token")
     for model in models:
-        for kind, cell in cells.get(f"{model}.accuracy", {}).items():
+        for kind, cell in (pair for each in cells(f"{model}.accuracy.check") for pair in each.items()):
             row(model, kind, cell["tokens"], f"{cell['kl']:.4f}", f"{cell['same']:.1%}")
 
-    if soak := cells.get("machine.soak"):
-        sizes = {count: round(soak["sizes"][count - 1] / 1e6) for count in (1, 25, 50, 100, 150, 200)}
-        print(f"\nMB resident after so many searches: {sizes}. Tokens evicted: {soak['evicted']}.")
+    row = table("Model", "Check", "Figure", "Median (range)")
+    for model, check in ((m, c) for c in ("prepare", "start", "rewrite", "drafts", "neighbour") for m in models):
+        for figure in next(iter(found := cells(f"{model}.{check}.check")), ()):
+            row(model, check, figure, spread([cell[figure] for cell in found]))

@@ -7,19 +7,13 @@ import thinktree
 from thinktree.core.model import Request
 from thinktree.models.local import LocalModel
 
+BAKERY = (
+    "A bakery makes 14 trays of 12 rolls. It sells 95 rolls before noon and 38 after. The rest go into bags of 5. "
+    "How many bags are filled?"
+)
 WORKLOADS = {
-    "game24": ({"task": "game24", "method": "beam", "width": 5}, ["4 9 10 13", "2 5 8 11", "3 6 7 12"]),
-    "words": (
-        {"method": "beam"},
-        [
-            "A bakery makes 14 trays of 12 rolls. It sells 95 rolls before noon and 38 after. The rest go into bags "
-            "of 5. How many bags are filled?",
-            "Ines earns $18 an hour for the first 35 hours of a week, and half as much again for each further hour. "
-            "She works 41 hours and spends $215 on rent. How much is left?",
-            "A tank holds 640 litres and is a quarter full. One pipe adds 25 litres a minute while a leak loses 5. "
-            "How many minutes pass before the tank is full?",
-        ],
-    ),
+    "game24": {"problem": "4 9 10 13", "task": "game24", "method": "beam", "width": 5},
+    "words": {"problem": BAKERY, "method": "guarded-vote"},
 }
 
 
@@ -42,10 +36,12 @@ class Recorder(LocalModel):
         return reply
 
 
-def record(source, workload, index):
-    options, problems = WORKLOADS[workload]
+def record(source, workload):
+    if workload == "chain":  # a short prompt, so that it is nearly all decoding
+        request = Request(({"role": "user", "content": "Tell a story."},), 128, temperature=0)
+        return {"waves": [[{"request": request._asdict(), "tokens": 128, "texts": []}]]}
     model = Recorder(source)
-    result = thinktree.solve(problems[index], model=model, seed=index, store=False, **options)
+    result = thinktree.solve(model=model, seed=0, store=False, **WORKLOADS[workload])
     return {"seconds": result.usage.seconds, "waves": [[e for e in wave if "tokens" in e] for wave in model.waves]}
 
 

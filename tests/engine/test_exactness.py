@@ -88,11 +88,10 @@ def test_int8_runs_other_architectures(tiny, kind):
 
 
 def test_int8_does_not_overflow_on_its_worst_input():
-    assert int8.available()
     layer = torch.nn.Linear(64, 32, bias=False)
     layer.weight.data = torch.eye(64)[:32].contiguous()  # mixed, these rows and inputs are all at their limits
     x = torch.cat([torch.eye(64), -torch.eye(64)])
-    assert torch.allclose(int8.Int8Linear([layer])(x), layer(x), atol=0.02)
+    assert torch.allclose(int8.Int8Linear([layer]).fill([layer])(x), layer(x), atol=0.02)
 
 
 @pytest.mark.real

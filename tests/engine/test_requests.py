@@ -14,7 +14,8 @@ from support.engine import ask, loaded, plain_logprob, prompt, texts, wave
 
 from thinktree.core.errors import InputError, ModelError
 from thinktree.models.local import attention
-from thinktree.models.local.sequence import Draw, pick
+from thinktree.models.local.sampling import pick
+from thinktree.models.local.sequence import Draw
 
 
 @pytest.fixture(scope="module")

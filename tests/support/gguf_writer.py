@@ -1,4 +1,4 @@
-"""Turn a SmolLM2 checkpoint into the 8-bit GGUF file that llama-server reads."""
+"""Turn a SmolLM2 or SmolLM3 checkpoint into the GGUF file that llama-server reads."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,12 @@ import gguf
 import numpy as np
 from safetensors import safe_open
 
-EIGHT_BIT = gguf.GGMLQuantizationType.Q8_0
 
-
-def write_gguf(checkpoint: Path, target: Path) -> None:
+def write_gguf(checkpoint: Path, target: Path, bits: str = "Q8_0") -> None:
+    kind = gguf.GGMLQuantizationType[bits]
     config = json.loads((checkpoint / "config.json").read_text(encoding="utf-8"))
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    out = gguf.GGUFWriter(target, arch="llama")
+    out = gguf.GGUFWriter(target, arch=config["model_type"])
 
     out.add_rope_dimension_count(head_size)
     for add, setting in (
@@ -30,16 +29,17 @@ def write_gguf(checkpoint: Path, target: Path) -> None:
     _add_vocabulary(out, checkpoint)
 
     renamer = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(checkpoint / "model.safetensors", framework="pt") as weights:  # NumPy has no bfloat16
-        for source in weights.offset_keys():
-            name = renamer.get_name(source.removesuffix(".weight")) + ".weight"
-            values = weights.get_tensor(source).float().numpy()
-            if name.endswith(("attn_q.weight", "attn_k.weight")):
-                values = values[_paired_rows(len(values), head_size)]
-            if values.ndim == 2:
-                out.add_tensor(name, gguf.quantize(values, EIGHT_BIT), raw_dtype=EIGHT_BIT)
-            else:
-                out.add_tensor(name, values)
+    for shard in sorted(checkpoint.glob("model*.safetensors")):
+        with safe_open(shard, framework="pt") as weights:  # NumPy has no bfloat16
+            for source in weights.offset_keys():
+                name = renamer.get_name(source.removesuffix(".weight")) + ".weight"
+                values = weights.get_tensor(source).float().numpy()
+                if name.endswith(("attn_q.weight", "attn_k.weight")):
+                    values = values[_paired_rows(len(values), head_size)]
+                if values.ndim == 2:
+                    out.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
+                else:
+                    out.add_tensor(name, values)
 
     for finish in (out.write_header_to_file, out.write_kv_data_to_file, out.write_tensors_to_file, out.close):
         finish()
@@ -54,6 +54,7 @@ def _paired_rows(rows: int, head_size: int) -> np.ndarray:
 def _add_vocabulary(out: gguf.GGUFWriter, checkpoint: Path) -> None:
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_text(encoding="utf-8"))
     spelling = {number: token for token, number in tokenizer["model"]["vocab"].items()}
+    spelling |= {added["id"]: added["content"] for added in tokenizer["added_tokens"]}
     kinds = [gguf.TokenType.NORMAL] * len(spelling)
     for added in tokenizer["added_tokens"]:
         kinds[added["id"]] = gguf.TokenType.CONTROL

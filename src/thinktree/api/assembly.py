@@ -65,7 +65,9 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
 
     def sampler(role: str, model: Model) -> Sampler:
         identity = session.identities.get(f"{role} {model.name}") or model.identity
-        return Sampler(model, identity, options["temperature"], (*system, *history))
+        return Sampler(
+            model, identity, options["temperature"], (*system, *history), (options.get("top_p"), options.get("min_p"))
+        )
 
     samplers = _by_name((model.name, sampler("model", model)) for model in models)
     plan = Plan(

@@ -38,7 +38,9 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
     if provider.lower() == "local":
         if options.base_url:
             raise InputError("--base-url is for a server. Name its model too, as in --model openai:NAME.")
-        return _embedded(name, options.precision or "auto", options.device or "auto", options.cache_mb)
+        return _embedded(
+            name, options.precision or "auto", options.device or "auto", options.cache_mb, options.reasoning_effort
+        )
     if provider.lower() not in PRESETS:
         model: Model = registry.factory("model", provider, also=("local", *PRESETS))(name)
         return model
@@ -58,10 +60,10 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
 
 
 @functools.lru_cache(maxsize=2)  # a model and a judge: loading takes longer than many a search
-def _embedded(source: str, precision: str, device: str, cache_mb: int | None) -> Model:
+def _embedded(source: str, precision: str, device: str, cache_mb: int | None, effort: str | None) -> Model:
     from thinktree.models.local import LocalModel
 
-    return LocalModel(source, precision=precision, device=device, cache_mb=cache_mb)
+    return LocalModel(source, precision=precision, device=device, cache_mb=cache_mb, reasoning_effort=effort)
 
 
 def _price(text: str | None) -> Price | None:

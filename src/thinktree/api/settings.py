@@ -37,7 +37,7 @@ class ModelOptions:
     base_url: list[str] | None = option("The server's address. Repeat it to spread the load.")
     header: list[str] | None = option("'Name: value', sent with each request and never stored.")
     extra_body: str | None = option("A JSON object to add to each request.")
-    reasoning_effort: str | None = option("For reasoning models: low, medium, high and so on.")
+    reasoning_effort: str | None = option("How much a model that can think does: low, medium, high and so on.")
     price: str | None = option("IN,OUT in dollars per million tokens.")
     context: int | None = option("Tokens that the server's context holds.", 1)
     rpm: int | None = option("Most requests a minute.", 1)
@@ -56,6 +56,8 @@ class PromptOptions:
     judge_price: str | None = option("Its price, as --price.")
     system: str | None = option("A system prompt.")
     temperature: float | None = option("Of sampling (0.7).", 0, 2)
+    top_p: float | None = option("Sample from the fewest tokens that make up this share (the model's own).", 0.001, 1)
+    min_p: float | None = option("Sample no token that is less likely than this share of the likeliest.", 0, 1)
     step_tokens: int | None = option("Most tokens of one thought.", 1, most=2048)
     answer_tokens: int | None = option("Most tokens of a whole chain or answer.", 1, most=8192)
 

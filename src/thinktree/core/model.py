@@ -5,13 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Message = dict[str, str]  # "role" and "content"
 Capability = Literal[
     "temperature",  # it samples at the temperature that it is sent
     "continues",  # it goes on from a request's `prefill`
     "scores",  # it gives the exact logprobs of `labels` and `continuations`
+    "tokens",  # it gives each token's `rivals`, in a sample or in `given` text, and goes on `after` any tokens
+    "grammars",  # it keeps to a request's `grammar`
+    "thinks",  # stops, prefills and grammars apply only after its thinking
     "counts",  # once it is loaded, `count` is exact
     "small",  # it judges at near chance and rambles, so it gets the defaults for small models
     "local",  # it runs in this process: requests share the cores, and a lost one costs nothing
@@ -31,12 +34,35 @@ class Request(NamedTuple):
     prefill: str = ""  # the reply so far, which samples continue and do not repeat
     continuations: tuple[str, ...] = ()  # texts to score whole, in place of sampling
     affinity: int = 0  # equal for requests that share text, so that one server's prompt cache can serve them
+    top_p: float | None = None  # None: the model's own
+    min_p: float | None = None
+    rivals: int = 0  # to name for each token
+    given: str = ""  # text whose tokens are to be described, in place of sampling
+    after: tuple[int, ...] = ()  # the ids of a reply's first tokens, which samples begin with
+    grammar: Mapping[str, Any] | None = None  # {"schema": {...}}, {"regex": "..."} or {"choices": [...]}
+
+
+class Token(NamedTuple):
+    id: int
+    text: str
+    logprob: float  # at temperature 1
+    rivals: tuple["Token", ...] = ()  # the likeliest others in its place, the best first
+
+
+def _token(values: Any) -> Token:
+    return Token(values[0], values[1], values[2], tuple(map(_token, values[3])))
 
 
 class Sample(NamedTuple):
     text: str  # reasoning that a server sends apart comes first, inside <think> and </think>
     cut: bool = False  # the token limit ended it
     logprobs: Mapping[str, float] | None = None  # by label or continuation, at temperature 1, not renormalised
+    tokens: tuple[Token, ...] = ()  # the newly drawn or the given ones, if rivals were asked for or text was given
+
+    @classmethod
+    def read(cls, text: str, cut: bool, logprobs: Mapping[str, float] | None, tokens: Any = ()) -> "Sample":
+        """From JSON values."""
+        return cls(text, cut, logprobs, tuple(map(_token, tokens)))
 
 
 class Reply(NamedTuple):
@@ -87,6 +113,10 @@ class Model(ABC):
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""
         template = 64 + 8 * len(request.messages)
         return template + sum(len(message["content"].encode(errors="replace")) for message in request.messages)
+
+    async def load_tokenizer(self) -> None:
+        """Get ready to `count`. Override this if that is quicker than `load`, which a replay can then skip."""
+        await self.load()
 
     async def load(self) -> None:  # noqa: B027
         """Get ready. Each run calls this before its first request, off its clock."""

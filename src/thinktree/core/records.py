@@ -27,7 +27,10 @@ def node_record(node: Node) -> Record:
 
 
 def call_record(call: Call) -> Record:
-    return call._asdict() | {"messages": list(call.messages), "samples": [s._asdict() for s in call.samples]}
+    return call._asdict() | {
+        "messages": list(call.messages),
+        "samples": [s._asdict() | {"tokens": list(s.tokens)} for s in call.samples],
+    }
 
 
 def tree_record(tree: Tree) -> Record:
@@ -48,7 +51,7 @@ def read_tree(record: Mapping[str, Any]) -> Tree:
         node.score = row["score"] and Score(**row["score"] | {"samples": tuple(row["score"]["samples"])})
         node.calls, node.other_parents = row["calls"], tuple(row.get("other_parents", ()))
     tree.calls = [
-        Call(**row | {"messages": tuple(row["messages"]), "samples": tuple(Sample(**s) for s in row["samples"])})
+        Call(**row | {"messages": tuple(row["messages"]), "samples": tuple(Sample.read(**s) for s in row["samples"])})
         for row in record["calls"]
     ]
     tree.events = [Event(**row) for row in record["events"]]

@@ -5,11 +5,11 @@ import functools
 import logging
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from thinktree.core.errors import ContextError, InputError, ModelError, TransientError
-from thinktree.core.model import Request, Sample
+from thinktree.core.model import Model, Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
 from thinktree.runtime.budget import FREE, Cost, Ledger, OuterBudget
@@ -63,16 +63,20 @@ class Gateway:
         self._turn = asyncio.Lock()
 
     async def load(self, sampler: Sampler) -> None:
-        """Have a model ready. A search that never needs one never loads it."""
+        """Have a model ready to count tokens. A search that never needs one never loads it."""
         self.asked = True
         if not sampler.loaded and not self.clock.halt:
-            sampler.loaded = True
-            with self.clock.paused():
-                try:
-                    await self.clock.gather([sampler.model.load()])
-                except (ModelError, InputError) as error:
-                    self._fail(error)
-            self.on_change()
+            sampler.loaded, sampler.ready = True, type(sampler.model).load_tokenizer is Model.load_tokenizer
+            await self._off_the_clock(sampler.model.load_tokenizer())
+            if sampler.ready:
+                self.on_change()
+
+    async def _off_the_clock(self, loading: Awaitable[None]) -> None:
+        with self.clock.paused():
+            try:
+                await self.clock.gather([loading])
+            except (ModelError, InputError) as error:
+                self._fail(error)
 
     async def send(self, wave: Sequence[Query], final: bool = False) -> list[list[Completion]]:
         """The completions of each query: fewer, or none, once the run has halted. A `final` wave writes answers."""
@@ -125,8 +129,13 @@ class Gateway:
                 order.sent = n
                 if stored := self.journal.recall(order.key, order.first, n):
                     self._settle(order, stored)
-                else:
-                    self.journal.before_buying(order.query.role, self._drawn)
+                    continue
+                self.journal.before_buying(order.query.role, self._drawn)
+                if not sampler.ready:
+                    sampler.ready = True
+                    await self._off_the_clock(sampler.model.load())
+                    self.on_change()
+                if not clock.halt:
                     sampler.flying += 1
                     flying.add(asyncio.create_task(self._buy(order, worst)))
             await clock.wait(lambda: not flying or bool(clock.halt and clock.halt.error), share)
@@ -146,9 +155,9 @@ class Gateway:
 
     async def _buy(self, order: _Order, worst: Cost) -> None:
         base, (sampler, _, ask) = int(order.key[:7], 16), order.query
-        (messages, limit, _, *settings, _), first = order.request, base + order.first
-        seeds, subtree = tuple(range(first, first + order.sent)), ask.about[0].subtree if ask.about else 0
-        request = Request._make((messages, limit, seeds, *settings, self._affinity + subtree))
+        first, subtree, asked = base + order.first, ask.about[0].subtree if ask.about else 0, order.request
+        seeds, affinity = tuple(range(first, first + order.sent)), self._affinity + subtree
+        request = Request._make((*asked[:2], seeds, *asked[3:8], affinity, *asked[9:]))  # `_replace` is slow
         try:
             if bought := await self._attempts(order, request, worst):
                 self.journal.remember(order.key, order.first, bought)

@@ -50,7 +50,7 @@ class Journal:
         if not (found := self._read(key, first)):
             return None
         start, body = found
-        stored = [Sample(*sample) for sample in body["samples"]]
+        stored = [Sample.read(*sample) for sample in body["samples"]]
         samples = tuple(stored[first - start :][:n])
         tokens = (
             body["completion_tokens"] * sum(len(s.text) + 1 for s in samples) // sum(len(s.text) + 1 for s in stored)

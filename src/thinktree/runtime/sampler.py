@@ -5,9 +5,9 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from thinktree.core.model import Message, Model, Request, Sample
+from thinktree.core.model import Message, Model, Request, Sample, Token
 from thinktree.core.prompts import Prompt
 from thinktree.core.text import until_stop, well_formed, without_thinking
 from thinktree.core.tree import Node
@@ -18,6 +18,7 @@ log = logging.getLogger("thinktree")
 STEP_TOKENS = 160  # of a reply, where its prompt sets no limit
 RESAMPLES = 2  # further tries after illegal, empty or unreadable replies
 THINKING_TOKENS = 4096  # room given to a model that turns out to reason before it replies
+_UNSET = Request((), 0)[9:]
 
 
 class Ask(NamedTuple):
@@ -29,6 +30,10 @@ class Ask(NamedTuple):
     temperature: float | None = None  # None: the run's
     labels: tuple[str, ...] = ()
     continuations: tuple[str, ...] = ()
+    rivals: int = 0  # these four are as in a Request, for a model with the capability
+    given: str = ""
+    after: tuple[int, ...] = ()
+    grammar: Mapping[str, Any] | None = None
 
 
 class Completion(NamedTuple):
@@ -38,6 +43,7 @@ class Completion(NamedTuple):
     cut: bool
     logprobs: Mapping[str, float] | None
     call: int
+    tokens: tuple[Token, ...] = ()
 
 
 @dataclass(eq=False)
@@ -51,7 +57,9 @@ class Sampler:
     identity: str  # a resumed run keeps its first one, so that a server may move
     temperature: float
     preamble: tuple[Message, ...] = ()  # the system prompt and earlier turns
-    loaded: bool = False
+    cutoffs: tuple[float | None, float | None] = (None, None)  # top-p and min-p
+    loaded: bool = False  # enough to count tokens
+    ready: bool = False  # to answer requests
     flying: int = 0  # requests in flight
     max_samples: int = field(init=False)
     thinking_tokens: int = field(init=False)
@@ -72,9 +80,11 @@ class Sampler:
         messages = (*self._system, *turns, {"role": "user", "content": text})
         limit = (prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens
         temperature = self.temperature if ask.temperature is None else ask.temperature
-        stop = () if self.thinking_tokens else self.stops(prompt)  # a stop would cut the reasoning short
+        cuts_thinking = self.thinking_tokens and "thinks" not in self.model.capabilities
+        stop = () if cuts_thinking else self.stops(prompt)
         prefill = prompt.so_far + prompt.prefill if continues else ""
-        return Request(messages, limit, (0,), temperature, stop, ask.labels, prefill, ask.continuations)
+        usual = messages, limit, (0,), temperature, stop, ask.labels, prefill, ask.continuations, 0
+        return Request._make((*usual, *self.cutoffs, ask.rivals, ask.given, ask.after, ask.grammar))
 
     def stops(self, prompt: Prompt) -> tuple[str, ...]:
         return prompt.stop + prompt.prefill_stop if self._continues else prompt.stop
@@ -84,7 +94,7 @@ class Sampler:
         body = visible.lstrip()  # a reply that opens with a blank line has not ended there
         kept = until_stop(body, self.stops(prompt))
         opening = (prompt.prefill if self._continues else "") + visible[: len(visible) - len(body)]
-        return Completion(opening + kept, sample.cut and kept == body, sample.logprobs, call)
+        return Completion(opening + kept, sample.cut and kept == body, sample.logprobs, call, sample.tokens)
 
     def key(self, scope: str, role: str, request: Request) -> str:
         """Where a request's samples are stored. Part of the store's format: a change here orphans them all.
@@ -92,7 +102,8 @@ class Sampler:
         Seeds come from its first half, which leaves out the model: a seed means the same on any server.
         """
         settings = (request.max_tokens, float(request.temperature), request.stop, request.labels, request.continuations)
-        text = json.dumps((scope, role, request.messages, request.prefill, settings))
+        added = () if (newer := request[9:]) == _UNSET else (newer,)  # so that older requests keep their keys
+        text = json.dumps((scope, role, request.messages, request.prefill, settings, *added))
         return digest(text) + self._model_digest
 
     def cost(self, prompt_tokens: int, completion_tokens: int) -> Cost:
@@ -105,7 +116,7 @@ class Sampler:
 
     def starved(self, request: Request, samples: Sequence[Sample]) -> bool:
         """Whether hidden reasoning used up a request that had no room for it."""
-        if self.thinking_tokens or request.continuations:
+        if self.thinking_tokens or request.continuations or request.given:
             return False
         return any((s.cut or "<think>" in s.text) and not without_thinking(s.text) for s in samples)
 

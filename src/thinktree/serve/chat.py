@@ -37,7 +37,14 @@ _REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
     "audio": ((), "replies are text"),
     "moderation": ((), "this server moderates nothing"),
 }
-_OPTIONS = {*options_of(Settings), *registry.built_in_owners()} - {"model", "seed", "temperature", "reasoning_effort"}
+_OPTIONS = {*options_of(Settings), *registry.built_in_owners()} - {
+    "model",
+    "seed",
+    "temperature",
+    "reasoning_effort",
+    "top_p",
+    "min_p",
+}
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
 

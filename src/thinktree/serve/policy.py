@@ -25,7 +25,8 @@ _MOST_IN_A_WAVE = 2048  # width x branch x samples, where an unset one counts as
 _BUDGETS = ("budget_tokens", "budget_usd", "budget_requests", "budget_seconds")
 _NO_CAP = 10**12
 _CHOICES = ("task", "method", "preset", "proposer", "judge")
-_OF_THE_RUN = (*_CHOICES, *_BUDGETS, "depth", "step_tokens", "answer_tokens", "temperature", "seed", "min_confidence")
+_SAMPLING = ("temperature", "top_p", "min_p", "seed", "min_confidence")
+_OF_THE_RUN = (*_CHOICES, *_BUDGETS, "depth", "step_tokens", "answer_tokens", *_SAMPLING)
 
 
 class Policy:

@@ -7,7 +7,6 @@ import psutil
 import torch
 
 from thinktree.core.errors import InputError
-from thinktree.models.local import int8
 
 # A container's memory limit, which psutil does not see, in both versions of cgroups.
 _CONTAINER = (("/sys/fs/cgroup", "memory.max", "anon"), ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"))
@@ -22,17 +21,15 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_precision(name: str, device: torch.device) -> str:
-    if name == "int8" and not (device.type == "cpu" and int8.available()):
-        raise InputError("int8 needs an x86 CPU with AVX2, and torch's FBGEMM kernels. Use precision='auto'.")
+    if name == "int8" and device.type != "cpu":
+        raise InputError(f"int8 runs on a CPU, not on {device.type}. Use precision='auto'.")
     if name != "auto":
         return name
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     if device.type == "mps":
         return "bf16" if torch.backends.mps.is_macos_or_newer(14, 0) else "fp16"
-    if getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
-        return "bf16"
-    return "int8" if int8.available() else "fp32"  # bf16 without the instructions for it is the slowest of all
+    return "int8"
 
 
 def free_memory(device: torch.device) -> int:

@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers on x86, through torch's FBGEMM kernel, with no calibration data.
+"""Linear layers in 8-bit integers, with no calibration data.
 
 Plain rounding ruins a language model, because a few input channels are far larger than the rest. So each block of
 channels is first mixed by a Hadamard matrix, which spreads those out, and the weights are mixed to undo it. Each token
@@ -6,70 +6,51 @@ then gets its own scale, so that it does not depend on the other tokens in its p
 """
 
 import ctypes
-import math
 import mmap
 import sys
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from tqdm import tqdm
 
+from thinktree.models.local.kernels import program
+from thinktree.models.local.kernels.simd import PANEL
 from thinktree.models.local.threads import check
 
-_BLOCK = 64
 _SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))  # read the same input, so run as one
-
-
-def multiply(x: Tensor, packed: Any) -> Tensor:
-    """The kernel: round `x`, which lies in [-1, 1], to 8 bits and multiply. `op` skips a slow check for tracing."""
-    y: Tensor = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.op(x, 1 / 127, 128, packed)
-    return y
+_AT_ONCE = 256  # panels whose weights are widened to fp32 together
 
 
 class Int8Linear(nn.Module):
+    """It stands for one or more layers, and has no weights until it is filled or given prepared ones."""
+
+    packed: Tensor
+
     def __init__(self, layers: Sequence[nn.Linear]) -> None:
         super().__init__()
-        self.in_features = layers[0].in_features
-        self._mix = _hadamard(math.gcd(self.in_features, _BLOCK))
-        rounded = [self._round(rows) for layer in layers for rows in torch.split(layer.weight.detach(), 256)]
-        integers, scales = (torch.cat(parts) for parts in zip(*rounded, strict=True))
-        del rounded
-        weight = torch._make_per_channel_quantized_tensor(
-            integers, scales.double(), torch.zeros(len(scales), dtype=torch.long), 0
-        )
-        self.packed = torch.ops.quantized.linear_prepack(weight, None)
-        biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias.detach() for layer in layers]
-        self._bias = torch.cat(biases).float() if any(layer.bias is not None for layer in layers) else None
+        self.in_features, self.out_features = layers[0].in_features, sum(layer.out_features for layer in layers)
+        shape = program.panels_for(self.out_features, self.in_features)
+        self.register_buffer("packed", torch.empty(shape, dtype=torch.uint8, device="meta"))
+
+    def fill(self, layers: Sequence[nn.Linear]) -> "Int8Linear":
+        weight = torch.cat([layer.weight.data for layer in layers]) if layers[1:] else layers[0].weight.data
+        bias = torch.cat([torch.zeros(each.out_features) if each.bias is None else each.bias.data for each in layers])
+        self.packed, rows = torch.empty_like(self.packed, device="cpu"), _AT_ONCE * PANEL
+        for part in zip(
+            torch.split(weight, rows), torch.split(bias, rows), torch.split(self.packed, _AT_ONCE), strict=True
+        ):
+            program.pack(*part)
+        return self
 
     def forward(self, x: Tensor) -> Tensor:
-        y, scales = self._product(x)
-        return y.mul_(scales) if self._bias is None else y.mul_(scales).add_(self._bias)
-
-    def add_to(self, total: Tensor, x: Tensor) -> None:
-        total.addcmul_(*self._product(x))
-        if self._bias is not None:
-            total.add_(self._bias)
-
-    def _product(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        x = self._mixed(x)
-        scales = x.abs().amax(-1, keepdim=True).clamp_(min=1e-20)
-        return multiply(x.div_(scales), self.packed), scales
-
-    def _mixed(self, x: Tensor) -> Tensor:
-        return (x.reshape(-1, len(self._mix)) @ self._mix).view(x.shape)
-
-    def _round(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """AVX2 adds the products of two neighbouring channels in 16 bits, so their weights must not sum past 128."""
-        rows = self._mixed(rows.float())
-        top = torch.maximum(rows.abs().amax(1), (rows[:, 0::2] + rows[:, 1::2]).abs_().amax(1))
-        scales = top.clamp_(min=1e-20) / 127
-        return rows.div_(scales[:, None]).round_().to(torch.int8), scales
+        flat, width = x.reshape(-1, self.in_features).float().contiguous(), self.in_features
+        y, scratch = torch.empty(len(flat), len(self.packed) * PANEL), program.scratch_for(len(flat), width)
+        program.Program(*program.product(flat, width, self.packed, y, scratch=scratch)).run(len(flat))
+        return y[:, : self.out_features].contiguous().view(*x.shape[:-1], -1)
 
 
 class Share(nn.Module):
@@ -88,50 +69,50 @@ class Share(nn.Module):
         return self._pending.pop(self._index)[1]
 
 
-def available() -> bool:
-    """Whether this build of torch has the kernel, and it multiplies correctly on this CPU."""
-    if torch.backends.quantized.engine not in ("x86", "fbgemm"):
-        return False
-    layer = nn.Linear(_BLOCK, _BLOCK, bias=False, device="meta")
-    x = torch.randn(_BLOCK, _BLOCK, generator=torch.Generator().manual_seed(0))
+def prove() -> None:
+    """Raise unless the kernels multiply rightly on this CPU."""
+    layer = nn.Linear(96, 40, bias=False, device="meta")
+    x = torch.randn(40, 96, generator=torch.Generator().manual_seed(0))
     layer.weight = nn.Parameter(x, requires_grad=False)
-    _silence_deprecation()
-    try:
-        return bool(torch.dist(Int8Linear([layer])(x), x @ x.T) < 0.03 * (x @ x.T).norm())
-    except (AttributeError, RuntimeError):
-        return False
+    if not torch.dist(Int8Linear([layer]).fill([layer])(x), x @ x.T) < 0.03 * (x @ x.T).norm():
+        raise ArithmeticError("they give wrong products")
 
 
-def quantise(network: Any, stop: threading.Event) -> None:
-    """Replace the linear layers, freeing each as it goes. The embeddings stay as stored; the rest becomes fp32."""
-
-    def replace(parent: nn.Module, names: Sequence[str]) -> None:
-        check(stop)
+def convert(network: Any) -> list[tuple[Int8Linear, list[nn.Linear]]]:
+    """Put an empty layer of ours in the place of each linear one. Returns ours, with those that each stands for."""
+    replaced = []
+    for parent, names in [(module, group) for module in network.modules() for group in _groups(module)]:
         layers = [getattr(parent, name) for name in names]
         whole, sizes = Int8Linear(layers), [layer.out_features for layer in layers]
         pending: dict[int, tuple[Tensor, Tensor]] = {}
         for index, name in enumerate(names):
             setattr(parent, name, Share(whole, sizes, index, pending) if len(names) > 1 else whole)
-        for layer in layers:
-            if users[layer.weight.data_ptr()] == 1:
-                _release(layer.weight)
+        replaced.append((whole, layers))
+    network.get_input_embeddings().register_forward_hook(lambda module, inputs, output: output.float())
+    return replaced
 
-    _silence_deprecation()
+
+def quantise(network: Any, name: str, stop: threading.Event) -> None:
+    """Round the linear layers, freeing each as it goes. The embeddings stay as stored; the rest becomes fp32."""
     users = Counter(weight.data_ptr() for _, weight in network.named_parameters(remove_duplicate=False))
-    groups = [(parent, names) for parent in network.modules() for names in _groups(parent)]
-    with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:  # packing a layer uses one core
-        list(pool.map(lambda group: replace(*group), groups))
+    todo = convert(network)[::-1]
+    with tqdm(desc=f"Preparing {name}, once", total=len(todo), unit="layer", leave=False, disable=None) as bar:
+        while todo:
+            check(stop)
+            whole, layers = todo.pop()
+            whole.fill(layers)
+            for layer in layers:
+                if users[layer.weight.data_ptr()] == 1:
+                    _release(layer.weight)
+            bar.update()
     embeddings = network.get_input_embeddings()
     stored, embeddings.weight = embeddings.weight, None
     network.float()
     embeddings.weight = stored
-    embeddings.register_forward_hook(lambda module, inputs, output: output.float())
 
 
 def _groups(parent: nn.Module) -> list[Sequence[str]]:
-    linear = {
-        name for name, child in parent.named_children() if type(child) is nn.Linear and child.in_features % 2 == 0
-    }
+    linear = {name for name, child in parent.named_children() if type(child) is nn.Linear}
     fused = [names for names in _SIBLINGS if linear.issuperset(names)]
     return [*fused, *([name] for name in sorted(linear.difference(*fused)))]
 
@@ -143,15 +124,3 @@ def _release(weight: Tensor) -> None:
         length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
         if length > 0:
             ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
-
-
-def _silence_deprecation() -> None:
-    warnings.filterwarnings("ignore", message=".*quantized tensor creation functions")
-
-
-@cache
-def _hadamard(size: int) -> Tensor:
-    """Orthogonal and symmetric, so its own inverse."""
-    if size == 1:
-        return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), _hadamard(size // 2))

@@ -40,7 +40,11 @@ def check_fit(source: str, folder: Path, size: int, weight_bytes: float, device:
     """Refuse weights, of `size` bytes as stored, that would not fit at `weight_bytes` each."""
     config = files.read_json(folder / "config.json")
     stored = 4 if (config.get("dtype") or config.get("torch_dtype")) == "float32" else 2
-    needed, free = size / stored * weight_bytes + _HEADROOM, hardware.free_memory(device)
+    check_room(source, size / stored * weight_bytes, device)
+
+
+def check_room(source: str, weight_bytes: float, device: torch.device) -> None:
+    needed, free = weight_bytes + _HEADROOM, hardware.free_memory(device)
     if needed > free:
         raise ModelError(
             f"{source} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "

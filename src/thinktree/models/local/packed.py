@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from thinktree.models.local import llama
 from thinktree.models.local.attention import TreePass
 from thinktree.models.local.networks import logits_of
+from thinktree.models.local.sampling import Vector
 from thinktree.models.local.scheduler import Runner
 from thinktree.models.local.sequence import Draw, TokenSequence
 from thinktree.models.local.trie import Indices, Trie
@@ -22,7 +22,7 @@ _CHUNK = 128  # slots swapped, or rows of logits made, at a time: it bounds the 
 
 
 @dataclass
-class _Plan:
+class Plan:
     tokens: list[int] = field(default_factory=list)  # to compute
     nodes: list[int] = field(default_factory=list)  # theirs
     paths: list[tuple[Indices, int]] = field(default_factory=list)  # each with how many of its last nodes are new
@@ -30,18 +30,28 @@ class _Plan:
     pinned: int = 0
 
 
+def _heads(config: Any) -> tuple[int, int]:
+    """How many heads of keys a layer has, and their channels."""
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    return heads, getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
+def capacity_for(config: Any, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> int:
+    """The tokens that a cache of so many bytes holds."""
+    heads, channels = _heads(config)
+    keys_and_values = config.num_hidden_layers * 2 * heads * channels * cache_dtype.itemsize
+    return max(1, min(int(room // (keys_and_values + config.hidden_size * dtype.itemsize)), 1 << 17))
+
+
 class PackedRunner(Runner):
     def __init__(self, network: Any, positions: int, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> None:
         super().__init__()
         self.network, self.positions, self._dtype = network, positions, dtype
-        self._body = llama.stack(network) or self._own_body
         config = network.config.get_text_config()
         self._device = device = network.device
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        heads, channels = _heads(config)
         width = network.get_output_embeddings().in_features
-        token_bytes = config.num_hidden_layers * 2 * heads * channels * cache_dtype.itemsize + width * dtype.itemsize
-        capacity = max(1, min(room // token_bytes, 1 << 17))
+        capacity = capacity_for(config, dtype, cache_dtype, room)
         self.context = min(positions, capacity)
         self.trie = Trie(capacity)
         shape = (config.num_hidden_layers, 2 * heads, capacity, channels)
@@ -50,22 +60,31 @@ class PackedRunner(Runner):
         self._states = torch.empty((capacity, width), dtype=dtype, device=device)
         # Every token of a pass is scored against every other sequence's, so on a CPU a wider pass soon stops paying.
         self.batch, self.draws = (128, min(12 * torch.get_num_threads(), 32)) if device.type == "cpu" else (2048, 256)
+        # A pass of fewer tokens than this mostly waits for its weights, so guessed tokens ride along cheaply.
+        self.spare = 4 if device.type == "cpu" else 16
 
     @torch.inference_mode()
     def step(self, sequences: Sequence[TokenSequence], stop: threading.Event) -> None:
+        for sequence in sequences if len(sequences) < self.spare else ():
+            if isinstance(sequence, Draw):
+                sequence.speculate()
         plan = self._plan(sequences)
         try:
             if plan.tokens:
-                self._gather()
-                self._compute(plan, stop)
+                start = time.perf_counter()
+                self._forward(plan, stop)
+                self.stats.model_seconds += time.perf_counter() - start
+                self.trie.filled[plan.nodes] = True
+                self.stats.passes += 1
+                self.stats.tokens += len(plan.tokens)
         except BaseException:
             self.trie.forget([node for node in plan.nodes if len(self.trie)])
             raise
         self._read(plan.ready)
 
-    def _plan(self, sequences: Sequence[TokenSequence]) -> _Plan:
+    def _plan(self, sequences: Sequence[TokenSequence]) -> Plan:
         """First come, first served. A sequence that the cache cannot hold beside those before it waits for them."""
-        trie, plan, draws = self.trie, _Plan(), 0
+        trie, plan, draws = self.trie, Plan(), 0
         trie.begin()
         for sequence in sequences:
             if max(len(plan.tokens), len(self.active)) >= self.batch:
@@ -105,7 +124,8 @@ class PackedRunner(Runner):
             self.trie.clear()  # half moved, so no slot can be trusted
             raise
 
-    def _compute(self, plan: _Plan, stop: threading.Event) -> None:
+    def _forward(self, plan: Plan, stop: threading.Event) -> None:
+        self._gather()
         trie, row = self.trie, 0
         visible = np.zeros((len(plan.tokens), plan.pinned), bool)
         for path, new in plan.paths:
@@ -113,20 +133,14 @@ class PackedRunner(Runner):
             row += new
         slots, depths = self._tensor(trie.slot[plan.nodes]), self._tensor(trie.depth[trie.node[: plan.pinned]])
         tree = TreePass(self._cache, slots, self._tensor(visible), depths, self._dtype, lambda: self.check_wanted(stop))
-        start = time.perf_counter()
-        states = self._body(self._tensor(np.array([plan.tokens])), depths[slots][None], tree)
-        self.stats.model_seconds += time.perf_counter() - start
+        tokens, positions = self._tensor(np.array([plan.tokens])), depths[slots][None]
+        output = self.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False, tree=tree)
         if tree.layers != len(self._cache):
             raise NotImplementedError("not all of its layers are attention")
-        self._states[slots] = states
-        trie.filled[plan.nodes] = True
-        self.stats.passes += 1
-        self.stats.tokens += len(plan.tokens)
+        self._states[slots] = output.last_hidden_state[0]
 
-    def _own_body(self, tokens: Tensor, positions: Tensor, tree: TreePass) -> Tensor:
-        output = self.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False, tree=tree)
-        states: Tensor = output.last_hidden_state[0]
-        return states
+    def _logits(self, slots: Indices) -> Vector:
+        return logits_of(self.network, self._states[self._tensor(slots)]).cpu().numpy()
 
     def _read(self, sequences: Sequence[TokenSequence]) -> None:
         """Make logits only where a sequence reads them, and once for all the sequences that read the same place."""
@@ -137,7 +151,7 @@ class PackedRunner(Runner):
         nodes, size = sorted(readers, key=self.trie.depth.__getitem__), min(_CHUNK, self.batch)
         for first in range(0, len(nodes), size):
             chunk, start = nodes[first : first + size], time.perf_counter()
-            logits = logits_of(self.network, self._states[self._tensor(self.trie.slot[chunk])]).cpu().numpy()
+            logits = self._logits(self.trie.slot[chunk])
             self.stats.model_seconds += time.perf_counter() - start
             for node, row in zip(chunk, logits, strict=True):
                 for sequence, position in readers[node]:

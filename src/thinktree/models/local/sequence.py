@@ -3,17 +3,14 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+from thinktree.core.model import Sample, Token
+from thinktree.models.local.drafts import Drafter, Phrases
+from thinktree.models.local.sampling import Decode, Vector, described, normaliser, pick
 
-from thinktree.core.errors import ModelError
-from thinktree.core.model import Sample
-
-Vector = NDArray[np.float32]
-
-_OFFSETS = 1 << 20
+if TYPE_CHECKING:
+    from thinktree.models.local.grammar import Matcher
 
 
 class TokenSequence(ABC):
@@ -40,7 +37,11 @@ class TokenSequence(ABC):
 
 
 class Draw(TokenSequence):
-    """Samples one token after another."""
+    """Samples one token after another.
+
+    It may put a draft after its tokens, to be computed in the same pass. Each token is still drawn as it would have
+    been, from the same random numbers, and the draft holds only for as long as it agrees. So drafts change no sample.
+    """
 
     def __init__(
         self,
@@ -51,31 +52,91 @@ class Draw(TokenSequence):
         limit: int,
         stop: Sequence[str],
         ends: Collection[int],
-        decode: Callable[[Sequence[int]], str],
+        decode: Decode,
+        after: Sequence[int] = (),
+        cutoffs: tuple[float, float] = (1, 0),  # top-p and min-p
+        rivals: int = 0,
+        matcher: "Matcher | None" = None,
+        phrases: Phrases | None = None,
     ) -> None:
-        super().__init__(prompt)
-        self.sample = Sample("", cut=True)
+        super().__init__((*prompt, *after))
+        self.sample = Sample(decode(after), cut=True)
         self.drawn, self.limit = 0, limit
         self._start = len(prompt)
         self._random = random.Random(str(seed))  # as text, so that -1 and 1 differ
-        self._temperature, self._ends, self._decode = temperature, ends, decode
+        self._temperature, self._cutoffs, self._ends, self._decode = temperature, cutoffs, ends, decode
         self._stop = [text for text in stop if text]
+        self._reach = max((len(text.encode(errors="replace")) + 4 for text in self._stop), default=0)  # in tokens
+        self._rivals, self._described, self._matcher = rivals, list[Token](), matcher
+        self._drafter = phrases and Drafter(phrases)
+        self._drafted, self._missed = (
+            0,
+            False,
+        )  # how many of the last tokens are a draft; whether this pass's has failed
+        if matcher:
+            for token in after:
+                matcher.advance(token)
+
+    def speculate(self) -> None:
+        if self._drafter and self.drawn and not self._drafted:
+            draft = self._drafter.draft(self.tokens, self.limit - self.drawn - 1)
+            self.tokens += draft
+            self._drafted = len(draft)
 
     def positions(self) -> Sequence[int]:
-        return (len(self.tokens) - 1,)
+        self._missed = False
+        return range(len(self.tokens) - 1 - self._drafted, len(self.tokens))
 
     def read(self, position: int, logits: Vector) -> None:
-        token = pick(logits, self._temperature, self._random)
+        if self._missed or self.over:
+            return
+        logits = self._matcher.allowed(logits) if self._matcher else logits
+        token = pick(logits, self._temperature, self._random, *self._cutoffs)
         self.drawn += 1
-        ended, full = token in self._ends, self.drawn >= self.limit
-        if not ended:
-            self.tokens.append(token)
-        if ended or full or self._stop:
-            text = self._decode(self.tokens[self._start :])
+        if self._matcher:
+            self._matcher.advance(token)
+        if self._rivals:
+            self._described.append(described(token, logits, self._rivals, self._decode))
+        ended, full, end = token in self._ends, self.drawn >= self.limit, self._accept(token)
+        near = self._decode(self.tokens[max(self._start, end - self._reach) : end]) if self._stop else ""
+        if ended or full or any(text in near for text in self._stop):
+            text = self._decode(self.tokens[self._start : end - ended])
             stop = first_stop(text, self._stop)
             if ended or full or stop is not None:
-                self.sample = Sample(text[:stop], cut=not ended and stop is None)
+                del self.tokens[end - ended :]
+                self.sample = Sample(text[:stop], not ended and stop is None, None, tuple(self._described))
                 self.end()
+
+    def _accept(self, token: int) -> int:
+        """Put a drawn token after those that are certain, and return how many these now are."""
+        place = len(self.tokens) - self._drafted
+        if self._drafter and self._drafted:
+            self._missed = self.tokens[place] != token
+            self._drafter.learn(not self._missed)
+        if self._drafted and not self._missed:
+            self._drafted -= 1
+        else:
+            self.tokens[place:], self.path[place:], self._drafted = [token], [], 0
+        if self._drafter:
+            self._drafter.phrases.note(self.tokens, place)
+        return place + 1
+
+
+class Trace(TokenSequence):
+    """Reads each token of a given text after the prompt, with its rivals."""
+
+    def __init__(self, prompt: Sequence[int], given: Sequence[int], rivals: int, decode: Decode) -> None:
+        super().__init__((*prompt, *given[:-1]))
+        self.described: dict[int, Token] = {}
+        self._first, self._given, self._rivals, self._decode = len(prompt) - 1, given, rivals, decode
+
+    def positions(self) -> Sequence[int]:
+        return range(self._first, len(self.tokens))
+
+    def read(self, position: int, logits: Vector) -> None:
+        self.described[position] = described(self._given[position - self._first], logits, self._rivals, self._decode)
+        if position == len(self.tokens) - 1:
+            self.end()
 
 
 class Score(TokenSequence):
@@ -92,8 +153,7 @@ class Score(TokenSequence):
     def read(self, position: int, logits: Vector) -> None:
         if position == self._first:
             self._total = 0.0  # a step that ran out of memory is read again from its start
-        top = _finite(logits.max())
-        self._total -= top + float(np.log(np.exp(logits - top).sum()))
+        self._total -= normaliser(logits)
         if position + 1 < len(self.tokens):
             self._total += float(logits[self.tokens[position + 1]])
         else:
@@ -105,25 +165,3 @@ def first_stop(text: str, stops: Sequence[str]) -> int | None:
     """Where the first stop begins that has some non-blank text before it."""
     start = len(text) - len(text.lstrip()) + 1
     return min((at for stop in stops if (at := text.find(stop, start)) >= 0), default=None)
-
-
-def pick(logits: Vector, temperature: float, source: random.Random) -> int:
-    """Draw by the Gumbel-max rule: unlike a walk along cumulative odds, a rounding error seldom changes its choice."""
-    if temperature > 0:
-        offset = source.randrange(_OFFSETS)
-        logits = logits + np.float32(temperature) * _noise(len(logits).bit_length())[offset : offset + len(logits)]
-    choice = int(logits.argmax())
-    _finite(logits[choice])
-    return choice
-
-
-@cache
-def _noise(bits: int) -> Vector:
-    """A window into a fixed table costs nothing, where fresh noise for a whole vocabulary costs a millisecond."""
-    return np.random.default_rng(0).gumbel(size=_OFFSETS + (1 << bits)).astype(np.float32)
-
-
-def _finite(logit: np.float32) -> float:
-    if not np.isfinite(logit):
-        raise ModelError("The model's logits are not numbers. Check its weights, or load it with precision='fp32'.")
-    return float(logit)

@@ -3,13 +3,14 @@
 import re
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from datetime import date
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
 
 from thinktree.core.errors import InputError
-from thinktree.core.model import Message
+from thinktree.core.model import Message, Request
 from thinktree.core.text import clip, well_formed
 
 Tokens = tuple[int, ...]
@@ -18,24 +19,55 @@ _Turns = tuple[tuple[str, str], ...]
 _ESCAPE = "\ufdd0"  # a noncharacter, which Unicode keeps for a program's own use
 _ESCAPED = re.compile(f"{_ESCAPE}(\\d+){_ESCAPE}")
 
+# Some templates put in today's date, which would make a seeded run differ from day to day.
+_TODAY = date(2025, 7, 1)
+_NOW = re.compile(r"""strftime_now\((["'])([^"'\\]*)\1\)""")
+
 _VAGUE = ("", "I", "A", "a")  # open too many replies to stand for a label
 
 
 class ChatTokenizer:
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        self.inner = tokenizer
         self._lock = threading.Lock()  # encoding switches a mode of the tokenizer
         self._special = {token.content: id for id, token in tokenizer.added_tokens_decoder.items() if token.special}
         specials = "|".join(map(re.escape, sorted(self._special, key=len, reverse=True))) or "(?!)"
         self._is_special = re.compile(f"({specials})")
         self._needs_escape = re.compile(f"{specials}|{_ESCAPE}")
+        self._template = _NOW.sub(lambda call: repr(_TODAY.strftime(call[2])), tokenizer.get_chat_template())
         self._anchor = self._encode("\n")
         self._anchor_text = self._decode(self._anchor)
         self._prompt = lru_cache(maxsize=1024)(self._prompt_uncached)
         self.openings = lru_cache(maxsize=64)(self._openings)
 
-    def prompt(self, messages: Sequence[Message], prefill: str = "") -> Tokens:
-        return self._prompt(tuple((message["role"], message["content"]) for message in messages), prefill)
+    @cached_property
+    def can_think(self) -> bool:
+        """Whether the chat template has a switch for it."""
+        return len({self._render([{"role": "user", "content": "?"}], thinking) for thinking in (False, True)}) == 2
+
+    def thinks(self, request: Request, wanted: bool) -> bool:
+        """Text is scored, and an earlier reply gone on with, without thinking."""
+        return (
+            wanted
+            and not (request.labels or request.continuations or request.given or request.after)
+            and self.can_think
+        )
+
+    def opening(self, request: Request, thinking: bool = False) -> Tokens:
+        """The tokens before a request's first sampled one. A model that thinks is prefilled only after its thought."""
+        thinks = self.thinks(request, thinking)
+        return self.prompt(request.messages, "" if thinks else request.prefill, thinks)
+
+    def count(self, request: Request, thinking: bool = False) -> int:
+        later = request.given or (request.prefill if self.thinks(request, thinking) else "")
+        return len(self.opening(request, thinking)) + len(request.after) + (len(self.piece(later)) if later else 0)
+
+    def prompt(self, messages: Sequence[Message], prefill: str = "", thinking: bool = False) -> Tokens:
+        return self._prompt(tuple((message["role"], message["content"]) for message in messages), prefill, thinking)
+
+    def marked(self, text: str) -> Tokens:
+        """Tokens of our own text, in which special tokens count as such."""
+        return self._encode(text, special=True)
 
     def piece(self, text: str) -> Tokens:
         """Tokens of text that goes on from other text. Alone, some tokenizers would put a space before it."""
@@ -47,7 +79,7 @@ class ChatTokenizer:
         """The inverse of `piece`."""
         return self._decode((*self._anchor, *tokens))[len(self._anchor_text) :]
 
-    def _prompt_uncached(self, turns: _Turns, prefill: str) -> Tokens:
+    def _prompt_uncached(self, turns: _Turns, prefill: str, thinking: bool) -> Tokens:
         """Only the template may write special tokens, so those in the text are hidden from it and spelled out."""
         hidden: list[str] = []
 
@@ -58,7 +90,8 @@ class ChatTokenizer:
         def escape(text: str) -> str:
             return self._needs_escape.sub(hide, well_formed(text))
 
-        text = self._render([{"role": role, "content": escape(content)} for role, content in turns]) + escape(prefill)
+        text = self._render([{"role": role, "content": escape(content)} for role, content in turns], thinking)
+        text += "<think>\n" if thinking and not text.rstrip().endswith("<think>") else escape(prefill)
         if not hidden:
             return self._encode(text, special=True)
         tokens: list[int] = []
@@ -69,10 +102,15 @@ class ChatTokenizer:
                 tokens += self._encode(_ESCAPED.sub(lambda match: hidden[int(match[1])], part))
         return tuple(tokens)
 
-    def _render(self, messages: list[Message]) -> str:
+    def _render(self, messages: list[Message], thinking: bool) -> str:
         try:
-            text: str = self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False, thinking=False
+            text: str = self.inner.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=thinking,
+                thinking=thinking,
+                chat_template=self._template,
             )
         except (TemplateError, ValueError, IndexError) as error:
             if not _opens_with_system(messages):
@@ -80,7 +118,7 @@ class ChatTokenizer:
             text = ""
         if _opens_with_system(messages) and (not text or messages[0]["content"].strip() not in text):
             system, first, *rest = messages  # refused or silently dropped, so the user says it
-            return self._render([first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest])
+            return self._render([first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest], thinking)
         return text
 
     def _openings(self, labels: tuple[str, ...], space: str = "") -> dict[str, set[Tokens]]:
@@ -108,14 +146,12 @@ class ChatTokenizer:
 
     def _encode(self, text: str, *, special: bool = False) -> Tokens:
         with self._lock:
-            encoded = self._tokenizer(text, add_special_tokens=False, split_special_tokens=not special, verbose=False)
+            encoded = self.inner(text, add_special_tokens=False, split_special_tokens=not special, verbose=False)
         return tuple(encoded["input_ids"])
 
     def _decode(self, tokens: Sequence[int]) -> str:
         with self._lock:
-            return str(
-                self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
-            )
+            return str(self.inner.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
 
 def _opens_with_system(messages: Sequence[Message]) -> bool:

@@ -18,6 +18,8 @@ _MENTIONS = {
     "logprobs": r"logprobs",
     "stop": r"\bstop(_?sequences)?\b",
     "temperature": r"\btemperature\b",
+    "top_p": r"\btop_?p\b",
+    "min_p": r"\bmin_?p\b",
     "seed": r"\b(random_)?seed\b",
     "reasoning_effort": r"reasoning[_. ]effort|support thinking",
     "system": r"system (role|messages?|prompt)|role\W.{0,40}'system'|developer instruction",
@@ -34,8 +36,11 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
     """Only the fields that the request needs and the server takes. The output limit is always among them."""
     optional: Body = {
         "temperature": min(request.temperature, quirks.max_temperature),
+        "top_p": r"\btop_?p\b",
+        "min_p": r"\bmin_?p\b",
         "seed": request.seeds[0] % 2**31,  # the range that every server reads
     }
+    optional |= {name: value for name in ("top_p", "min_p") if (value := getattr(request, name)) is not None}
     n = min(len(request.seeds), quirks.max_n) if request.temperature or quirks.greedy_n else 1
     if n > 1:
         optional["n"] = n

@@ -88,8 +88,17 @@ class ServerModel(Model):
             endpoint.wire()
 
     async def complete(self, request: Request) -> Reply:
-        if request.prefill or request.continuations:
-            raise InputError(f"{self.name} is a server's model, and only an embedded one can score or continue a text.")
+        if (
+            request.prefill
+            or request.continuations
+            or request.rivals
+            or request.given
+            or request.after
+            or request.grammar
+        ):
+            raise InputError(
+                f"{self.name} is a server's model, and only an embedded one can score, continue or constrain a text."
+            )
         if self.context and (least := fewest_tokens(request)) >= self.context:
             raise too_long(self.name, f"at least {least}", self.context)
         untried = self._ranked(request.affinity)

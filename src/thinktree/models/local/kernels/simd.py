@@ -1,0 +1,206 @@
+"""The innermost loops, written as LLVM vector code, since a compiler does not find these register tiles by itself.
+
+Each takes one tuple of integers: addresses, strides in bytes, and counts.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+ROWS = 4  # of a tile: tokens of a product, or queries of attention
+PANEL = 16  # output channels whose weights are stored together
+PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
+ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
+BLOCK = 64  # input channels that are mixed in registers
+
+_I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+_FLOATS, _INTS, _BYTES = ir.VectorType(_F32, 8), ir.VectorType(_I32, 8), ir.VectorType(_I8, 32)
+
+
+class _Code(ir.IRBuilder):  # type: ignore[misc]
+    avx2 = False
+
+    def at(self, base: Any, *terms: tuple[Any, Any]) -> Any:
+        """An address: the base, plus each term's index times its stride."""
+        for term in terms:
+            base = self.add(base, self.mul(*(_I64(each) if isinstance(each, int) else each for each in term)))
+        return base
+
+    def get(self, kind: Any, address: Any) -> Any:
+        return self.load(self.inttoptr(address, kind.as_pointer()), align=1)
+
+    def put(self, value: Any, address: Any) -> None:
+        self.store(value, self.inttoptr(address, value.type.as_pointer()), align=1)
+
+    def halves(self, address: Any) -> Any:
+        """Eight 16-bit floats, widened."""
+        return self.fpext(self.get(ir.VectorType(ir.HalfType(), 8), address), _FLOATS)
+
+    def pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+        return self.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(list(lanes)))
+
+    def splat(self, value: Any) -> Any:
+        one = self.insert_element(ir.VectorType(value.type, 1)(None), value, _I32(0))
+        return self.pick(one, one, [0] * 8)
+
+    def invoke(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [each.type for each in arguments])
+        return self.call(cgutils.get_or_insert_function(self.module, kind, name), arguments)
+
+    def add_product(self, total: Any, first: Any, second: Any) -> None:
+        self.store(self.invoke("llvm.fmuladd.v8f32", _FLOATS, first, second, self.load(total)), total)
+
+    def totals(self, values: Sequence[Any]) -> list[Any]:
+        return [cgutils.alloca_once_value(self, value) for value in values]
+
+    @contextlib.contextmanager
+    def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self, _I64(0), stop, _I64(step)) as (index, _):
+            yield index
+
+    def dot4(self, unsigned: Any, signed: Any) -> Any:
+        """Bytes times bytes, summed in fours."""
+        if self.avx2:
+            pairs = self.invoke("llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(_I16, 16), unsigned, signed)
+            return self.invoke("llvm.x86.avx2.pmadd.wd", _INTS, pairs, pairs.type([1] * 16))
+        wide = ir.VectorType(_I32, 32)
+        products = self.mul(self.zext(unsigned, wide), self.sext(signed, wide))
+        a, b, c, d = (self.pick(products, products, range(lane, 32, 4)) for lane in range(4))
+        return self.add(self.add(a, b), self.add(c, d))
+
+
+def _kernel(emit: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder.block)
+        code.avx2 = "+avx2" in context.codegen().magic_tuple()[2]
+        result = emit(code, *cgutils.unpack_tuple(code, arguments[0]))
+        builder.position_at_end(code.block)
+        return _I64(0) if result is None else result
+
+    return intrinsic(lambda context, arguments: (types.int64(types.UniTuple(types.int64, len(arguments))), generate))
+
+
+def _tiled(emit: Callable[..., None]) -> Any:
+    """A kernel whose first argument is its number of rows. It is written out once for each, to stay in registers."""
+
+    def each(code: _Code, rows: Any, *arguments: Any) -> None:
+        for count in range(1, ROWS + 1):
+            with code.if_then(code.icmp_signed("==", rows, _I64(count))):
+                emit(code, count, *arguments)
+
+    return _kernel(each)
+
+
+@_tiled
+def multiply(code: _Code, rows: int, *arguments: Any) -> None:
+    """Rounded tokens times one panel, written or added to `out`. Meanwhile it prefetches from `ahead` on."""
+    x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
+    totals = [code.totals([_INTS(None)] * 2) for _ in range(rows)]
+    with code.loop(steps, 2) as first:
+        for step in (first, code.add(first, _I64(1))):
+            line = code.inttoptr(code.at(ahead, (step, pace)), _I8.as_pointer())
+            code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
+            weights = [code.get(_BYTES, code.at(panel, (1, PANEL_HEAD + half), (step, 64))) for half in (0, 32)]
+            for row, pair in enumerate(totals):
+                four = code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4)))
+                inputs = code.bitcast(code.splat(four), _BYTES)
+                for total, weight in zip(pair, weights, strict=True):
+                    code.store(code.add(code.load(total), code.dot4(inputs, weight)), total)
+    for row, pair in enumerate(totals):
+        token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))))
+        for half, total in enumerate(pair):
+            scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, 32)) for part in range(3))
+            exact = code.sitofp(code.sub(code.load(total), code.get(_INTS, offset)), _FLOATS)
+            y = code.fadd(code.fmul(exact, code.fmul(code.get(_FLOATS, scale), token_scale)), code.get(_FLOATS, bias))
+            target = code.at(out, (row, out_stride), (half, 32))
+            code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(_FLOATS, target)), y), target)
+
+
+@_tiled
+def score(code: _Code, rows: int, *arguments: Any) -> None:
+    """Queries times the keys in `count` slots. It may run up to three slots past them."""
+    queries, channels, cache, slots, count, out, out_stride = arguments
+    keys, size = 2 if rows > 2 else 4, code.mul(channels, _I64(2))
+    with code.loop(count, keys) as first:
+        starts = [code.at(cache, (code.get(_I64, code.at(slots, (first, 8), (at, 8))), size)) for at in range(keys)]
+        totals = code.totals([_FLOATS(None)] * 8)
+        with code.loop(channels, 8) as channel:
+            some = [code.halves(code.at(start, (channel, 2))) for start in starts]
+            for row in range(rows):
+                query = code.get(_FLOATS, code.at(queries, (2 * row, size), (channel, 4)))
+                for at, key in enumerate(some):
+                    code.add_product(totals[row * keys + at], query, key)
+        sums = [code.load(total) for total in totals]
+        within, across = (0, 2, 8, 10, 4, 6, 12, 14), (0, 1, 2, 3, 8, 9, 10, 11)
+        for lanes, shift in ((within, 1), (within, 1), (across, 4)):  # until each total is summed into one lane
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            sums = [code.fadd(code.pick(a, b, lanes), code.pick(a, b, [n + shift for n in lanes])) for a, b in pairs]
+        for row in range(rows):
+            own = code.pick(sums[0], sums[0], range(row * keys, (row + 1) * keys))
+            code.put(own, code.at(out, (row, out_stride), (first, 4)))
+
+
+@_tiled
+def blend(code: _Code, rows: int, *arguments: Any) -> None:
+    """Adds the values in `count` slots to `out`, by each row's weights."""
+    weights, stride, channels, cache, slots, count, out = arguments
+    parts, size = 2 if rows > 2 else 4, code.mul(channels, _I64(2))
+    with code.loop(channels, 8 * parts) as channel:
+        targets = [code.at(out, (2 * row, size), (channel, 4), (at, 32)) for row in range(rows) for at in range(parts)]
+        totals = code.totals([code.get(_FLOATS, target) for target in targets])
+        with code.loop(count) as place:
+            start = code.at(cache, (code.get(_I64, code.at(slots, (place, 8))), size), (channel, 2))
+            some = [code.halves(code.at(start, (at, 16))) for at in range(parts)]
+            for row in range(rows):
+                weight = code.splat(code.get(_F32, code.at(weights, (row, stride), (place, 4))))
+                for at, value in enumerate(some):
+                    code.add_product(totals[row * parts + at], weight, value)
+        for total, target in zip(totals, targets, strict=True):
+            code.put(code.load(total), target)
+
+
+@_kernel
+def mix(code: _Code, address: Any, count: Any) -> None:
+    """The Hadamard transform of each block of floats, unnormalised."""
+    kind = ir.VectorType(_F32, BLOCK)
+    with code.loop(count, BLOCK) as first:
+        block = code.get(kind, start := code.at(address, (first, 4)))
+        for bit in (1 << power for power in range(BLOCK.bit_length() - 1)):
+            signs = kind([-1.0 if lane & bit else 1.0 for lane in range(BLOCK)])
+            block = code.fadd(code.pick(block, block, [lane ^ bit for lane in range(BLOCK)]), code.fmul(block, signs))
+        code.put(block, start)
+
+
+@_kernel
+def narrow(code: _Code, source: Any, target: Any, count: Any) -> None:
+    """Copies floats as 16-bit ones."""
+    with code.loop(count, 8) as at:
+        half = code.fptrunc(code.get(_FLOATS, code.at(source, (at, 4))), ir.VectorType(ir.HalfType(), 8))
+        code.put(half, code.at(target, (at, 2)))
+
+
+@_kernel
+def fetch_add(code: _Code, address: Any, amount: Any) -> Any:
+    return code.atomic_rmw("add", code.inttoptr(address, _I64.as_pointer()), amount, "acq_rel")
+
+
+@_kernel
+def peek(code: _Code, address: Any) -> Any:
+    return code.load_atomic(code.inttoptr(address, _I64.as_pointer()), "acquire", 8)
+
+
+@_kernel
+def nap(code: _Code, microseconds: Any) -> None:
+    if sys.platform != "win32":
+        code.invoke("usleep", _I32, code.trunc(microseconds, _I32))
+
+
+@intrinsic  # type: ignore[untyped-decorator, unused-ignore]
+def pointer(context: Any, address: Any) -> Any:
+    return types.voidptr(types.int64), lambda context, builder, _, given: builder.inttoptr(given[0], cgutils.voidptr_t)
