@@ -16,6 +16,13 @@ _SHAPE = {
     "max_position_embeddings": 512,
 }
 ARCHITECTURES = {
+    # Heads wide enough for the fused kernels, with one, two, three and six heads of queries for each of keys.
+    "llama wide": _SHAPE | {"head_dim": 32, "num_key_value_heads": 4},
+    "qwen3 wide": _SHAPE | {"head_dim": 64},
+    "qwen2 wide": _SHAPE | {"hidden_size": 96, "num_attention_heads": 3, "num_key_value_heads": 1},
+    "mistral wide": _SHAPE | {"head_dim": 32, "sliding_window": 8},
+    "smollm3 wide": _SHAPE
+    | {"hidden_size": 192, "num_attention_heads": 6, "num_key_value_heads": 1, "no_rope_layer_interval": 2},
     "llama": _SHAPE,
     "qwen2": _SHAPE,  # biases
     "qwen3": _SHAPE | {"head_dim": 16},  # normalised queries and keys
@@ -24,6 +31,8 @@ ARCHITECTURES = {
     | {"head_dim": 8, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
     "granite": _SHAPE | {"logits_scaling": 4.0},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 512},  # learned positions
+    "mixtral": _SHAPE | {"num_local_experts": 4, "intermediate_size": 4096},  # its experts are in no linear layer
+    "lfm2": _SHAPE | {"layer_types": ["conv", "full_attention"]},  # a hybrid
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},  # ALiBi, so no tree mask
     "gemma2": _SHAPE | {"head_dim": 8},  # capped attention scores, which show only in a pass
 }
@@ -54,12 +63,12 @@ def tiny(tmp_path_factory, tokenizer):
     def make(kind="llama"):
         if kind not in made:
             torch.manual_seed(0)
-            config = transformers.AutoConfig.for_model(kind, **_COMMON, **ARCHITECTURES[kind])
+            config = transformers.AutoConfig.for_model(kind.split()[0], **_COMMON, **ARCHITECTURES[kind])
             network = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
             for weight in network.parameters():
                 if weight.ndim == 1:  # biases and gains start as zeros and ones, which would hide their misuse
                     weight.data += 0.1 * torch.randn_like(weight)
-            folder = tmp_path_factory.mktemp(kind)
+            folder = tmp_path_factory.mktemp(kind.split()[0])
             network.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
             made[kind] = str(folder), network.requires_grad_(False)

@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 import transformers
-from support.engine import ask, engine_logits, loaded, plain_logits, plain_logprob, prompt, texts, wave
+from support.engine import ask, branching, engine_logits, loaded, plain_logits, plain_logprob, prompt, texts, wave
 
 from thinktree.models.local import int8
 from thinktree.models.local.packed import PackedRunner
@@ -19,15 +19,6 @@ PROSE = (
     "thirty years, said that the wind would turn to the west by noon and that they should be home before it did. "
     "On the far side a lorry was waiting to take the fruit to the market, where it would be sold by the end of the day."
 )
-
-
-def branching(source, count=6):
-    """Lines that share prefixes of every length."""
-    lines = [[source.randrange(100, 40000) for _ in range(20)]]
-    while len(lines) < count:
-        parent = source.choice(lines)
-        lines.append(parent[: source.randrange(len(parent) + 1)] + [source.randrange(100, 104) for _ in range(9)])
-    return lines
 
 
 def greedy(network, tokens, count):

@@ -22,7 +22,7 @@ import transformers
 from support.engine import ask, engine_logits, loaded, plain_logits, wave
 
 from thinktree.core.errors import InputError, ModelError
-from thinktree.models.local import LocalModel, hardware, loading
+from thinktree.models.local import LocalModel, blueprint, hardware, loading
 from thinktree.models.local.threads import check
 
 
@@ -107,6 +107,23 @@ def test_a_broken_folder_gets_one_clear_error(folder, capfd, damage, error, mess
 def test_a_model_that_would_not_fit_is_refused(folder, monkeypatch):
     monkeypatch.setattr(hardware, "free_memory", lambda device: 100_000_000)
     with pytest.raises(ModelError, match=r"needs about 0\.3 GB .* 0\.1 GB is free"):
+        loaded(folder)
+
+
+@pytest.mark.parametrize("kind", ["llama wide", "mixtral", "lfm2"])
+def test_the_memory_that_is_checked_for_is_what_the_weights_then_take(tiny, kind):
+    model = loaded(tiny(kind)[0], "auto", cache_mb=4)
+    network = model.engine.runner.network
+    embeddings = network.get_input_embeddings().weight  # stored in 16 bits by real models, and in 32 by these
+    taken = sum(each.nbytes for each in (*network.parameters(), *network.buffers()))
+    taken -= 2 * embeddings.numel() * (model.engine.precision == "int8")
+    assert 0.7 * taken < blueprint.bytes_needed(blueprint.skeleton(network.config), "int8") <= 1.1 * taken
+    assert wave(model, ask("Hello"))[0].completion_tokens == 8
+
+
+def test_a_multimodal_wrapper_is_refused_by_name(folder):
+    transformers.AutoConfig.for_model("mistral3").save_pretrained(folder)
+    with pytest.raises(InputError, match=r"is a multimodal model \(mistral3\).*text-only version"):
         loaded(folder)
 
 

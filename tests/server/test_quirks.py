@@ -7,6 +7,7 @@ import pytest
 from support.client import ask, model_at, request, wave
 from support.fake_server import FakeServer, edit, refuse, send
 
+import thinktree
 from thinktree.core.errors import InputError, ModelError
 from thinktree.core.model import Price, Request
 from thinktree.models.server import PRESETS, ServerModel
@@ -176,6 +177,19 @@ def test_a_greedy_refusal_leaves_other_temperatures_alone():
     with FakeServer(fault=vllm) as server:
         model = model_at(server)
         assert [len(ask(model, n=3, temperature=heat).samples) for heat in (0, 0.7)] == [1, 3]
+
+
+def test_top_p_and_min_p_are_sent_only_when_given_and_dropped_where_refused(caplog):
+    with FakeServer(fault=lambda seen: "min_p" in seen.body and refuse(400, "Unknown parameter: 'min_p'.")) as server:
+        options = {"model": "openai:x", "base_url": server.url, "method": "cot", "seed": 1}
+        thinktree.solve("?", **options)
+        thinktree.solve("?", top_p=0.9, min_p=0.05, **options)
+    assert [(body.get("top_p"), body.get("min_p")) for body in server.bodies] == [
+        (None, None),
+        (0.9, 0.05),
+        (0.9, None),
+    ]
+    assert "min_p is no longer sent" in caplog.text
 
 
 def test_a_refused_system_prompt_joins_the_question():

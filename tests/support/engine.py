@@ -34,6 +34,15 @@ def prompt(model, request):
     return list(model.engine.tokenizer.prompt(request.messages, request.prefill))
 
 
+def branching(source, count=6):
+    """Lines that share prefixes of every length."""
+    lines = [[source.randrange(100, 40000) for _ in range(20)]]
+    while len(lines) < count:
+        parent = source.choice(lines)
+        lines.append(parent[: source.randrange(len(parent) + 1)] + [source.randrange(100, 104) for _ in range(9)])
+    return lines
+
+
 class _Logits(TokenSequence):
     def __init__(self, tokens):
         super().__init__(tokens)

@@ -106,7 +106,8 @@ def bytes_needed(network: Any, precision: str) -> int:
     linear = [layer.weight for layer in network.modules() if type(layer) is torch.nn.Linear]
     embeddings = network.get_input_embeddings().weight
     rest = weights - sum(weight.numel() for weight in {*linear, embeddings})
-    return int(sum(weight.numel() for weight in linear) + 2 * embeddings.numel() + 4 * rest)
+    # A row of int8 weights is padded to the 64 channels that are mixed together.
+    return int(sum(len(weight) * max(weight.shape[1], 64) for weight in linear) + 2 * embeddings.numel() + 4 * rest)
 
 
 def obstacle(network: Any) -> str | None:

@@ -36,8 +36,6 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
     """Only the fields that the request needs and the server takes. The output limit is always among them."""
     optional: Body = {
         "temperature": min(request.temperature, quirks.max_temperature),
-        "top_p": r"\btop_?p\b",
-        "min_p": r"\bmin_?p\b",
         "seed": request.seeds[0] % 2**31,  # the range that every server reads
     }
     optional |= {name: value for name in ("top_p", "min_p") if (value := getattr(request, name)) is not None}

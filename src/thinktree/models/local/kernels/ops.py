@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from thinktree.models.local.kernels import simd
-from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS
+from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS, STEPS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,6 +24,11 @@ _INTEGERS = (
 )
 OP = np.dtype([*((name, np.int64) for name in _INTEGERS), ("epsilon", np.float32), ("scale", np.float32)])
 NEXT, DONE, ABORT = 0, 16, 32  # places of the counters, a cache line apart
+
+# Inputs are stored from 0 to twice their limit. Eight products share a 16-bit sum, so the weights of one sign among
+# them have a limit too, less what rounding can add. This split of the range gives both about the same error.
+INPUT_LIMIT = 77
+WEIGHTS_LIMIT = 32767 // (2 * INPUT_LIMIT) - STEPS
 
 WIDEST_MIX = 256  # channels
 TILE = 8  # tokens that attend to their common prefix together
@@ -108,10 +113,10 @@ def _round(op: Any, row: int) -> None:
         _normalise(x[:width], op.gain, op.epsilon)
     _mix(x)
     target = op.target + row * (ROW_HEAD + len(x))
-    _floats(target, 1)[0] = scale = _largest(x) / _f(127) + _f(1e-30)
+    _floats(target, 1)[0] = scale = _largest(x) / _f(INPUT_LIMIT) + _f(1e-30)
     rounded, factor = numba.carray(simd.pointer(target + ROW_HEAD), len(x), np.uint8), _f(1) / scale
     for at in range(len(x)):
-        rounded[at] = np.uint8(np.int32(x[at] * factor + _f(128.5)))
+        rounded[at] = np.uint8(np.int32(x[at] * factor + _f(INPUT_LIMIT + 0.5)))
 
 
 @_compiled
@@ -119,7 +124,11 @@ def _pack(op: Any, panel: int) -> None:
     """Sixteen rows of weights as one panel. Four inputs' weights lie together, for each row in turn."""
     x = np.zeros(_padded(op.width), np.float32)
     start = op.target + panel * (PANEL_HEAD + PANEL * len(x))
-    head, rounded, pairs = _floats(start, 3 * PANEL), np.empty(len(x), np.int8), np.empty(len(x) // 2, np.float32)
+    head, rounded, sums = (
+        _floats(start, 3 * PANEL),
+        np.empty(len(x), np.int8),
+        np.empty(len(x) // (2 * STEPS), np.float32),
+    )
     fours = numba.carray(simd.pointer(start + PANEL_HEAD), (len(x) // 4, PANEL), np.int32)
     for column in range(PANEL):
         source = _floats(op.source + (panel * PANEL + column) * 4 * op.width, op.width)
@@ -127,10 +136,13 @@ def _pack(op: Any, panel: int) -> None:
             x[at] = source[at]
         x[op.width :] = 0
         block, total = _mix(x), np.int32(0)
-        # AVX2 adds the products of two neighbouring channels in 16 bits, so their weights must not sum past 128.
-        for at in range(len(pairs)):
-            pairs[at] = x[2 * at] + x[2 * at + 1]
-        scale = max(_largest(x), _largest(pairs)) / _f(127) + _f(1e-30)
+        for group in range(len(sums)):
+            first, size, signed = group // 2 * 4 * STEPS + group % 2 * 2, _f(0), _f(0)
+            for at in range(2 * STEPS):
+                weight = x[first + at // 2 * 4 + at % 2]
+                size, signed = size + abs(weight), signed + weight
+            sums[group] = (size + abs(signed)) / _f(2)  # of the positive weights or the negative, whichever is more
+        scale = max(_largest(x) / _f(127), _largest(sums) / _f(WEIGHTS_LIMIT)) + _f(1e-30)
         for at in range(len(x)):
             rounded[at] = np.int8(np.int32(np.rint(x[at] / scale)))
             total += rounded[at]
@@ -141,7 +153,7 @@ def _pack(op: Any, panel: int) -> None:
             scale / block,
             _floats(op.gain, op.panels * PANEL)[panel * PANEL + column],
         )
-        head.view(np.int32)[PANEL + column] = 128 * total  # inputs are stored with 128 added
+        head.view(np.int32)[PANEL + column] = INPUT_LIMIT * total
 
 
 @_compiled

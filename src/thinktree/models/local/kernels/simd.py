@@ -4,6 +4,7 @@ Each takes one tuple of integers: addresses, strides in bytes, and counts.
 """
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ ROWS = 4  # of a tile: tokens of a product, or queries of attention
 PANEL = 16  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
 ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
+STEPS = 4  # of four inputs each, whose products AVX2 sums in 16 bits before it widens them
 BLOCK = 64  # input channels that are mixed in registers
 
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -64,15 +66,18 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
         with cgutils.for_range_slice(self, _I64(0), stop, _I64(step)) as (index, _):
             yield index
 
-    def dot4(self, unsigned: Any, signed: Any) -> Any:
-        """Bytes times bytes, summed in fours."""
-        if self.avx2:
-            pairs = self.invoke("llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(_I16, 16), unsigned, signed)
-            return self.invoke("llvm.x86.avx2.pmadd.wd", _INTS, pairs, pairs.type([1] * 16))
+    def dot(self, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
+        """Bytes times bytes, summed in fours and over all the steps."""
+        steps = list(zip(unsigned, signed, strict=True))
+        if self.avx2:  # multiplications are what limits it, and widening takes one
+            short = ir.VectorType(_I16, 16)
+            pairs = functools.reduce(
+                self.add, [self.invoke("llvm.x86.avx2.pmadd.ub.sw", short, *step) for step in steps]
+            )
+            return self.invoke("llvm.x86.avx2.pmadd.wd", _INTS, pairs, short([1] * 16))
         wide = ir.VectorType(_I32, 32)
-        products = self.mul(self.zext(unsigned, wide), self.sext(signed, wide))
-        a, b, c, d = (self.pick(products, products, range(lane, 32, 4)) for lane in range(4))
-        return self.add(self.add(a, b), self.add(c, d))
+        products = [self.mul(self.zext(first, wide), self.sext(second, wide)) for first, second in steps]
+        return functools.reduce(self.add, [self.pick(p, p, range(lane, 32, 4)) for p in products for lane in range(4)])
 
 
 def _kernel(emit: Callable[..., Any]) -> Any:
@@ -102,16 +107,19 @@ def multiply(code: _Code, rows: int, *arguments: Any) -> None:
     """Rounded tokens times one panel, written or added to `out`. Meanwhile it prefetches from `ahead` on."""
     x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
     totals = [code.totals([_INTS(None)] * 2) for _ in range(rows)]
-    with code.loop(steps, 2) as first:
-        for step in (first, code.add(first, _I64(1))):
+    with code.loop(steps, STEPS) as first:
+        some = [code.add(first, _I64(step)) for step in range(STEPS)]
+        for step in some:
             line = code.inttoptr(code.at(ahead, (step, pace)), _I8.as_pointer())
             code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
-            weights = [code.get(_BYTES, code.at(panel, (1, PANEL_HEAD + half), (step, 64))) for half in (0, 32)]
-            for row, pair in enumerate(totals):
-                four = code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4)))
-                inputs = code.bitcast(code.splat(four), _BYTES)
-                for total, weight in zip(pair, weights, strict=True):
-                    code.store(code.add(code.load(total), code.dot4(inputs, weight)), total)
+        for row, pair in enumerate(totals):
+            fours = [code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4))) for step in some]
+            inputs = [code.bitcast(code.splat(four), _BYTES) for four in fours]
+            for half, total in enumerate(pair):
+                weights = [code.get(_BYTES, code.at(panel, (1, PANEL_HEAD), (half, 32), (step, 64))) for step in some]
+                code.store(code.add(code.load(total), code.dot(inputs, weights)), total)
+            # Or the compiler would keep the weights for the next row, and run out of registers.
+            code.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
     for row, pair in enumerate(totals):
         token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))))
         for half, total in enumerate(pair):

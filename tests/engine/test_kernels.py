@@ -1,0 +1,97 @@
+"""The int8 kernels, and the pass that is fused from them."""
+
+import asyncio
+import os
+import random
+import subprocess
+import sys
+import threading
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.engine import ask, branching, engine_logits, loaded, plain_logits, wave
+
+from thinktree.models.local import int8
+from thinktree.models.local.fused import FusedRunner
+
+WIDE = ["llama wide", "qwen2 wide", "qwen3 wide", "mistral wide", "smollm3 wide"]
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@settings(max_examples=40)
+@given(st.integers(16, 600), st.integers(8, 70), st.integers(1, 11), st.booleans())
+def test_a_product_of_any_shape_is_close(inputs, outputs, rows, bias):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(inputs, outputs, bias).requires_grad_(False), torch.randn(rows, inputs)
+    assert torch.dist(int8.Int8Linear([layer]).fill([layer])(x), layer(x)) < 0.04 * layer(x).norm()
+
+
+def test_the_kernels_for_other_processors_multiply_rightly(tmp_path):
+    """Without AVX2 they are plain vector code, as on ARM. A cache that cannot be written only costs time."""
+    (tmp_path / "file").touch()
+    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+f16c" if os.uname()[4] == "x86_64" else ""}
+    environment |= {"NUMBA_CACHE_DIR": f"{tmp_path}/file/no", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    script = "from thinktree.models.local import int8; int8.prove()"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)
+
+
+@pytest.mark.parametrize("kind", WIDE)
+def test_a_fused_pass_follows_the_network_on_a_tree(tiny, kind, threads):
+    folder, network = tiny(kind)
+    model, sequences = loaded(folder, "int8", cache_mb=4), branching(random.Random(1), 12)
+    assert isinstance(model.engine.runner, FusedRunner)
+    for part in (sequences[:6], sequences[3:]):
+        for tokens, logits in zip(part, engine_logits(model, *part), strict=True):
+            expected = plain_logits(network, tokens)
+            assert torch.dist(logits, expected) < 0.12 * expected.norm()
+
+
+@pytest.mark.parametrize("kind", WIDE)
+def test_a_token_gets_the_very_same_logits_in_any_company(tiny, kind, threads):
+    model, sequences = loaded(tiny(kind)[0], "int8", cache_mb=4), branching(random.Random(2), 11)
+    together = engine_logits(model, *sequences)
+    model.engine.runner.batch = 1
+    for tokens, logits in list(zip(sequences, together, strict=True))[::5]:
+        model.engine.runner.trie.clear()
+        assert torch.equal(engine_logits(model, tokens)[0], logits)
+
+
+def test_a_pass_that_nobody_wants_stops_its_threads_and_is_forgotten(tiny, threads, monkeypatch):
+    model, request = loaded(tiny(WIDE[0])[0], "int8", cache_mb=4), ask("Never mind")
+    runner, expected = model.engine.runner, wave(model, request)
+    runner.trie.clear()
+    check, checks, inside, cancelled = runner.check_wanted, [], threading.Event(), threading.Event()
+
+    def before_a_layer(stop):
+        checks.append(stop)
+        if len(checks) == 2:
+            inside.set()
+            cancelled.wait(30)
+        check(stop)
+
+    async def main():
+        task = asyncio.create_task(model.complete(request))
+        await asyncio.to_thread(inside.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        cancelled.set()
+
+    monkeypatch.setattr(runner, "check_wanted", before_a_layer)
+    asyncio.run(main())
+    assert wave(model, request) == expected and runner.stats.tokens == 2 * len(runner.trie)
+
+
+def test_kernels_that_do_not_work_fall_back_and_say_so(tiny, monkeypatch, caplog):
+    monkeypatch.setattr(int8.program, "pack", lambda weight, bias, target: target.zero_())
+    model = loaded(tiny()[0], "auto", cache_mb=4)
+    assert model.engine.precision == "fp32" and "cannot be used here (they give wrong products)" in caplog.text
+    assert wave(model, ask("Hello"))[0].completion_tokens == 8
