@@ -32,6 +32,7 @@ WEIGHTS_LIMIT = 32767 // (2 * INPUT_LIMIT) - STEPS
 
 WIDEST_MIX = 256  # channels
 TILE = 8  # tokens that attend to their common prefix together
+STINT = 60_000_000  # products, about a millisecond's worth, after which a thread offers its core to other programs
 SPINS = 100_000  # before a waiting thread sleeps, which lets the system move a stalled one onto its core
 
 _f = np.float32
@@ -157,8 +158,8 @@ def _pack(op: Any, panel: int) -> None:
 
 
 @_compiled
-def _multiply(op: Any, rows: int, task: int, tasks: int) -> None:
-    """Later tasks are smaller, so that the threads finish together."""
+def _multiply(op: Any, rows: int, task: int, tasks: int) -> int:
+    """Later tasks are smaller, so that the threads finish together. Returns its cost, in products."""
     first, last = op.panels * (tasks - task - 1) ** 2 // tasks**2, op.panels * (tasks - task) ** 2 // tasks**2
     width, tiles, stride = _padded(op.width), -(-rows // ROWS), 4 * PANEL * op.panels
     size = PANEL_HEAD + PANEL * width
@@ -170,6 +171,7 @@ def _multiply(op: Any, rows: int, task: int, tasks: int) -> None:
             # While the tiles share this panel, each fetches its part of the next.
             ahead = start + (size + tile * size // tiles if tiles > 1 else 1024)
             simd.multiply((end - row, x, ROW_HEAD + width, start, width // 4, out, stride, op.adds, ahead, 64 // tiles))
+    return int((last - first) * size * max(rows, 6))  # fewer rows still wait for the memory
 
 
 @_compiled
@@ -264,7 +266,7 @@ def _attend(op: Any, head: int, first: int, views: Any, paths: Any) -> None:
 
 def _work(ops: Any, stop: int, views: Any, paths: Any, counters: Any, threads: int, ticket: int) -> int:
     """Does tasks until the first `stop` operations are done. Takes and returns a task already drawn, or -1."""
-    rows, base, end = len(views), np.int64(counters.ctypes.data), 0
+    rows, base, end, stint = len(views), np.int64(counters.ctypes.data), 0, 0
     if ticket < 0:
         ticket = simd.fetch_add((base + 8 * NEXT, 1))
     for index in range(stop + 1):
@@ -283,7 +285,7 @@ def _work(ops: Any, stop: int, views: Any, paths: Any, counters: Any, threads: i
                 return ticket
             task = ticket - start
             if op.kind == MULTIPLY:
-                _multiply(op, rows, task, end - start)
+                stint += _multiply(op, rows, task, end - start)
             elif op.kind == ROTATE:
                 _rotate(op, task, views[task, 1] - 1, paths[views[task, 0] + views[task, 1] - 1])
             elif op.kind == ATTEND:
@@ -294,6 +296,8 @@ def _work(ops: Any, stop: int, views: Any, paths: Any, counters: Any, threads: i
             else:
                 _round(op, task)
             simd.fetch_add((base + 8 * DONE, 1))
+            if stint > STINT:  # now, while it holds no task that the others would wait for
+                stint = simd.give_way((0,))
             ticket = simd.fetch_add((base + 8 * NEXT, 1))
     return ticket
 

@@ -209,6 +209,12 @@ def nap(code: _Code, microseconds: Any) -> None:
         code.invoke("usleep", _I32, code.trunc(microseconds, _I32))
 
 
+@_kernel
+def give_way(code: _Code, _: Any) -> None:
+    if sys.platform != "win32":
+        code.invoke("sched_yield", _I32)
+
+
 @intrinsic  # type: ignore[untyped-decorator, unused-ignore]
 def pointer(context: Any, address: Any) -> Any:
     return types.voidptr(types.int64), lambda context, builder, _, given: builder.inttoptr(given[0], cgutils.voidptr_t)
