@@ -197,6 +197,12 @@ def test_a_dry_run_calls_and_writes_nothing_and_its_estimate_covers_the_bill(run
     assert 0 < bought["tokens"] <= planned["tokens"] and 0 < bought["usd"] <= planned["usd"]
 
 
+def test_the_likely_cost_is_told_after_a_few_problems(run, server, sums):
+    done = run("--data", sums(20), "--depth", 1, "--trees", 0, "--no-match")
+    likely = int(done.err.partition("it will likely cost ")[2].split()[0].replace(",", ""))
+    assert server.tokens / 2 < likely < server.tokens * 2
+
+
 def test_no_key_or_header_reaches_the_folder(run, sums, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret")
     assert run("--data", sums(1), "--method", "cot", "--header", "X-Team: very-secret").code == 0

@@ -143,7 +143,7 @@ def test_no_answer_is_a_refusal(start, upstream):
     server = start()
     reply = server.ask(options={"budget": {"tokens": 5}})
     assert (reply.choices[0].finish_reason, reply.thinktree["status"]) == ("length", "no_answer")
-    assert "token budget is spent" in reply.choices[0].message.refusal
+    assert "token budget is too small" in reply.choices[0].message.refusal
     assert reply.choices[0].message.content == reply.choices[0].message.refusal
     assert not upstream.requests
     *_, said, end = server.ask("1 1 1 1", options={"task": "game24"}, model="cot", stream=True)

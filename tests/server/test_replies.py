@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.client import ask, model_at
 from support.fake_server import FakeServer, edit, refuse, send
 
-from thinktree.core.model import Sample
-from thinktree.models.server import PRESETS, replies
+from thinktree.core.model import Price, Sample
+from thinktree.models.server import PRESETS, bills, replies
 from thinktree.models.server.access import Access, Address
 from thinktree.models.server.faults import Refusal, Troubled
 from thinktree.models.server.logprobs import label_logprobs
@@ -78,16 +78,28 @@ def test_text_far_past_the_limit_is_cut():
         (None, (28, 5, True)),
         ({"prompt_tokens": 0, "completion_tokens": 0}, (28, 5, True)),
         ({"prompt_tokens": "9", "completion_tokens": -3}, (28, 5, True)),
-        ({"prompt_tokens": 10**12, "completion_tokens": 10**12}, (83, 16, True)),
+        ({"prompt_tokens": 9000, "completion_tokens": 5000}, (9000, 5000, False)),
+        ({"prompt_tokens": 10**400, "completion_tokens": 10**12}, (28, 5, True)),
     ],
 )
-def test_usage_is_the_servers_else_an_estimate_within_the_reservation(usage, counts):
-    assert answered(edit(lambda reply: reply.update(usage=usage)))[1:] == counts
+def test_usage_is_the_servers_else_an_estimate(usage, counts):
+    assert answered(edit(lambda reply: reply.update(usage=usage)))[1:4] == counts
 
 
-def test_a_server_that_ignores_the_limit_is_reported(caplog):
-    answered(edit(lambda reply: reply["usage"].update(completion_tokens=500)))
-    assert "may bill past the budget" in caplog.text
+@pytest.mark.parametrize(
+    ("usage", "tier", "usd"),
+    [
+        ({}, "default", None),
+        ({"cost": 0.25}, "priority", 0.25),
+        ({"cost": 0}, None, 0),
+        ({"cost": {"total_cost": 1}}, None, None),
+        ({}, "priority", 0.006),
+        ({"prompt_tokens_details": {"cache_write_tokens": 800}}, None, 0.0034),
+    ],
+)
+def test_the_bill_is_the_servers_else_the_listed_price_with_its_surcharges(usage, tier, usd):
+    payload = {"usage": {"prompt_tokens": 1000, "completion_tokens": 100, **usage}, "service_tier": tier}
+    assert bills.bill(payload, (Sample("a"),), 50, 8, Price(2, 10)).usd == pytest.approx(usd)
 
 
 def position(token, top):
@@ -165,7 +177,7 @@ LOGPROBS = shaped(
 CHOICE = shaped(message=shaped(content=st.just("sure"), reasoning=JUNK), finish_reason=JUNK, logprobs=LOGPROBS)
 PAYLOAD = shaped(
     choices=st.lists(CHOICE, max_size=3),
-    usage=shaped(prompt_tokens=JUNK, completion_tokens=JUNK, total_tokens=JUNK),
+    usage=shaped(prompt_tokens=JUNK, completion_tokens=JUNK, total_tokens=JUNK, cost=JUNK),
     error=shaped(message=JUNK, code=JUNK, param=JUNK, metadata=JUNK),
 )
 
@@ -178,8 +190,9 @@ def test_any_json_is_a_reply_within_bounds_or_a_named_failure(payload):
         samples = replies.read_samples(payload, 2, 8, LABELS, access)
     except (Refusal, Troubled):
         return
-    reply = replies.bill(payload, samples, 50, 2, 8)
+    reply = bills.bill(payload, samples, 50, 8)
     assert 1 <= len(samples) <= 2
-    assert 0 < reply.prompt_tokens <= 50
-    assert 0 <= reply.completion_tokens <= 16
+    assert 0 < reply.prompt_tokens < 1e9
+    assert 0 <= reply.completion_tokens < 1e9
+    assert 0 <= (reply.usd or 0) < 1e9
     assert all(-math.inf < odds <= 0 for sample in samples for odds in (sample.logprobs or {}).values())

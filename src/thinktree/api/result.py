@@ -8,7 +8,7 @@ from thinktree.api import registry
 from thinktree.core.errors import StoreError
 from thinktree.core.records import FORMAT, Record, read_tree, tree_record
 from thinktree.core.tree import Node, Tree
-from thinktree.core.usage import Usage
+from thinktree.core.usage import Budget, Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,11 @@ class Result:
         return self.best.score.variance if self.best.score and not self.best.check else 0.0
 
     @property
+    def overspent(self) -> dict[str, float] | None:
+        """The `tokens` and `usd` that a model billed past their limits. None if the budget held."""
+        return Budget.of(self.settings).overspent(self.usage.tokens, self.usage.usd)
+
+    @property
     def nodes(self) -> int:
         return len(self.tree)
 
@@ -95,6 +100,7 @@ _PLAIN = (
     "problem",
     "settings",
     "lost_requests",
+    "overspent",
     "about",
 )
 

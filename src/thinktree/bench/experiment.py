@@ -8,6 +8,7 @@ import json
 import logging
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ from thinktree.runtime.store import Store
 log = logging.getLogger("thinktree")
 
 PARALLEL, PARALLEL_LOCAL = 16, 4
+FORECAST_AFTER = 3  # problems
 FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fault is not theirs
 MOST_CHAINS = 1000  # of the vote that matches the dearest method
 SAVE_SECONDS = 0.5
@@ -53,6 +55,7 @@ class Progress:
     errors: int = 0
     tokens: int = 0
     usd: float = 0.0
+    likely: tuple[int, float] | None = None  # tokens and dollars of all the runs, once a few problems are done
 
 
 def bench(
@@ -146,6 +149,7 @@ class _Experiment:
         self._retried: set[tuple[int, int]] = set()
         self.stopped = "finished"
         self.failure: ThinktreeError | None = None
+        self._seen: Counter[str] = Counter()
 
     async def run(self, total: Budget, parallel: int | None, match: bool) -> None:
         design, folder = self._design, self._folder
@@ -171,6 +175,7 @@ class _Experiment:
         finally:
             saving.cancel()
             await self._save(ledger)
+            folder.note("overspent", total.overspent(self._progress.tokens, self._progress.usd))
 
     async def _keep_saving(self, ledger: Remote) -> None:
         while True:
@@ -232,7 +237,16 @@ class _Experiment:
             self._progress.done += outcome["state"] != "unfinished"
             self._progress.errors += outcome["state"] == "error"
         self._folder.add(work.problem.row, work.seed, outcomes)
+        self._forecast([outcome for outcome in outcomes.values() if outcome["state"] == "done"])
         self._on_progress(self._progress)
+
+    def _forecast(self, done: Sequence[Record]) -> None:
+        seen = self._seen
+        for outcome in done:
+            seen.update(runs=1, tokens=outcome["tokens"], picodollars=round((outcome["usd"] or 0) * PICO))
+        if seen["runs"] >= FORECAST_AFTER * len(self._design.arms):
+            scale = self._progress.runs / seen["runs"]
+            self._progress.likely = round(seen["tokens"] * scale), seen["picodollars"] * scale / PICO
 
     def _matching_arm(self) -> Arm | None:
         """A longer vote, if a method spent more tokens than self-consistency did. Its first chains are in the store."""

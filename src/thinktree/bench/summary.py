@@ -221,6 +221,7 @@ class Totals:
                 "usd": picodollars / PICO if manifest["priced"] else None,
                 "requests": requests,
             },
+            "overspent": self._folder.noted("overspent", None),
             "cot": cot,
             "arms": arms,
             "voting": self.curve,

@@ -6,6 +6,7 @@ from thinktree.api.registry import VOTE, traits
 from thinktree.bench import stats
 from thinktree.bench.diagnosis import ERROR
 from thinktree.core.records import Record
+from thinktree.core.text import amounts
 
 NEGLIGIBLE = 0.05  # a gain that is surely below this does not earn a dearer method its tokens
 
@@ -26,6 +27,8 @@ def notes(summary: Record) -> list[str]:
         larger = ", with a larger cap," * (summary["stopped"] == "cap")
         why = _WHY.get(summary["stopped"], _WHY["interrupted"])
         said.append(f"The bench stopped because {why}. {left}The same command{larger} goes on from here.")
+    if summary["overspent"]:
+        said.append(f"The model billed {amounts(summary['overspent'])} past the cap, for requests already sent.")
     if errors := sum(arm["failures"][ERROR] for arm in arms):
         said.append(f"Runs that ended in an error count as wrong: {errors:,} did. The same command tries them again.")
     if cut := [f"{a['stopped_by_budget']:,} of {a['runs']:,} of {a['name']}" for a in arms if a["stopped_by_budget"]]:

@@ -10,13 +10,13 @@ from cyclopts import Group, Parameter
 from thinktree.cli import options
 from thinktree.cli.output import complain, console, say, say_json
 from thinktree.core.errors import InputError, ThinktreeError
-from thinktree.core.text import count, dollars
+from thinktree.core.text import amounts, count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
     from thinktree.bench.experiment import Progress
 
-_TOTAL = Group("Caps on the whole bench (hard limits)", sort_key=0)
+_TOTAL = Group("Caps on the whole bench", sort_key=0)
 _SEVERAL = ("method", "judge", "budget_tokens", "budget_usd", "seed")
 
 
@@ -89,7 +89,7 @@ def _estimate(estimate: dict[str, Any], total: Budget) -> str:
     caps = [count(cap, unit) for cap, unit in ((total.tokens, "token"), (total.requests, "request")) if cap is not None]
     caps += [] if total.usd is None else [dollars(total.usd)]
     return (
-        f"{' x '.join(shape)}. Estimated cost, with every reply at its limit: {count(estimate['tokens'], 'token')}, "
+        f"{' x '.join(shape)}. At worst, with every reply at its limit: {count(estimate['tokens'], 'token')}, "
         f"{money}. " + (f"It stops at {' or '.join(caps)}." if caps else "--total-usd or --total-tokens sets a cap.")
     )
 
@@ -103,11 +103,18 @@ def _progress(total: Budget) -> Iterator[Callable[["Progress"], None]]:
         *columns, "{task.description}", console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     )
 
+    foretold = False
+
     def update(now: "Progress") -> None:
+        nonlocal foretold
         if not bar.task_ids:
             complain(_estimate(now.estimate, total))
             bar.add_task("", total=now.runs, completed=now.done)
             bar.start()
+        if now.likely and not foretold:
+            foretold, (tokens, usd) = True, now.likely
+            likely = amounts({"tokens": tokens, "usd": usd} if usd else {"tokens": tokens})
+            complain(f"Going by the first problems, it will likely cost {likely}.")
         parts = [count(now.tokens, "token"), now.usd and dollars(now.usd), now.errors and count(now.errors, "error")]
         text = ", ".join(part for part in parts if isinstance(part, str))
         bar.update(bar.task_ids[0], total=now.runs, completed=now.done, description=text)

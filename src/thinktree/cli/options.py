@@ -16,7 +16,7 @@ Store = Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINK
 Json = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
 Run = Annotated[str, Parameter(help="A run's id, or 'last'.")]
 
-TASK, SEARCH, BUDGET, MODEL = "Task", "Search", "Budget (hard limits)", "Model"
+TASK, SEARCH, BUDGET, MODEL = "Task", "Search", "Budget", "Model"
 SAMPLING, TUNING = "Sampling and judging", "Tuning a method (a task may change the defaults)"
 ALL = (TASK, SEARCH, BUDGET, MODEL, SAMPLING, TUNING)
 

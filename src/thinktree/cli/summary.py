@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
-from thinktree.core.text import count, dollars
+from thinktree.core.text import amounts, count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
@@ -23,16 +23,18 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
     score = f" (score {result.score:.2f})" if result.status == "answered" and result.score is not None else ""
     say(result.reason if result.answer is None else f"{result.status.capitalize()}{score}. {result.reason}")
     say(_cost(result), "dim")
+    if result.overspent:
+        say(f"The model billed {amounts(result.overspent)} past the budget.", "bold red")
     if saved:
         command = f"{'view' if result.stopped == 'finished' else 'resume'} {result.run}"
         command += f" --store {shlex.quote(store)}" if store else ""
-        command += _doubled_budget(result.settings) if result.stopped == "budget" else ""
+        command += _doubled_budget(result) if result.stopped == "budget" else ""
         say(f"run {result.run}, seed {result.settings['seed']}: thinktree {command}", "dim")
 
 
-def _doubled_budget(settings: dict[str, Any]) -> str:
-    budget = Budget(**{unit: settings.get(f"budget_{unit}") for unit in vars(Budget())}).or_default()
-    return "".join(f" --budget-{unit} {2 * limit or 1}" for unit, limit in vars(budget).items() if limit is not None)
+def _doubled_budget(result: "Result") -> str:
+    limits = {unit: limit for unit, limit in vars(Budget.of(result.settings)).items() if limit is not None}
+    return "".join(f" --budget-{unit} {2 * limit or 1}" for unit, limit in limits.items())
 
 
 def _cost(result: "Result") -> str:

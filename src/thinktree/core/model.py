@@ -72,6 +72,10 @@ class Reply(NamedTuple):
     prompt_tokens: int
     completion_tokens: int
     estimated: bool = False  # the model did not count the tokens
+    usd: float | None = None  # the bill, where it is not just the tokens at the model's price
+
+    def dollars(self, price: "Price | None") -> float | None:
+        return price.of(self.prompt_tokens, self.completion_tokens) if price and self.usd is None else self.usd
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Small readers and cleaners for text that models and users write."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:```|\Z)", re.DOTALL | re.MULTILINE)
 _MARKER = re.compile(r"(?:[-*+•–>]\s+|#{1,6}\s+|\(?\d{1,3}[.)]\s+|step\s*\d{1,3}\s*[:.)]\s*)+", re.IGNORECASE)
@@ -77,6 +77,10 @@ def count(number: int, noun: str) -> str:
 
 def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
+
+
+def amounts(by_unit: Mapping[str, float]) -> str:
+    return " and ".join(dollars(n) if unit == "usd" else count(int(n), "token") for unit, n in by_unit.items())
 
 
 def clip(text: str, length: int) -> str:

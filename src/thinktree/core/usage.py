@@ -1,14 +1,16 @@
 """What a search may cost, and what it did."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from thinktree.core.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Hard limits on a whole search. With none set, the limit is 2,000,000 tokens."""
+    """Limits on a whole search. With none set, the limit is 2,000,000 tokens."""
 
     tokens: int | None = None
     usd: float | None = None
@@ -20,8 +22,20 @@ class Budget:
             if limit is not None and not (isinstance(limit, int | float) and 0 <= limit < math.inf):
                 raise InputError(f"The budget's {name} must be a finite number, 0 or more, not {limit!r}.")
 
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Budget":
+        """The budget of a run with these settings."""
+        return cls(**{unit: settings.get(f"budget_{unit}") for unit in vars(cls())}).or_default()
+
     def or_default(self) -> "Budget":
         return Budget(tokens=2_000_000) if self == Budget() else self
+
+    def overspent(self, tokens: int, usd: float | None) -> dict[str, float] | None:
+        """How far a bill is past each limit that it passed."""
+        bills = {"tokens": (tokens, self.tokens), "usd": (usd, self.usd)}
+        return {
+            unit: bill - cap for unit, (bill, cap) in bills.items() if cap is not None and bill and bill > cap
+        } or None
 
 
 @dataclass(kw_only=True, slots=True)

@@ -1,20 +1,21 @@
 """Models made of a plain function, or of a script."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from thinktree.core.errors import ModelError, ThinktreeError
 from thinktree.core.model import Message, Model, Price, Reply, Request, Sample
 from thinktree.runtime.processes import in_thread
 
-ModelFunction = Callable[[list[Message]], str | Awaitable[str]]
+Returned = str | tuple[str, Any]  # the text, alone or with its usage
+ModelFunction = Callable[[list[Message]], Returned | Awaitable[Returned]]
 
 BYTES_A_TOKEN = 4
 
 
 class FunctionModel(Model):
-    """The user's `model(messages) -> str`. Its tokens are estimated, and a reply past the output limit is cut there."""
+    """The user's `model(messages)`. It never hears the output limit: a longer reply is cut, but paid in full."""
 
     max_samples = 1
 
@@ -36,9 +37,26 @@ class FunctionModel(Model):
             raise
         except Exception as error:
             raise ModelError(f"The model {self.name} raised {type(error).__name__}: {error}") from error
+        text, usage = text if isinstance(text, tuple) and len(text) == 2 else (text, None)
         if not isinstance(text, str | None):
-            raise ModelError(f"The model {self.name} returned {type(text).__name__}. It must return a string.")
-        return _reply(request, [text or ""])
+            raise ModelError(
+                f"The model {self.name} returned {type(text).__name__}. It must return a string, or that and its usage."
+            )
+        reply = _reply(request, [text or ""])
+        if usage is None:
+            return reply._replace(completion_tokens=_tokens(text or ""))
+        return Reply(
+            reply.samples, self._counted(usage, "prompt", "input"), self._counted(usage, "completion", "output")
+        )
+
+    def _counted(self, usage: Any, *names: str) -> int:
+        for name in names:
+            found = (
+                usage.get(f"{name}_tokens") if isinstance(usage, Mapping) else getattr(usage, f"{name}_tokens", None)
+            )
+            if isinstance(found, int) and found >= 0:
+                return found
+        raise ModelError(f"The usage that {self.name} returned needs a whole number as {names[0]}_tokens.")
 
 
 class ScriptedModel(Model):

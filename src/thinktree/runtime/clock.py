@@ -18,9 +18,7 @@ class Halt(NamedTuple):
 
 
 def out_of(unit: str) -> Halt:
-    """A budget can be spent with much of it left, since each request must fit at its longest."""
-    but = "" if unit in ("request", "time") else ": what is left would not cover another request at its longest"
-    return Halt("budget", f"the {unit} budget is spent{but}")
+    return Halt("budget", f"the {unit} budget is spent")
 
 
 class Clock:

@@ -9,7 +9,7 @@ from thinktree.core.abilities import AnswersInPart
 from thinktree.core.answers import vote_key
 from thinktree.core.text import clip
 from thinktree.core.tree import Node
-from thinktree.runtime.clock import out_of
+from thinktree.runtime.clock import Halt
 from thinktree.runtime.parts import Expansion
 from thinktree.runtime.run import Halted, Run, Search
 from thinktree.runtime.sampler import Ask
@@ -125,8 +125,7 @@ async def _finish(state: RunState) -> None:
             if _answers(state) or not (tip := _best_open(state)):
                 return
             await state.context.load("attempt")
-            if limit := _lacks(state, state.growth.ask(Expansion([tip]))):
-                spent = spent or out_of(limit)
+            spent = spent or _lacks(state, state.growth.ask(Expansion([tip])))
             if not (ask := next((ask for ask in _ever_cheaper(state, tip) if not _lacks(state, ask)), None)):
                 return
             if not any(n.fate == "open" for n in await Run(state).attempt(ask.about, max_tokens=ask.prompt.max_tokens)):
@@ -150,8 +149,8 @@ def _ever_cheaper(state: RunState, tip: Node) -> Iterator[Ask]:
             yield (ask := ask._replace(prompt=ask.prompt._replace(max_tokens=limit)))
 
 
-def _lacks(state: RunState, ask: Ask) -> str | None:
-    return state.gateway.ledger.lacks(state.plan.sampler.worst(ask))
+def _lacks(state: RunState, ask: Ask) -> Halt | None:
+    return state.gateway.ledger.halt(state.plan.sampler.worst(ask))
 
 
 def _why_best(state: RunState, best: Node, rivals: int) -> str:

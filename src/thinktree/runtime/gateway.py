@@ -13,7 +13,7 @@ from thinktree.core.model import Model, Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
 from thinktree.runtime.budget import FREE, Cost, Ledger, OuterBudget
-from thinktree.runtime.clock import LAST_SHARE, Clock, Halt, out_of
+from thinktree.runtime.clock import LAST_SHARE, Clock, Halt
 from thinktree.runtime.journal import Bought, Journal
 from thinktree.runtime.sampler import Completion, Query, Sampler, digest
 
@@ -113,18 +113,17 @@ class Gateway:
         try:
             for order in orders:
                 n, worst, sampler = order.n, order.worst(order.n), order.query.sampler
-                limit = self.ledger.lacks(worst, hold)
-                if flying and (limit or sampler.flying >= sampler.model.concurrency):
+                lacks = self.ledger.lacks(worst, hold)
+                if flying and (lacks or sampler.flying >= sampler.model.concurrency):
                     await clock.wait(functools.partial(self._decided, sampler, worst, hold), share)
-                    limit = self.ledger.lacks(worst, hold)
+                    lacks = self.ledger.lacks(worst, hold)
                 if clock.left(share) == 0 or clock.halt:
                     break
-                while limit and order.query.role == "attempt" and n > 1:  # fewer whole answers are still of use
-                    n -= 1
-                    limit = self.ledger.lacks(worst := order.worst(n), hold)
-                if limit:
-                    clock.stop(out_of(limit))
-                    break
+                if lacks:
+                    worst = order.worst(n := self._fit(order, hold))
+                    if halt := self.ledger.halt(worst, hold):
+                        clock.stop(halt)
+                        break
                 self.ledger.reserve(order, worst)
                 order.sent = n
                 if stored := self.journal.recall(order.key, order.first, n):
@@ -147,6 +146,16 @@ class Gateway:
             if flying:
                 await asyncio.wait(flying)
                 flying.clear()
+
+    def _fit(self, order: _Order, hold: Cost) -> int:
+        """Ask for less, where less is still of use: fewer samples at once, then less room to think."""
+        n, spare = order.n, order.query.sampler.spare_thinking
+        while n > 1 and (spare or order.query.role == "attempt") and self.ledger.lacks(order.worst(n), hold):
+            n -= 1
+        least = max(order.request.max_tokens - spare, 1)
+        while order.request.max_tokens > least and self.ledger.lacks(order.worst(n), hold):
+            order.request = order.request._replace(max_tokens=max(least, order.request.max_tokens * 7 // 8))
+        return n
 
     def _decided(self, sampler: Sampler, worst: Cost, hold: Cost) -> bool:
         """A request that does not fit waits for those in flight, whose refunds may make room for it."""
@@ -175,6 +184,9 @@ class Gateway:
         failures: dict[int, int] = {}  # by kind, as told by the patience that each kind deserves
         model, outer = order.query.sampler.model, self._outer
         while True:
+            if self.ledger.overruns and self.ledger.passed:
+                self.ledger.settle(order, FREE)
+                return None
             started = time.monotonic()
             try:
                 reply = await (outer.complete(model, request, worst) if outer else model.complete(request))
@@ -208,8 +220,14 @@ class Gateway:
         self.lost_requests += "local" not in order.query.sampler.model.capabilities
 
     def _settle(self, order: _Order, bought: Bought) -> None:
-        self.ledger.settle(order, order.query.sampler.cost(bought.reply.prompt_tokens, bought.reply.completion_tokens))
+        model, known = order.query.sampler.model, bool(self.ledger.overruns)
+        self.ledger.settle(order, Cost.billed(bought.reply, model.price))
         order.bought = bought
+        if self.ledger.overruns and not known:
+            log.warning(
+                "%s billed more than a request should cost at its longest. More is reserved from now on, but the "
+                "requests already sent may pass the budget.", model.name
+            )  # fmt: skip
 
     def _collect(self, orders: list[_Order], results: list[list[Completion]]) -> list[_Order]:
         """Record a round's replies in the order asked, and return what is still owed."""
@@ -222,6 +240,8 @@ class Gateway:
             samples, call = order.bought.reply.samples, self._record(order, order.bought)
             if order.bought.short:
                 sampler.max_samples = min(sampler.max_samples, len(samples))
+            if sampler.thinking_tokens:
+                sampler.most_thought = max(sampler.most_thought, order.bought.reply.completion_tokens // len(samples))
             if sampler.starved(order.request, samples):
                 starved.append(order)
                 continue
@@ -257,7 +277,7 @@ def _split(order: _Order) -> list[_Order]:
 
 
 def _count(usage: Usage, sampler: Sampler, bought: Bought) -> float | None:
-    reply, price = bought.reply, sampler.model.price
-    usd = price.of(reply.prompt_tokens, reply.completion_tokens) if price else None
+    reply = bought.reply
+    usd = reply.dollars(sampler.model.price)
     usage.add(reply.prompt_tokens, reply.completion_tokens, usd, reply.estimated)
     return usd

@@ -46,7 +46,7 @@ class Journal:
             self.give_up(error)
 
     def recall(self, key: str, first: int, n: int) -> Bought | None:
-        """Up to n stored samples from index `first` on, with their share of the reply's tokens."""
+        """Up to n stored samples from index `first` on, with their share of the reply's bill."""
         if not (found := self._read(key, first)):
             return None
         start, body = found
@@ -55,7 +55,9 @@ class Journal:
         tokens = (
             body["completion_tokens"] * sum(len(s.text) + 1 for s in samples) // sum(len(s.text) + 1 for s in stored)
         )
-        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"])
+        if (usd := body.get("usd")) and tokens < body["completion_tokens"]:
+            usd *= (body["prompt_tokens"] + tokens) / (body["prompt_tokens"] + body["completion_tokens"])
+        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"], usd)
         return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
 
     def before_buying(self, role: str, asked: Container[str]) -> None:

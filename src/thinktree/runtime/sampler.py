@@ -18,6 +18,7 @@ log = logging.getLogger("thinktree")
 STEP_TOKENS = 160  # of a reply, where its prompt sets no limit
 RESAMPLES = 2  # further tries after illegal, empty or unreadable replies
 THINKING_TOKENS = 4096  # room given to a model that turns out to reason before it replies
+LEAST_THINKING, MOST_THINKING = 1024, 32_768  # as that room shrinks to fit a budget, or grows for replies cut off
 _UNSET = Request((), 0)[9:]
 
 
@@ -61,6 +62,7 @@ class Sampler:
     loaded: bool = False  # enough to count tokens
     ready: bool = False  # to answer requests
     flying: int = 0  # requests in flight
+    most_thought: int = 0  # tokens of the longest sample yet, of a model that reasons
     max_samples: int = field(init=False)
     thinking_tokens: int = field(init=False)
 
@@ -110,21 +112,29 @@ class Sampler:
         return Cost.of(prompt_tokens, completion_tokens, self.model.price)
 
     def worst(self, ask: Ask) -> Cost:
-        """Of one sample."""
+        """Of one sample, with no more room to think than it needs."""
         request = self.request(ask)
-        return self.cost(self.model.count(request), request.max_tokens)
+        return self.cost(self.model.count(request), request.max_tokens - self.spare_thinking)
+
+    @property
+    def spare_thinking(self) -> int:
+        """Of the room to think, the tokens that a tight budget may do without."""
+        if "thinks" in self.model.capabilities:  # it has been told how long to think
+            return 0
+        return max(self.thinking_tokens - max(LEAST_THINKING, self.most_thought * 5 // 4), 0)
 
     def starved(self, request: Request, samples: Sequence[Sample]) -> bool:
-        """Whether hidden reasoning used up a request that had no room for it."""
-        if self.thinking_tokens or request.continuations or request.given:
+        """Whether hidden reasoning used up a request, and more room can be given."""
+        if request.continuations or request.given:
             return False
+        if self.thinking_tokens:
+            can_grow = self.thinking_tokens < MOST_THINKING and "thinks" not in self.model.capabilities
+            return can_grow and all(s.cut and not without_thinking(s.text) for s in samples)
         return any((s.cut or "<think>" in s.text) and not without_thinking(s.text) for s in samples)
 
     def make_room_to_think(self) -> None:
-        self.thinking_tokens = THINKING_TOKENS
-        log.warning(
-            "%s reasons before it replies, so each reply gets %d more tokens.", self.model.name, THINKING_TOKENS
-        )
+        room = self.thinking_tokens = min(max(2 * self.thinking_tokens, THINKING_TOKENS), MOST_THINKING)
+        log.warning("%s reasons before it replies, so each reply gets %d more tokens.", self.model.name, room)
 
 
 class Query(NamedTuple):

@@ -96,6 +96,7 @@ class Completion:
             "method": result.settings["method"],
             "seed": result.settings["seed"],
             "usage": asdict(result.usage),
+            "overspent": result.overspent,
             "viewer": f"{self._base_url}runs/{result.run}/" if self._search.job.saved else None,
         }
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from thinktree.core.model import Reply, Request, Sample
-from thinktree.models.server import dialect, replies
+from thinktree.core.model import Price, Reply, Request, Sample
+from thinktree.models.server import bills, dialect, replies
 from thinktree.models.server.access import Access
 from thinktree.models.server.faults import LIMITED, Refusal, Troubled, decode, too_long
 from thinktree.models.server.pacing import Gate, Rates
@@ -32,6 +32,7 @@ class Options:
     timeout: float
     context: int | None
     rates: Rates
+    listed: Price | None  # unless the user gave a price
 
 
 class Endpoint:
@@ -119,13 +120,10 @@ class Endpoint:
             booking.tokens = 0
             raise Refusal(status, payload, headers, self.access)
         samples = replies.read_samples(payload, n, limit, request.labels, self.access)
-        reply = replies.bill(payload, samples, prompt_bound, n, limit)
+        reply = bills.bill(payload, samples, prompt_bound, limit, self._options.listed)
         booking.tokens = reply.prompt_tokens + reply.completion_tokens
 
-        prompt, completion = replies.reported(payload)
-        if completion and completion > n * limit:
-            self.tell("limit", f"{self.url} reports more tokens than its output limit, so it may bill past the budget.")
-        if prompt and self.quirks.truncates:
+        if self.quirks.truncates and (prompt := bills.reported(payload)[0]):
             self._check_whole(request, prompt)
         if "stop" in body and any(sample.text.lstrip().startswith("<think>") for sample in samples):
             self.quirks = dialect.without(self.quirks, "stop")  # a stop would end the reasoning, and leave no reply
@@ -136,7 +134,7 @@ class Endpoint:
         n, spent = body.get("n", 1), refusal.meaning == "spent"
         if not spent:
             self.tell("filter", f"The content filter of {self.url} blocked a request: {refusal.said}.")
-        return replies.bill({}, (Sample("", cut=spent),) * n, prompt_bound, n, dialect.output_limit(body))
+        return bills.bill({}, (Sample("", cut=spent),) * n, prompt_bound, dialect.output_limit(body))
 
     def _check_whole(self, request: Request, read: int) -> None:
         """Notice that the server read only part of the prompt."""

@@ -53,13 +53,15 @@ class ServerModel(Model):
 
         self.name = f"{provider}:{model}"
         self.base_urls = tuple(address.url for address in places)
-        self.price = price or list_price(provider, self.base_urls[0], model)
+        listed = None if price else list_price(provider, self.base_urls[0], model)
+        self.price = price or listed
         self.context = context
         self.concurrency = concurrency or Model.concurrency * len(places)
         self.thinking_tokens = thinking_tokens(model, reasoning_effort)
         # A user's own server queues what it cannot run at once, and reasoning takes minutes.
         timeout = timeout or (180 if accesses[0].own and not self.thinking_tokens else 600)
-        self._options = Options(model, reasoning_effort, _checked(extra_body or {}), timeout, context, Rates(rpm, tpm))
+        extra_body = _checked(extra_body or {})
+        self._options = Options(model, reasoning_effort, extra_body, timeout, context, Rates(rpm, tpm), listed)
         self._endpoints = [
             Endpoint(
                 access,
