@@ -16,8 +16,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 CACHE = tempfile.TemporaryDirectory(prefix="thinktree-")
 os.environ["THINKTREE_CACHE"] = CACHE.name
 
-# A background job ignores Ctrl-C, and would pass that on to the processes that the tests interrupt.
+# A background job ignores these, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

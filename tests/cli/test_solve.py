@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pytest
 from support.command import thinktree
 from support.fake_server import FakeServer, hang, refuse
 from support.toy import fallible_server
+
+from thinktree import solve
 
 COMMAND = [sys.executable, "-m", "thinktree"]
 EXACT = ("--task", "game24", "--proposer", "legal", "--judge", "oracle")
@@ -119,7 +122,8 @@ def test_a_dry_run_loads_no_model(options):
     )
 
 
-def test_ctrl_c_gives_the_best_answer_so_far_and_the_run_resumes():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_gives_the_best_answer_so_far_and_the_run_resumes(number):
     stalled, stalling = threading.Event(), [True]
 
     def fault(request):
@@ -135,7 +139,7 @@ def test_ctrl_c_gives_the_best_answer_so_far_and_the_run_resumes():
             stderr=subprocess.PIPE,
         )
         assert stalled.wait(120)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         out, err = process.communicate()
         stalling.clear()
         resumed = thinktree("resume", "last", "--json").json
@@ -146,6 +150,30 @@ def test_ctrl_c_gives_the_best_answer_so_far_and_the_run_resumes():
         "answered",
     )
     assert (resumed["run"], resumed["stopped"]) == (json.loads(out)["run"], "finished")
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"), [("runs --json > /dev/full", "No space left"), ("solve - <&-", "Standard input is closed")]
+)
+def test_a_full_output_or_a_closed_input_is_named(rest, message):
+    solve("2 + 2?", model=lambda messages: "Answer: 4", method="cot")
+    done = subprocess.run(f"{shlex.join(COMMAND)} {rest}", shell=True, capture_output=True, text=True, check=False)
+    assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("schema", "said"),
+    [
+        ('{"$schema": ["a"]}', "must be text"),
+        ('{"maximum": %s}' % ("9" * 5000), "thousands of digits"),
+        ('{"enum": ["größer"]}', "größer"),
+    ],
+    ids=range(3),
+)
+def test_an_odd_schema_is_named_or_sent_as_it_is(schema, said, tmp_path):
+    (tmp_path / "s.json").write_text(schema, encoding="utf-8")
+    outcome = thinktree("solve", "Which?", "--schema", tmp_path / "s.json", "--model", "ollama:none", "--dry-run")
+    assert said in outcome.out + outcome.err
 
 
 def test_progress_shows_on_a_terminal_and_model_text_cannot_drive_it():
@@ -192,7 +220,7 @@ def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
 def test_a_spent_budget_says_why_and_gives_a_command_that_goes_on(server):
     options = ("solve", "How much?", *on(server), "--method", "cot", "--budget-tokens", 2000)
     stopped = thinktree(*options)
-    assert "would not cover another request at its longest" in stopped.out
+    assert "with another request at its longest, it needs" in stopped.out
     hint = stopped.out.rpartition(": thinktree ")[2].split()
     assert hint[2:] == ["--budget-tokens", "4000"]
     assert thinktree(*hint, "--json").json["answer"] == "18"

@@ -145,7 +145,7 @@ def test_killed_at_seeded_points_and_resumed(tmp_path, tokens, points):
                 victim["pid"] = int(forker.stdout.readline())
                 victim["known"].set()
                 assert int(forker.stdout.readline()) == -signal.SIGKILL
-                assert load(store=store).stopped == "running"
+                assert load(store=store).stopped == "interrupted"
                 assert shape(resume(store=store)) == shape(unbroken)
                 assert len(server.requests) - before <= unbroken.usage.requests + 4
 

@@ -46,10 +46,13 @@ FATAL = {
     "403": (refuse(403, "Not in your region."), "must be allowed"),
     "404": (refuse(404, "The model does not exist."), "has no model 'fake'"),
     "429 for quota": (refuse(429, "You exceeded your current quota.", code="insufficient_quota"), "Add credit"),
+    "A spending limit": (refuse(400, "You have reached your specified API usage limits."), "spending limit"),
+    "Only the Responses API": (refuse(404, "This model is only supported in v1/responses."), "Choose a model"),
     "A redirect": (send(b"", 308, {"Location": "/elsewhere"}), "--base-url"),
 }
 PASSING = {  # the fault, and whether the attempt counts against the budget
     "429 with a wait": (refuse(429, headers={"retry-after-ms": 20}), False),
+    "402 for requests in flight": (refuse(402, metadata={"limit_source": "openrouter_in_flight_budget"}), False),
     "5xx": (send(b"<html>Bad gateway</html>", 502), False),
     "408, 409": (refuse(408), False),
     "An error inside a 200": (refuse(200, "Provider returned error", code=502), True),
@@ -76,6 +79,34 @@ def test_a_fatal_fault_stops_at_once_with_its_remedy(fault, capsys):
         code = main(["solve", "4 9 10 13", "--task", "game24", "--model", "openai:fake", "--base-url", server.url])
     assert (code, len(server.requests)) == (3, 1)
     assert remedy in capsys.readouterr().err
+
+
+def test_an_output_limit_that_passes_the_context_is_halved_where_the_prompts_size_is_only_a_bound():
+    def vllm(seen):
+        asked = seen.body["max_tokens"]
+        said = f"This model's maximum context length is 1000 tokens. However, you requested {asked} output tokens and "
+        return asked > 200 and refuse(400, said + f"your prompt contains at least {1001 - asked} input tokens.")
+
+    with FakeServer(lambda messages, seed: "Answer: 4", fault=vllm) as server:
+        result = thinktree.solve("2 + 2?", method="cot", model="vllm:fake", base_url=server.url, answer_tokens=800)
+    assert (result.answer, [body["max_tokens"] for body in server.bodies]) == ("4", [800, 400, 200])
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ({"judge_model": "openai:other"}, (None, None)),
+        ({"judge_model": "openai:fake"}, ("high", 5)),
+        (
+            {"judge_model": "openai:other", "judge_reasoning_effort": "low", "judge_extra_body": {"top_k": 1}},
+            ("low", 1),
+        ),
+    ],
+)
+def test_a_judge_of_another_name_inherits_no_effort_or_extra_body(server, options, sent):
+    solve(server, reasoning_effort="high", extra_body={"top_k": 5}, budget_requests=20, proposer="sample", **options)
+    kinds = {(body["model"], body.get("reasoning_effort"), body.get("top_k")) for body in server.bodies}
+    assert kinds == {("fake", "high", 5), (options["judge_model"].removeprefix("openai:"), *sent)}
 
 
 def test_a_fatal_fault_keeps_what_was_bought(server, unbroken, tmp_path):

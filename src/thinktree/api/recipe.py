@@ -82,8 +82,9 @@ def plain_options(options: dict[str, Any]) -> dict[str, Any]:
             options[name] = ",".join(map(str, dataclasses.astuple(price) if isinstance(price, Price) else price))
     if isinstance(options.get("header"), Mapping):
         options["header"] = [f"{name}: {value}" for name, value in options["header"].items()]
-    if isinstance(options.get("extra_body"), Mapping):
-        options["extra_body"] = json.dumps(options["extra_body"])
+    for name in ("extra_body", "judge_extra_body"):
+        if isinstance(options.get(name), Mapping):
+            options[name] = json.dumps(options[name])
     for name in options.keys() & _SEVERAL:
         items = options[name] if isinstance(options[name], list | tuple) else [options[name]]
         options[name] = [one for item in items for one in (item.split(",") if isinstance(item, str) else [item])]

@@ -15,7 +15,7 @@ from thinktree.core.usage import Budget, Usage
 class Result:
     run: str
     status: Literal["solved", "answered", "no_answer"]
-    stopped: Literal["finished", "budget", "interrupted", "error", "running"]  # a killed run stays "running"
+    stopped: Literal["finished", "budget", "interrupted", "error", "running"]
     answer: str | None
     reason: str  # why it ended so, and why this answer won
     usage: Usage  # of the whole tree: stored samples count as if they were bought

@@ -17,7 +17,7 @@ from thinktree.runtime.parts import Plan
 log = logging.getLogger("thinktree")
 
 _OF_ONE_MODEL = ("base_url", "price", "extra_body", "reasoning_effort", "context")
-_CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "precision")
+_CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "judge_extra_body", "judge_reasoning_effort", "precision")
 _CHANGE_DEFAULTS = {"task", "method", "preset", "model", "models", "judge_model"}
 _KEEP_PROMPTS = ("budget_", "base_url", "judge_base_url", "header", "api_key", "timeout", "concurrency", "rpm", "tpm")
 

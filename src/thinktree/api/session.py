@@ -70,12 +70,15 @@ class Session:
         """Those that write, and the judge's if it has its own."""
         settings, (first, *others) = recipe.settings, recipe.several("model")
 
-        def make(thing: Any, base_url: list[str] | None, price: str | None) -> Model:
+        def make(thing: Any, base_url: list[str] | None, price: str | None, **own: Any) -> Model:
             # The first model's address, headers and key go only to the first model's server.
             name, first_name = (each if isinstance(each, str) else "" for each in (thing, first))
             same = name.partition(":")[0] == first_name.partition(":")[0] and not base_url
             options = settings if same else ModelOptions(base_url=base_url, timeout=settings.timeout)
-            options = dataclasses.replace(options, model=name or None, price=price)
+            if name != first_name:
+                options = dataclasses.replace(options, reasoning_effort=None, extra_body=None)
+            own = {option: value for option, value in own.items() if value is not None}
+            options = dataclasses.replace(options, model=name or None, price=price, **own)
             given, key = None if name else thing, recipe.objects.get("api_key") if same else None
             self._given.add(id(given))
             alike = id(given) if isinstance(given, Model) else (id(given), *map(repr, _MODEL_OPTIONS(options)))
@@ -83,7 +86,8 @@ class Session:
 
         models = [make(first, None, settings.price), *(make(each, None, None) for each in others if each != first)]
         second = recipe.objects.get("judge_model", settings.judge_model)
-        judge = None if second is None else make(second, settings.judge_base_url, settings.judge_price)
+        own = {"reasoning_effort": settings.judge_reasoning_effort, "extra_body": settings.judge_extra_body}
+        judge = None if second is None else make(second, settings.judge_base_url, settings.judge_price, **own)
         for model in (*models, judge) if settings.budget_usd is not None else ():
             if model and model.price is None:
                 raise InputError(

@@ -54,6 +54,8 @@ class PromptOptions:
     judge_model: str | None = option("A second model, for judging.")
     judge_base_url: list[str] | None = option("Its server, if that is not the first model's.")
     judge_price: str | None = option("Its price, as --price.")
+    judge_reasoning_effort: str | None = option("As --reasoning-effort, which only a model of the same name shares.")
+    judge_extra_body: str | None = option("As --extra-body, which only a model of the same name shares.")
     system: str | None = option("A system prompt.")
     temperature: float | None = option("Of sampling (0.7).", 0, 2)
     top_p: float | None = option("Sample from the fewest tokens that make up this share (the model's own).", 0.001, 1)

@@ -19,7 +19,8 @@ from thinktree.runtime.parts import Judge
 AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # and any number of a part's, if given several
 MOST_ARMS = 200
 
-_COMMON = {*options_of(ModelOptions), *options_of(TaskOptions), "seed", "judge_base_url", "judge_price"}
+_OF_THE_JUDGE = ("judge_base_url", "judge_price", "judge_reasoning_effort", "judge_extra_body")
+_COMMON = {*options_of(ModelOptions), *options_of(TaskOptions), "seed", *_OF_THE_JUDGE}
 
 
 class Arm(NamedTuple):

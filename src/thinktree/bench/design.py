@@ -45,9 +45,10 @@ class Design:
         problem_column: str | None = None,
         target_column: str | None = None,
         controls: bool = True,
+        encoding: str | None = None,
     ) -> None:
         named = isinstance(data, str | os.PathLike)
-        self._selection = (data if named else list(data), rows, problem_column, target_column)  # type: ignore[arg-type]
+        self._selection = (data if named else list(data), rows, problem_column, target_column, encoding)  # type: ignore[arg-type]
         self.source = Path(data).name if isinstance(data, str | os.PathLike) else "a list"
         options = plain_options({name: value for name, value in options.items() if value is not None})
         if known := public_set(data):

@@ -41,7 +41,7 @@ FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fau
 MOST_CHAINS = 1000  # of the vote that matches the dearest method
 SAVE_SECONDS = 0.5
 
-_CHOICE = ("rows", "problem_column", "target_column", "controls")
+_CHOICE = ("rows", "problem_column", "target_column", "controls", "encoding")
 
 
 @dataclass
@@ -65,6 +65,7 @@ def bench(
     rows: str | range | None = None,
     problem_column: str | None = None,
     target_column: str | None = None,
+    encoding: str | None = None,
     total: Budget | None = None,
     parallel: int | None = None,
     ray: str | None = None,
@@ -86,7 +87,7 @@ def bench(
         raise InputError("total must be a thinktree.Budget of tokens, usd or requests, as in Budget(usd=5).")
     if not (parallel is None or (isinstance(parallel, int) and 1 <= parallel <= 1000)):
         raise InputError(f"--parallel must be a whole number from 1 to 1,000, not {parallel!r:.40}.")
-    design = Design(data, options, rows, problem_column, target_column, controls)
+    design = Design(data, options, rows, problem_column, target_column, controls, encoding)
     if total.usd is not None and (unpriced := [model.name for model in design.models.values() if not model.price]):
         raise InputError(
             f"--total-usd needs the price of {unpriced[0]}, which is unknown. "

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import PROBLEM_COLUMNS, Row, read_rows
+from thinktree.api.data import Row, read_rows
+from thinktree.api.data.tables import PROBLEM_COLUMNS, column_name
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
 
@@ -83,13 +84,13 @@ def download(wanted: PublicSet) -> Path:
 
 
 def select(
-    data: Data, rows: str | range | None, problem_column: str | None, target_column: str | None
+    data: Data, rows: str | range | None, problem_column: str | None, target_column: str | None, encoding: str | None
 ) -> Iterator[tuple[Problem, Row]]:
     """The chosen rows, in the file's order."""
     spans = None if rows is None else _spans(rows)
     last = None if spans is None else max(span[-1] for span in spans)
     number = 0
-    for number, row in enumerate(_rows(data, problem_column, target_column), 1):
+    for number, row in enumerate(_rows(data, problem_column, target_column, encoding), 1):
         if spans is None or any(number in span for span in spans):
             target = row.text(target_column) if target_column else row.text("target", "answer")
             yield Problem(number, well_formed(row.problem), target and well_formed(target)), row
@@ -99,13 +100,13 @@ def select(
         raise InputError(f"The data has {number:,} rows" + (f", and --rows asks for row {last:,}." if last else "."))
 
 
-def _rows(data: Data, problem_column: str | None, target_column: str | None) -> Iterator[Row]:
+def _rows(data: Data, problem_column: str | None, target_column: str | None, encoding: str | None) -> Iterator[Row]:
     if isinstance(data, str | os.PathLike):
         if wanted := public_set(data):
             data = download(wanted)
         elif re.fullmatch(r"[\w-]+", str(data)) and not Path(data).exists():
             raise InputError(f"There is no file or public set named {str(data)!r}. The sets: {', '.join(SETS)}.")
-        yield from read_rows(data, problem_column, [target_column] if target_column else ())
+        yield from read_rows(data, problem_column, [target_column] if target_column else (), encoding)
         return
     columns = (problem_column,) if problem_column else PROBLEM_COLUMNS
     for number, item in enumerate(data, 1):
@@ -113,7 +114,7 @@ def _rows(data: Data, problem_column: str | None, target_column: str | None) -> 
             item = dict(zip(("problem", "target"), [item] if isinstance(item, str) else item, strict=False))
         if not isinstance(item, Mapping):
             raise InputError(f"Item {number} must be text, a (problem, target) pair or a dictionary.")
-        cells = {"_".join(str(name).replace("-", " ").casefold().split()): value for name, value in item.items()}
+        cells = {column_name(str(name)): value for name, value in item.items()}
         row = Row(f"Item {number}", "", cells)
         if (problem := row.text(*columns)) is None:
             raise InputError(f"{row.where} has no text under {' or '.join(columns)}. Found: {', '.join(cells)}.")

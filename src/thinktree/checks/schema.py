@@ -19,13 +19,13 @@ class SchemaCheck:
 
         source = "The schema" if isinstance(schema, Mapping) else str(schema)
         try:
-            self.schema = dict(schema) if isinstance(schema, Mapping) else json.loads(read_text(schema))
+            self.schema = dict(schema) if isinstance(schema, Mapping) else _parsed(read_text(schema), source)
             if not isinstance(self.schema, dict):
                 raise InputError(f'{source} is not a JSON Schema: it must be an object, as in {{"type": "array"}}.')
+            if not isinstance(self.schema.get("$schema", ""), str):
+                raise InputError(f'{source} is not a valid JSON Schema: "$schema" must be text. Correct or delete it.')
             kind = jsonschema.validators.validator_for(self.schema)
             kind.check_schema(self.schema)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{source}, line {error.lineno}: {error.msg}. It must be JSON.") from None
         except jsonschema.SchemaError as error:
             raise InputError(f"{source} is not a valid JSON Schema, at {error.json_path}: {error.message}.") from None
         except RecursionError:
@@ -42,6 +42,15 @@ class SchemaCheck:
         except Unresolvable as error:
             raise InputError(f"The schema refers to {error.ref}, which is not in it. Move that into $defs.") from None
         return not errors, "\n".join(f"{error.json_path}: {clip(error.message, 300)}" for error in errors[:5])
+
+
+def _parsed(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source}, line {error.lineno}: {error.msg}. It must be JSON.") from None
+    except ValueError:
+        raise InputError(f"{source} has a number of thousands of digits. Shorten it.") from None
 
 
 def _not_json(constant: str) -> None:

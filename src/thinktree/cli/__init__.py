@@ -1,10 +1,15 @@
 """The `thinktree` command. It imports only the command that is asked for, so that --help is quick."""
 
+import contextlib
+import errno
 import importlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from types import FrameType
 
 from thinktree.cli.output import Notices, complain
 from thinktree.core.errors import ModelError, ThinktreeError, unknown
@@ -42,7 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log, notices = logging.getLogger("thinktree"), Notices()
     log.addHandler(notices)
     try:
-        code = _run(list(sys.argv[1:] if arguments is None else arguments))
+        with _ended_as_by_ctrl_c():
+            code = _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
         return code
     except ThinktreeError as error:
@@ -50,11 +56,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 3 if isinstance(error, ModelError) else 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EIO):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the rest of the output again as it exits
+        if error.errno == errno.EPIPE:  # the reader, such as `head`, has what it wanted
+            return 0
+        complain(
+            f"Cannot write the output: {error.strerror}. Send it elsewhere; 'thinktree show last' has a saved run."
+        )
+        return 2
     finally:
         log.removeHandler(notices)
+
+
+@contextlib.contextmanager
+def _ended_as_by_ctrl_c() -> Iterator[None]:
+    """SIGTERM and SIGHUP do whatever Ctrl-C does at that moment, unless they are ignored, as under nohup."""
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        handler = signal.getsignal(signal.SIGINT)
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    with contextlib.ExitStack() as stack:
+        for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+                stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
 
 
 def _run(arguments: list[str]) -> int:

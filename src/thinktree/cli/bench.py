@@ -30,6 +30,7 @@ def bench(
     rows: Annotated[str | None, Parameter(help="From 1, inclusive: 901-1000, or 1-10,25, or 1-96:5.")] = None,
     problem_column: Annotated[str | None, Parameter(help="The problem's column, if it has another name.")] = None,
     target_column: Annotated[str | None, Parameter(help="The target's column (target, else answer).")] = None,
+    encoding: options.Encoding = None,
     parallel: Annotated[int | None, Parameter(help="Problems at a time on a worker (16; embedded model: 4).")] = None,
     ray: Annotated[str | None, Parameter(help="Spread the problems over the Ray cluster at this address.")] = None,
     controls: Annotated[bool, Parameter(help="Add the task's controls that need no model.")] = True,
@@ -54,7 +55,7 @@ def bench(
     if data is None and (out is None or given or rows or dry_run or total != Budget()):
         raise InputError("Give the problems with --data FILE. To print an earlier report, give --out DIR alone.")
     chosen: dict[str, Any] = {"rows": rows, "problem_column": problem_column, "target_column": target_column}
-    chosen |= {"controls": controls, "match": match}
+    chosen |= {"encoding": encoding, "controls": controls, "match": match}
     if data is None:
         report = experiment.read_report(str(out), trees)
     elif dry_run:

@@ -15,6 +15,7 @@ def grade(
     *,
     data: Annotated[str, Parameter(help="Rows with problem, answer and, where needed, target.")],
     problem_column: Annotated[str | None, Parameter(help="The problem's column, if it has another name.")] = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
     **given: Any,
 ) -> int:
@@ -28,7 +29,7 @@ def grade(
     from thinktree.api.session import Session
 
     task, checkers = make_task(Recipe.of(given), Session())
-    rows = list(read_rows(data, problem_column, needs=["answer"]))
+    rows = list(read_rows(data, problem_column, ["answer"], encoding))
 
     async def grade_all() -> list[dict[str, bool | float]]:
         grades = []

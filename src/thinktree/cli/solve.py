@@ -25,6 +25,7 @@ Quiet = Annotated[bool, Parameter(alias="-q", negative="", help="Print the answe
 def solve(
     *problem: Annotated[str, Parameter(allow_leading_hyphen=True, help="Text in quotes, or - for standard input.")],
     file: Annotated[str | None, Parameter(help="Read the problem from this file.")] = None,
+    encoding: options.Encoding = None,
     dry_run: Annotated[bool, Parameter(negative="", help="Show the first prompts and the most it can cost.")] = False,
     json: options.Json = False,
     quiet: Quiet = False,
@@ -38,7 +39,7 @@ def solve(
     from thinktree.api.job import Job
     from thinktree.api.preview import preview
 
-    text = _problem(problem, file)
+    text = _problem(problem, file, encoding)
     if dry_run:
         (say_json if json else say_preview)(asyncio.run(preview(Job.alone(text, given, False, None))))
         return 0
@@ -62,8 +63,8 @@ def resume(
     return _run(lambda on_progress: Job.resuming(run, given, store, on_progress), json, quiet, html, store)
 
 
-def _problem(words: tuple[str, ...], file: str | None) -> str:
-    from thinktree.runtime.files import LARGEST, decode, read_text
+def _problem(words: tuple[str, ...], file: str | None, encoding: str | None) -> str:
+    from thinktree.runtime.files import LARGEST, check_size, decode, read_text
 
     for word in words:  # a problem may begin with a minus, so a misspelt option lands here
         if option := re.fullmatch(r"(--?[a-z][\w-]*)(=.*)?", word):
@@ -73,8 +74,13 @@ def _problem(words: tuple[str, ...], file: str | None) -> str:
     if len(words) + (file is not None) != 1:
         raise InputError('Give one problem: in quotes (thinktree solve "What is 17 * 23?"), as -, or with --file PATH.')
     if file is not None:
-        return read_text(file)
-    return decode(sys.stdin.buffer.read(LARGEST + 1), "Standard input") if words == ("-",) else words[0]
+        return read_text(file, encoding=encoding)
+    if words != ("-",):
+        return words[0]
+    if sys.stdin is None:
+        raise InputError("Standard input is closed. Give the problem in quotes, or with --file PATH.")
+    check_size(len(data := sys.stdin.buffer.read(LARGEST + 1)), "Standard input")
+    return decode(data, "Standard input", encoding)
 
 
 def _run(

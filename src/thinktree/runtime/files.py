@@ -1,40 +1,64 @@
 """Reads a user's text file, however it was saved."""
 
+import gzip
+import logging
 import os
+import zlib
 from pathlib import Path
 
 from thinktree.core.errors import InputError
 
+log = logging.getLogger("thinktree")
+
 MEGABYTE = 1_000_000
 LARGEST = 4 * MEGABYTE
+
+# What editors and spreadsheets save. Given every encoding, a detector takes short text for a mainframe's.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WINDOWS = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5")
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on a name such as ~$draft.txt)
 
 
-def read_text(path: str | Path, limit: int = LARGEST) -> str:
+def read_bytes(path: str | Path, limit: int = LARGEST) -> bytes:
+    """Unpacked, if its name ends in .gz."""
+    file = user_path(path)
     try:
-        with user_path(path).open("rb") as file:
-            return decode(file.read(limit + 1), str(path), limit)
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as opened:
+            data = opened.read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot unpack {path}: {error}. Fetch or pack it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    check_size(len(data), str(path), limit)
+    return data
 
 
-def decode(data: bytes, source: str, limit: int = LARGEST) -> str:
-    """Text with plain newlines and no byte order mark."""
-    from charset_normalizer import from_bytes
-
-    if len(data) > limit:
+def check_size(size: int, source: str, limit: int = LARGEST) -> None:
+    if size > limit:
         raise InputError(f"{source} is larger than the limit of {limit // MEGABYTE} MB. Split or shorten it.")
-    # The detector can take short UTF-8 for something else, so it gets only what is not UTF-8.
-    if b"\0" not in data and (text := data.decode(errors="ignore")).encode() == data:
-        match: object = text
-    else:
-        likely = (
-            ["utf_16", "utf_16_le", "utf_32"] if b"\0" in data or data[:2] in (b"\xff\xfe", b"\xfe\xff") else ["cp1252"]
-        )
-        match = from_bytes(data, cp_isolation=likely, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
+
+
+def read_text(path: str | Path, limit: int = LARGEST, encoding: str | None = None) -> str:
+    return decode(read_bytes(path, limit), str(path), encoding)
+
+
+def decode(data: bytes, source: str, encoding: str | None = None) -> str:
+    """Text with plain newlines and no byte order mark."""
+    import chardet
+
+    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, *_WINDOWS))["encoding"]
+    name = encoding or guess or "utf-8"
+    try:
+        text = data.decode(name)
+    except LookupError:
+        raise InputError(f"There is no encoding {name!r}. Give --encoding one such as utf-8 or cp1251.") from None
+    except UnicodeError:
+        raise InputError(f"{source} is not text in {name}. Save it as plain text in UTF-8.") from None
+    if "\0" in text:
         raise InputError(f"{source} is not text. Save it as plain text in UTF-8.")
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not (encoding or text.isascii() or name.lower().startswith("utf")):
+        log.warning("%s is read as %s. If its letters come out wrong, save it as UTF-8.", source, name)
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

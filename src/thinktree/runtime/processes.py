@@ -5,11 +5,13 @@ import concurrent.futures
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -51,6 +53,23 @@ async def run(command: str | Sequence[str], given: bytes, seconds: float, **opti
 def _kill(process: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL) if sys.platform != "win32" else process.kill()
+
+
+def own() -> tuple[str, int]:
+    """This process: the place in which its id has a meaning, and that id."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}", os.getpid()
+
+
+def has_ended(place: str, pid: int) -> bool:
+    """False where that cannot be known: on another machine, or on Windows, where asking would kill it."""
+    with contextlib.suppress(PermissionError):
+        try:
+            if os.name == "posix" and place == own()[0]:
+                os.kill(pid, 0)
+        except ProcessLookupError:
+            return True
+    return False
 
 
 def in_thread(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
+from thinktree.runtime import processes
 
 APPLICATION_ID = 0x74747265  # "ttre": tells our files from other people's databases
 LOCK_SECONDS = 10
@@ -86,7 +87,7 @@ class Store:
 
     def begin(self, run: str, setup: Record, summary: Record, *, resumed: bool) -> bool:
         """Start a run's record; a resumed run rebuilds its tree. False if a new run's id is taken."""
-        row = (run, time.time(), json.dumps(setup), json.dumps(summary))
+        row = (run, time.time(), json.dumps(setup), _signed(summary))
         with self._transaction("IMMEDIATE") as db:
             if not db.execute(
                 f"INSERT OR {'REPLACE' if resumed else 'IGNORE'} INTO runs VALUES (?, ?, ?, ?)", row
@@ -99,7 +100,7 @@ class Store:
         """Write a run's summary, and its new or changed nodes, calls and events."""
         rows = [(run, kind, at, json.dumps(body)) for kind, bodies in records.items() for at, body in bodies.items()]
         with self._transaction("IMMEDIATE") as db:
-            if db.execute("UPDATE runs SET summary = ? WHERE id = ?", (json.dumps(summary), run)).rowcount:
+            if db.execute("UPDATE runs SET summary = ? WHERE id = ?", (_signed(summary), run)).rowcount:
                 db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", rows)
                 keys = [(run, call["key"]) for call in records["calls"].values()]
                 db.executemany("INSERT OR IGNORE INTO uses VALUES (?, ?)", keys)
@@ -108,7 +109,7 @@ class Store:
         """Summaries, the latest first, each with its time as `started`."""
         with self._transaction() as db:
             rows = db.execute("SELECT started, summary FROM runs ORDER BY started DESC LIMIT ?", (limit,))
-            return [json.loads(summary) | {"started": started} for started, summary in rows]
+            return [_summary(summary) | {"started": started} for started, summary in rows]
 
     def find(self, run: str) -> str:
         """The id of the run that `run` names: an id, or 'last'."""
@@ -125,9 +126,7 @@ class Store:
 
     def summary(self, run: str) -> Record:
         with self._transaction() as db:
-            return dict(
-                json.loads(db.execute("SELECT summary FROM runs WHERE id = ?", (self.find(run),)).fetchone()[0])
-            )
+            return _summary(db.execute("SELECT summary FROM runs WHERE id = ?", (self.find(run),)).fetchone()[0])
 
     def record(self, run: str) -> Record:
         """A run's summary with its whole `tree`."""
@@ -199,3 +198,15 @@ class Store:
             name = "CANTOPEN" if isinstance(error, OSError) else getattr(error, "sqlite_errorname", "")
             remedy = next((text for code, text in _REMEDIES.items() if code in name), _DAMAGED)
             raise StoreError(f"Cannot use the store {self.path} ({error}). {remedy}") from None
+
+
+def _signed(summary: Record) -> str:
+    """A run that is under way names its process, so that a reader can tell if that was killed."""
+    return json.dumps(summary | {"process": processes.own()} if summary["stopped"] == "running" else summary)
+
+
+def _summary(text: str) -> Record:
+    summary: Record = json.loads(text)
+    if (process := summary.pop("process", None)) and processes.has_ended(*process):
+        summary |= {"stopped": "interrupted", "reason": "Its process was killed.", "path": []}
+    return summary

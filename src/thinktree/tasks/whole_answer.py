@@ -42,7 +42,8 @@ class WholeAnswer(Task):
     def goal(self, node: Node) -> str:
         if self._schema is None:
             return node.problem
-        return f"{node.problem}\n\nThe answer must be JSON that fits this schema:\n{json.dumps(self._schema)}"
+        schema = json.dumps(self._schema, ensure_ascii=False)
+        return f"{node.problem}\n\nThe answer must be JSON that fits this schema:\n{schema}"
 
     def attempt_prompt(self, node: Node) -> Prompt:
         return self._prompt(self.goal(node))

@@ -16,6 +16,7 @@ class LabelOptions:
     data: str | None = option("Rows of problem, steps and label; or, for another source, problems and targets.")
     rows: str | None = option("Only these rows of --data, from 1, as in 1-900,1001-1362.")
     problem_column: str | None = option("The problem's column, if it has another name.")
+    encoding: str | None = option("The file's encoding, such as cp1251, if the guess is wrong.")
     runs: str | None = option("Learn from graded runs: a store, or the --out of a bench.")
     rollouts: int | None = option("Learn from this many fresh solutions of each problem.", 1, 10**4)
     rollout_model: str | None = option("The model that writes them (the base model).")

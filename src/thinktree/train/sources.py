@@ -34,7 +34,7 @@ def gather(
     for name, needs in (("rows", "data"), ("ray", "rollouts"), ("rollout_model", "rollouts"), ("base_url", "rollouts")):
         if getattr(options, name) and not getattr(options, needs):
             raise InputError(f"--{name.replace('_', '-')} needs --{needs}.")
-    rows = _rows(task, options.data, options.rows, options.problem_column) if options.data else []
+    rows = _rows(task, options.data, options.rows, options) if options.data else []
     tests = {row.problem for row in _test_rows(task, options)}
     barred, seed = labels.surroundings(task, tests), options.seed or 0
     targets = {row.problem: row.text("target", "answer") for row in rows}
@@ -69,11 +69,12 @@ def _test_rows(task: Task, options: Options) -> list[Row]:
         return []
     if not (path := options.hold_out or options.data):
         raise InputError("--hold-out-rows needs a file: --hold-out or --data.")
-    return _rows(task, path, options.hold_out_rows, options.problem_column)
+    return _rows(task, path, options.hold_out_rows, options)
 
 
-def _rows(task: Task, path: str, spans: str | None, column: str | None) -> list[Row]:
-    rows = [row._replace(problem=as_problem(row.problem)) for _, row in select(path, spans, column, None)]
+def _rows(task: Task, path: str, spans: str | None, options: Options) -> list[Row]:
+    chosen = select(path, spans, options.problem_column, None, options.encoding)
+    rows = [row._replace(problem=as_problem(row.problem)) for _, row in chosen]
     for row in rows:
         try:
             task.start(row.problem)

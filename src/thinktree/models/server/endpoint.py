@@ -97,9 +97,9 @@ class Endpoint:
                 lesson = refusal.meaning == "field" and dialect.learn(self.quirks, body, refusal.complaint)
                 if lesson:
                     self.quirks = lesson[0]
-                prompt, context = refusal.sizes() if refusal.meaning == "overflow" else (None, None)
-                if prompt and context and _LEAST_REPLY <= context - prompt < request.max_tokens:
-                    request = request._replace(max_tokens=context - prompt)
+                room = refusal.room(request.max_tokens) if refusal.meaning == "overflow" else 0
+                if _LEAST_REPLY <= room < request.max_tokens:
+                    request = request._replace(max_tokens=room)
                 body = self._write(request)
                 if refusal.meaning not in ("field", "overflow") or body in refused or len(refused) > _RESENDS:
                     raise refusal.outcome(self._options.model) from None

@@ -49,6 +49,9 @@ class Troubled(Exception):
 # What a refusal means where its status does not tell. The first match counts.
 _MEANINGS = (
     ("credit", {400, 403, 429}, r"insufficient_quota|credit balance|billing_hard_limit|PerDay"),
+    ("capped", {400, 429}, r"specified (workspace )?API usage limits|spend_limit_reached"),
+    ("busy", {402}, r"in_flight_budget"),
+    ("responses", {400, 404}, r"only supported in v1/responses|use the Responses API"),
     ("key", {400}, r"API_KEY_INVALID|API key not valid|valid API key|incorrect API key"),
     ("model", {400}, r"model_not_found|not a valid model|model not exist|invalid model"),
     ("filtered", {400}, r"content_filter|content_policy_violation|invalid_prompt"),
@@ -65,6 +68,9 @@ _MEANINGS = (
 _STATUSES = {400: "field", 401: "key", 402: "credit", 403: "forbidden", 404: "model", 413: "overflow", 422: "field"}
 _REMEDIES = {
     "credit": "has no credit or quota left for this account ({said}). Add credit or wait for the quota, then resume.",
+    "capped": "has reached this account's spending limit ({said}). Raise it in the provider's console, then resume.",
+    "responses": "serves {model!r} only through the Responses API, which thinktree does not speak ({said}). "
+    "Choose a model that takes chat completions.",
     "key": "did not accept the key ({said}). {key_advice}",
     "forbidden": "forbids the request ({said}). The key must be allowed to use {model!r}. {key_advice}",
     "model": "has no model {model!r}, or no API at that path ({said}). "
@@ -93,14 +99,13 @@ class Refusal(Exception):
         self.in_success = status == 200
         if self.in_success:
             status = int(code) if re.fullmatch(r"[45]\d\d", code) else 429 if "quota" in code else 502
-        self.status = status
         words = headers.get("location", "") if 300 <= status < 400 else _words(error)
         self.said = printable(clip(access.scrub(words), 400)).rstrip(".")
         self.complaint = f"{error.get('param') or ''!s:.80} {words[:4000]}"
         whole = str(error)[:8000]
         meant = (name for name, statuses, sign in _MEANINGS if status in statuses and re.search(sign, whole, re.I))
         self.meaning = next(meant, "moved" if 300 <= status < 400 else _STATUSES.get(status, ""))
-        self.wait = _wait(headers, words[:4000])
+        self.status, self.wait = status, _wait(headers, words[:4000])
         self._access = access
 
     def sizes(self) -> tuple[int | None, int | None]:
@@ -108,16 +113,25 @@ class Refusal(Exception):
         prompt, context = (pattern.search(self.complaint) for pattern in (_PROMPT_SIZE, _CONTEXT_SIZE))
         return (int(prompt[1] or prompt[2]) if prompt else None, int(context[1] or context[2]) if context else None)
 
+    def room(self, asked: int) -> int:
+        """The output limit that may fit after an overflow, or 0 if the server does not say."""
+        prompt, context = self.sizes()
+        if not (prompt and context):
+            return 0
+        # vLLM stops counting at the first token too many, so its figure says nothing of how much less would do.
+        return min(context - prompt, asked // 2) if "contains at least" in self.complaint else context - prompt
+
     def outcome(self, model: str) -> Troubled | ThinktreeError:
         url, said = self._access.address.url, f"HTTP {self.status}" + (f": {self.said}" if self.said else "")
         if self.meaning == "overflow":
             return too_long(model, *self.sizes(), f"{url} said {said}")
-        if self.meaning in _REMEDIES or not (self.status in (408, 409, 429) or self.status >= 500):
+        limited = self.status == 429 or self.meaning == "busy"
+        if self.meaning in _REMEDIES or not (limited or self.status in (408, 409) or self.status >= 500):
             remedy = _REMEDIES.get(self.meaning, _REMEDIES["field"])
             return ModelError(f"{url} " + remedy.format(said=said, model=model, key_advice=self._access.key_advice))
         if self.wait and self.wait > LONGEST_WAIT:
             return ModelError(f"{url} asks for a wait of {self.wait / 60:.0f} minutes ({said}). Resume the run then.")
-        if self.status == 429:
+        if limited:
             return Troubled(LIMITED, said, self.wait)
         trouble = LOADING if self.meaning == "loading" else FAILING
         return Troubled(trouble._replace(billed=self.in_success), said, self.wait)  # a 200 means that work began

@@ -28,6 +28,7 @@ def no_sandbox(cause: str) -> InputError:
     return InputError(
         f"The task 'code' runs programs that a model wrote, and has no sandbox for them: {cause}. "
         "Install bubblewrap 0.7 or later on Linux (apt install bubblewrap) and let it create user namespaces. "
+        "Ubuntu 22.04 has an older one; on 24.04, AppArmor needs a profile that grants /usr/bin/bwrap 'userns'. "
         "Or pass --unsafe-no-sandbox, which lets those programs reach your files and the network."
     )
 

@@ -1,0 +1,115 @@
+"""Reads a data set as people save it: JSON Lines, JSON, a table, or plain lines."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from thinktree.api.data import sheets, tables
+from thinktree.api.data.tables import LARGEST, PROBLEM_COLUMNS, Wanted, column_name, missing
+from thinktree.core.errors import InputError
+from thinktree.runtime.files import read_text
+
+_VALUE = re.compile(r"[^\s,]")
+
+
+class Row(NamedTuple):
+    where: str  # the file and line, for messages
+    problem: str
+    cells: dict[str, Any]  # by column name in lower case
+
+    def text(self, *columns: str) -> str | None:
+        """The first of these columns that the row fills."""
+        values = (self.cells.get(column_name(column)) for column in columns)
+        return next((text for value in values if value is not None and (text := _text(value)).strip()), None)
+
+
+def read_rows(
+    path: str | os.PathLike[str],
+    problem_column: str | None = None,
+    needs: Sequence[str] = (),
+    encoding: str | None = None,
+) -> Iterator[Row]:
+    """The rows of a file, each with a problem and a column for each of `needs`."""
+    columns = (column_name(problem_column),) if problem_column else PROBLEM_COLUMNS
+    empty = True
+    for place, cells in _records(Path(path), Wanted(columns, {"target", "answer", *map(column_name, needs)}), encoding):
+        row = Row(f"{path}, {place}", "", _as_cells(cells, f"{path}, {place}"))
+        for wanted in (columns, *((column_name(column),) for column in needs)):
+            if not row.cells.keys() & set(wanted):
+                raise missing(row.where, wanted, row.cells)
+        if (problem := row.text(*columns)) is None:
+            raise InputError(f"{row.where}: the problem is empty. Fill it in, or delete the row.")
+        empty = False
+        yield row._replace(problem=problem)
+    if empty:
+        raise InputError(f"{path} has no rows.")
+
+
+def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".parquet":
+        return sheets.parquet(path, LARGEST)
+    if suffix in sheets.SPREADSHEETS:
+        return tables.of_sheets(sheets.sheets(path, LARGEST), path, wanted)
+    text = read_text(path, LARGEST, encoding)
+    if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{", "[\n", "{\n")):
+        return _json(text, path)
+    if table := tables.of_text(text, path, wanted, must=suffix in (".csv", ".tsv")):
+        return table
+    return ((f"line {at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip())
+
+
+def _json(text: str, path: Path) -> Iterator[tuple[str, Any]]:
+    """One array, or values one after another: that covers JSON Lines, pretty-printed or not."""
+    decoder, at, line = json.JSONDecoder(parse_float=str, parse_int=str, strict=False), 0, 1
+    while start := _VALUE.search(text, at):
+        line += text.count("\n", at, start.start())
+        try:
+            value, at = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Fix or delete the row."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{path}, line {line}: nested too deeply to be a row.") from None
+        if (
+            isinstance(value, dict)
+            and len(value) == 1
+            and isinstance(inner := next(iter(value.values())), list)
+            and inner
+            and isinstance(inner[0], dict)
+        ):
+            value = inner  # {"data": [...]}
+        if isinstance(value, list) and not _is_crossword(value):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", start.start(), at)
+
+
+def _as_cells(record: Any, where: str) -> dict[str, Any]:
+    if isinstance(record, str):
+        return {"problem": record}
+    if _is_crossword(record):
+        return {"problem": "\n".join(record[0]), "target": "".join(record[1])}
+    if not isinstance(record, dict):
+        raise InputError(f'{where}: a row must be an object, as in {{"problem": "..."}}, or a string.')
+    cells = {column_name(name): value for name, value in record.items()}
+    if "test" in cells and "entry_point" in cells:  # HumanEval
+        cells.setdefault("target", f"{cells['test']}\n\ncheck({cells['entry_point']})\n")
+    return cells
+
+
+def _is_crossword(record: Any) -> bool:
+    """Ten clues and 25 letters, as the Tree of Thoughts data has them."""
+    shape = [len(part) if isinstance(part, list) else 0 for part in record] if isinstance(record, list) else []
+    return shape == [10, 25] and all(isinstance(text, str) for part in record for text in part)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return (" " if all(item.isdigit() for item in value) else "\n").join(value)
+    return value if isinstance(value, str) else json.dumps(value, default=str)
