@@ -38,7 +38,8 @@ def cells(args):
     yield "machine.limits.check.0"
     yield from (f"{first}.{w}.tune.{at}" for w in WORKLOADS for at in range(len(LLAMA_SETTINGS[w])) if peers)
     for repeat in range(args.repeats):
-        yield from (f"{n}.{w}.{what}.{repeat}" for n in names for w in WORKLOADS for what in ("engine", *peers))
+        whats = ("engine", *peers[: 1 if repeat else 2])  # the peer with fewer bits is only for scale
+        yield from (f"{n}.{w}.{what}.{repeat}" for n in names for w in WORKLOADS for what in whats)
         yield from (f"{last}.start.check.{repeat}", f"{last}.rewrite.check.{repeat}", f"{first}.drafts.check.{repeat}")
         yield f"{first}.neighbour.check.{repeat}"
 

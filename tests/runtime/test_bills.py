@@ -29,7 +29,7 @@ class Greedy(Shuffled):
         prompt, completion = reply.prompt_tokens * self.factor, reply.completion_tokens * self.factor + self.fee
         usd = (prompt + completion) * 3e-5
         self.books = self.books[0] + prompt + completion, self.books[1] + usd
-        return Reply(reply.samples, prompt, completion, usd=usd)
+        return Reply(reply.samples, prompt, completion).with_usd(usd)
 
 
 @settings(max_examples=150)
@@ -85,6 +85,11 @@ def test_a_bench_learns_from_its_first_bill(cap, overspent, tmp_path):
 def test_a_function_may_return_its_usage(usage):
     result = solve("2 + 2?", model=lambda messages: ("Answer: 4", usage), method="cot")
     assert (result.answer, result.usage.tokens, result.usage.estimated) == ("4", 79, False)
+
+
+def test_replies_and_samples_unpack_as_released():
+    ((text, cut, logprobs),), prompt, completion, estimated = Reply((Sample("4").with_tokens([]),), 7, 1).with_usd(2)
+    assert (text, cut, logprobs, prompt, completion, estimated) == ("4", False, None, 7, 1, False)
 
 
 def test_a_functions_usage_must_count_tokens_and_without_one_its_whole_reply_is_estimated():

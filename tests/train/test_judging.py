@@ -67,7 +67,7 @@ def test_every_method_takes_it_with_a_servers_moves(game_judge, method):
         options = {"model": "openai:m", "base_url": server.url, "proposer": "list", "branch": 3, "samples": 2}
         result = play(game_judge, method=method, steps=3, **options)
     assert result.stopped == "finished" and server.billed
-    assert judged(result) or method == "best-of-n"  # a rule decides its whole answers
+    assert judged(result) or method in ("best-of-n", "aggregate")  # a rule decides their whole answers
     assert "judge" not in {call.role for call in result.tree.calls}
 
 

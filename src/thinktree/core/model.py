@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -53,26 +53,44 @@ def _token(values: Any) -> Token:
     return Token(values[0], values[1], values[2], tuple(map(_token, values[3])))
 
 
-class Sample(NamedTuple):
+class _Sample(NamedTuple):
     text: str  # reasoning that a server sends apart comes first, inside <think> and </think>
     cut: bool = False  # the token limit ended it
     logprobs: Mapping[str, float] | None = None  # by label or continuation, at temperature 1, not renormalised
+
+
+class Sample(_Sample):
+    """One answer to a request. Programs unpack its three fields, so `tokens` stands beside them."""
+
     tokens: tuple[Token, ...] = ()  # the newly drawn or the given ones, if rivals were asked for or text was given
+
+    def with_tokens(self, tokens: Iterable[Token]) -> "Sample":
+        sample = Sample(*self)
+        sample.tokens = tuple(tokens)
+        return sample
 
     @classmethod
     def read(cls, text: str, cut: bool, logprobs: Mapping[str, float] | None, tokens: Any = ()) -> "Sample":
         """From JSON values."""
-        return cls(text, cut, logprobs, tuple(map(_token, tokens)))
+        return cls(text, cut, logprobs).with_tokens(map(_token, tokens)) if tokens else cls(text, cut, logprobs)
 
 
-class Reply(NamedTuple):
-    """What one request bought. It may hold fewer samples than were asked for."""
-
+class _Reply(NamedTuple):
     samples: tuple[Sample, ...]
     prompt_tokens: int
     completion_tokens: int
     estimated: bool = False  # the model did not count the tokens
+
+
+class Reply(_Reply):
+    """What one request bought. It may hold fewer samples than were asked for."""
+
     usd: float | None = None  # the bill, where it is not just the tokens at the model's price
+
+    def with_usd(self, usd: float | None) -> "Reply":
+        reply = Reply(*self)
+        reply.usd = usd
+        return reply
 
     def dollars(self, price: "Price | None") -> float | None:
         return price.of(self.prompt_tokens, self.completion_tokens) if price and self.usd is None else self.usd

@@ -1,5 +1,6 @@
 """Small readers and cleaners for text that models and users write."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 
@@ -30,14 +31,12 @@ def without_bold(text: str) -> str:
 def items(text: str) -> list[str]:
     """The lines of a reply, without numbering, bullets, bold, fences or a preamble."""
     lines = [without_bold(line.strip()) for line in text.splitlines() if line.strip()]
-    while len(lines) > 1 and _is_preamble(lines):
-        del lines[0]
-    bare = (_bare(line) for line in lines if not line.startswith("```"))
+    first = next((at for at, pair in enumerate(itertools.pairwise(lines)) if not _is_preamble(*pair)), -1)
+    bare = (_bare(line) for line in lines[first:] if not line.startswith("```"))
     return [line for line in bare if line]
 
 
-def _is_preamble(lines: list[str]) -> bool:
-    first, second = lines[:2]
+def _is_preamble(first: str, second: str) -> bool:
     if _MARKER.match(first) or first.startswith("```"):
         return False
     opens_list = second.startswith("```") or _MARKER.match(second)

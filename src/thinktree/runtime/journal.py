@@ -57,7 +57,7 @@ class Journal:
         )
         if (usd := body.get("usd")) and tokens < body["completion_tokens"]:
             usd *= (body["prompt_tokens"] + tokens) / (body["prompt_tokens"] + body["completion_tokens"])
-        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"], usd)
+        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"]).with_usd(usd)
         return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
 
     def before_buying(self, role: str, asked: Container[str]) -> None:
@@ -73,7 +73,10 @@ class Journal:
 
     def remember(self, key: str, first: int, bought: Bought) -> None:
         if self.store:
-            self._write(key, first, bought.reply._asdict() | {"short": bought.short, "seconds": bought.seconds})
+            reply, short, seconds = bought
+            samples = [(*sample, sample.tokens) if sample.tokens else sample for sample in reply.samples]
+            more = {"samples": samples, "usd": reply.usd, "short": short, "seconds": seconds}
+            self._write(key, first, reply._asdict() | more)
 
     def observed(self, key: str) -> Any:
         """What this run saw of the world before it was resumed, or None. It is stored as a reply of one sample."""

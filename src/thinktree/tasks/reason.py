@@ -42,7 +42,7 @@ _WANTS_PROSE = re.compile(r"\s*(?:please )?(?:write|compose|draft|explain|descri
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
 _ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(
-    r"\n\W*(?:check|explanation|note|verification|reason\w*|question|answer)\W{0,2}:", re.IGNORECASE
+    r"\n\W{0,40}(?:check|explanation|note|verification|reason\w*|question|answer)\W{0,2}:", re.IGNORECASE
 )
 _WANTS_NUMBER = re.compile(r"\bhow (?:many|much|long|far|old|fast)\b|\b(?:calculate|compute)\b|\d.*\?", re.I | re.S)
 

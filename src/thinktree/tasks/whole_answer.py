@@ -14,7 +14,7 @@ from thinktree.core.tree import Node
 REMEMBERED = 3  # failed attempts shown to the next one
 
 _MARKER = re.compile(r"(?:^[ \t#>]*|(?<=[.!?] ))(\*\*)?(?:final )?answer(?:\*\*)?:(?(1)(?:\*\*)?)", re.I | re.M)
-_QUOTED = re.compile(r"(?:^|:|\bis)\s*`([^`\n]+)`\.?[ \t]*$", re.MULTILINE)
+_QUOTED = re.compile(r"(?:^|:|\bis)\s{0,40}`([^`\n]+)`\.?[ \t]*$", re.MULTILINE)
 
 
 class WholeAnswer(Task):

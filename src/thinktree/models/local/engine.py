@@ -111,7 +111,7 @@ class Engine:
         limit = min(request.max_tokens - room, self.context - max(map(len, prompts)))
         draws = await self._draw(request, prompts, limit)
         samples = (
-            draw.sample._replace(text=f"<think>\n{text}\n</think>{draw.sample.text}")
+            draw.sample._replace(text=f"<think>\n{text}\n</think>{draw.sample.text}").with_tokens(draw.sample.tokens)
             for text, draw in zip(texts, draws, strict=True)
         )
         written = sum(thought.drawn + len(closing) + draw.drawn for thought, draw in zip(thoughts, draws, strict=True))
@@ -121,7 +121,7 @@ class Engine:
         given = self.tokenizer.piece(request.given)
         self._check_length(len(prompt) + len(given) - 1)
         await self.run([trace := Trace(prompt, given, request.rivals, self.tokenizer.text)])
-        sample = Sample(request.given, tokens=tuple(trace.described.values()))
+        sample = Sample(request.given).with_tokens(trace.described.values())
         return Reply((sample,) * len(request.seeds), len(prompt) + len(given), 0)
 
     @functools.cached_property

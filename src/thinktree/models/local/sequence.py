@@ -104,7 +104,7 @@ class Draw(TokenSequence):
             stop = first_stop(text, self._stop)
             if ended or full or stop is not None:
                 del self.tokens[end - ended :]
-                self.sample = Sample(text[:stop], not ended and stop is None, None, tuple(self._described))
+                self.sample = Sample(text[:stop], not ended and stop is None).with_tokens(self._described)
                 self.end()
 
     def _accept(self, token: int) -> int:
