@@ -28,17 +28,19 @@ def threads(request):
 
 
 @settings(max_examples=40)
-@given(st.integers(16, 600), st.integers(8, 70), st.integers(1, 11), st.booleans())
+@given(st.integers(16, 600), st.integers(8, 70), st.integers(1, 19), st.booleans())
 def test_a_product_of_any_shape_is_close(inputs, outputs, rows, bias):
     torch.manual_seed(0)
     layer, x = torch.nn.Linear(inputs, outputs, bias).requires_grad_(False), torch.randn(rows, inputs)
     assert torch.dist(int8.Int8Linear([layer]).fill([layer])(x), layer(x)) < 0.04 * layer(x).norm()
 
 
-def test_the_kernels_for_other_processors_multiply_rightly(tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2,+fma"])
+def test_the_kernels_for_other_processors_multiply_rightly(tmp_path, features):
     """Without AVX2 they are plain vector code, as on ARM. A cache that cannot be written only costs time."""
     (tmp_path / "file").touch()
-    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+f16c" if os.uname()[4] == "x86_64" else ""}
+    features = f"+f16c,{features}".rstrip(",") if os.uname()[4] == "x86_64" else ""
+    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     environment |= {"NUMBA_CACHE_DIR": f"{tmp_path}/file/no", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
     script = "from thinktree.models.local import int8; int8.prove()"
     subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from thinktree.models.local.kernels import simd
-from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS, STEPS
+from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS, STEPS, TOKENS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -161,7 +161,7 @@ def _pack(op: Any, panel: int) -> None:
 def _multiply(op: Any, rows: int, task: int, tasks: int) -> int:
     """Later tasks are smaller, so that the threads finish together. Returns its cost, in products."""
     first, last = op.panels * (tasks - task - 1) ** 2 // tasks**2, op.panels * (tasks - task) ** 2 // tasks**2
-    width, tiles, stride = _padded(op.width), -(-rows // ROWS), 4 * PANEL * op.panels
+    width, tiles, stride = _padded(op.width), -(-rows // TOKENS), 4 * PANEL * op.panels
     size = PANEL_HEAD + PANEL * width
     for panel in range(op.panels - last, op.panels - first):
         start = op.weights + panel * size

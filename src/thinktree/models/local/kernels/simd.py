@@ -12,9 +12,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-ROWS = 4  # of a tile: tokens of a product, or queries of attention
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # those that numba compiles for
+_LANES = 16 if "+avx512vnni" in _FEATURES else 8  # of a product's sums
+
+TOKENS = _LANES // 2  # of a product's tile
+ROWS = 4  # queries of attention's tile
 PANEL = 16  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
 ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
@@ -22,12 +27,10 @@ STEPS = 4  # of four inputs each, whose products AVX2 sums in 16 bits before it 
 BLOCK = 64  # input channels that are mixed in registers
 
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_FLOATS, _INTS, _BYTES = ir.VectorType(_F32, 8), ir.VectorType(_I32, 8), ir.VectorType(_I8, 32)
+_FLOATS = ir.VectorType(_F32, 8)
 
 
 class _Code(ir.IRBuilder):  # type: ignore[misc]
-    avx2 = False
-
     def at(self, base: Any, *terms: tuple[Any, Any]) -> Any:
         """An address: the base, plus each term's index times its stride."""
         for term in terms:
@@ -47,9 +50,9 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
     def pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
         return self.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(list(lanes)))
 
-    def splat(self, value: Any) -> Any:
+    def splat(self, value: Any, lanes: int = 8) -> Any:
         one = self.insert_element(ir.VectorType(value.type, 1)(None), value, _I32(0))
-        return self.pick(one, one, [0] * 8)
+        return self.pick(one, one, [0] * lanes)
 
     def invoke(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [each.type for each in arguments])
@@ -66,24 +69,28 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
         with cgutils.for_range_slice(self, _I64(0), stop, _I64(step)) as (index, _):
             yield index
 
-    def dot(self, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
-        """Bytes times bytes, summed in fours and over all the steps."""
+    def add_dot(self, total: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
+        """The total, plus bytes times bytes, summed in fours and over all the steps."""
         steps = list(zip(unsigned, signed, strict=True))
-        if self.avx2:  # multiplications are what limits it, and widening takes one
+        if "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES:
+            for step in steps:  # older LLVMs want the bytes as whole numbers, and newer ones accept that
+                operands = (self.bitcast(each, total.type) for each in step)
+                total = self.invoke(f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", total.type, total, *operands)
+            return total
+        if "+avx2" in _FEATURES:  # multiplications are what limits it, and widening takes one
             short = ir.VectorType(_I16, 16)
-            pairs = functools.reduce(
-                self.add, [self.invoke("llvm.x86.avx2.pmadd.ub.sw", short, *step) for step in steps]
-            )
-            return self.invoke("llvm.x86.avx2.pmadd.wd", _INTS, pairs, short([1] * 16))
-        wide = ir.VectorType(_I32, 32)
-        products = [self.mul(self.zext(first, wide), self.sext(second, wide)) for first, second in steps]
-        return functools.reduce(self.add, [self.pick(p, p, range(lane, 32, 4)) for p in products for lane in range(4)])
+            pairs = [self.invoke("llvm.x86.avx2.pmadd.ub.sw", short, *step) for step in steps]
+            sums = [self.invoke("llvm.x86.avx2.pmadd.wd", total.type, functools.reduce(self.add, pairs), short([1] * 16))]
+        else:
+            wide = ir.VectorType(_I32, 32)
+            products = [self.mul(self.zext(first, wide), self.sext(second, wide)) for first, second in steps]
+            sums = [self.pick(p, p, range(lane, 32, 4)) for p in products for lane in range(4)]
+        return functools.reduce(self.add, sums, total)
 
 
 def _kernel(emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         code = _Code(builder.block)
-        code.avx2 = "+avx2" in context.codegen().magic_tuple()[2]
         result = emit(code, *cgutils.unpack_tuple(code, arguments[0]))
         builder.position_at_end(code.block)
         return _I64(0) if result is None else result
@@ -91,43 +98,46 @@ def _kernel(emit: Callable[..., Any]) -> Any:
     return intrinsic(lambda context, arguments: (types.int64(types.UniTuple(types.int64, len(arguments))), generate))
 
 
-def _tiled(emit: Callable[..., None]) -> Any:
+def _tiled(emit: Callable[..., None], most: int = ROWS) -> Any:
     """A kernel whose first argument is its number of rows. It is written out once for each, to stay in registers."""
 
     def each(code: _Code, rows: Any, *arguments: Any) -> None:
-        for count in range(1, ROWS + 1):
+        for count in range(1, most + 1):
             with code.if_then(code.icmp_signed("==", rows, _I64(count))):
                 emit(code, count, *arguments)
 
     return _kernel(each)
 
 
-@_tiled
-def multiply(code: _Code, rows: int, *arguments: Any) -> None:
+def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
     """Rounded tokens times one panel, written or added to `out`. Meanwhile it prefetches from `ahead` on."""
     x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
-    totals = [code.totals([_INTS(None)] * 2) for _ in range(rows)]
+    floats, ints, octets = ir.VectorType(_F32, _LANES), ir.VectorType(_I32, _LANES), ir.VectorType(_I8, 4 * _LANES)
+    totals = [code.totals([ints(None)] * (PANEL // _LANES)) for _ in range(rows)]
     with code.loop(steps, STEPS) as first:
         some = [code.add(first, _I64(step)) for step in range(STEPS)]
         for step in some:
             line = code.inttoptr(code.at(ahead, (step, pace)), _I8.as_pointer())
             code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
-        for row, pair in enumerate(totals):
+        for row, parts in enumerate(totals):
             fours = [code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4))) for step in some]
-            inputs = [code.bitcast(code.splat(four), _BYTES) for four in fours]
-            for half, total in enumerate(pair):
-                weights = [code.get(_BYTES, code.at(panel, (1, PANEL_HEAD), (half, 32), (step, 64))) for step in some]
-                code.store(code.add(code.load(total), code.dot(inputs, weights)), total)
-            # Or the compiler would keep the weights for the next row, and run out of registers.
-            code.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
-    for row, pair in enumerate(totals):
-        token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))))
-        for half, total in enumerate(pair):
+            inputs = [code.bitcast(code.splat(four, _LANES), octets) for four in fours]
+            for half, total in enumerate(parts):
+                weights = [code.get(octets, code.at(panel, (1, PANEL_HEAD), (half, 32), (step, 64))) for step in some]
+                code.store(code.add_dot(code.load(total), inputs, weights), total)
+            if _LANES == 8:  # or the compiler would keep the weights for the next row, and run out of registers
+                code.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+    for row, parts in enumerate(totals):
+        token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))), _LANES)
+        for half, total in enumerate(parts):
             scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, 32)) for part in range(3))
-            exact = code.sitofp(code.sub(code.load(total), code.get(_INTS, offset)), _FLOATS)
-            y = code.fadd(code.fmul(exact, code.fmul(code.get(_FLOATS, scale), token_scale)), code.get(_FLOATS, bias))
+            exact = code.sitofp(code.sub(code.load(total), code.get(ints, offset)), floats)
+            y = code.fadd(code.fmul(exact, code.fmul(code.get(floats, scale), token_scale)), code.get(floats, bias))
             target = code.at(out, (row, out_stride), (half, 32))
-            code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(_FLOATS, target)), y), target)
+            code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(floats, target)), y), target)
+
+
+multiply = _tiled(_multiply, TOKENS)
 
 
 @_tiled
