@@ -30,7 +30,7 @@ import thinktree
 from thinktree.api.data import read_rows
 from thinktree.api.trained import trained_judge
 from thinktree.bench.arms import ExactAfterFirst
-from thinktree.core.answers import answer_key
+from thinktree.core.answers import Ballots
 from thinktree.judges.trained import written
 from thinktree.tasks.game24 import Game24
 from thinktree.tasks.reason import Reason
@@ -159,10 +159,10 @@ class Bench:
         rows = rows[first - 1 :]
         texts = [written(Reason(), "steps", row.problem, [row.text("answer") or ""], None) for row in rows]
         scores = self.once(f"words, {len(rows)}", lambda: rewards(folder, texts))
-        groups = defaultdict(list)
+        groups, ballots = defaultdict(list), functools.cache(Ballots)
         for row, score in zip(rows, scores, strict=True):
             final = (row.text("answer") or "").rpartition("A:")[2]
-            groups[row.problem].append((score, row.cells["correct"], answer_key(final) or final))
+            groups[row.problem].append((score, row.cells["correct"], ballots(row.problem).cast(final)))
         groups = list(groups.values())
         print(f"AUC on {len(rows)} solutions of {len(groups)} unseen problems:", auc_interval(groups))
         # The file lists weaker writers first, so a tie is split evenly and not given to the first.

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from thinktree.api.improving import improve as improve
     from thinktree.api.result import Result as Result
     from thinktree.api.solving import aresume as aresume
     from thinktree.api.solving import asolve as asolve
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 else:
     # Names load on first use, so that `thinktree --help` does not wait for asyncio and sqlite3.
     _HOMES = {
+        "api.improving": "improve",
         "api.result": "Result",
         "api.solving": "aresume asolve resume solve",
         "api.stores": "load",

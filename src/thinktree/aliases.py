@@ -18,7 +18,7 @@ def _missing(self: Task, state: Any) -> Any:
 def _grade(self: Task, problem: str, answer: str, target: str | None) -> dict[str, bool]:
     if target is None:
         raise InputError(f"The task '{self.name}' grades against a target. Add a 'target' column.")
-    return {"correct": same_answer(answer, target)}
+    return {"correct": same_answer(answer, target, problem)}
 
 
 def _of_state(name: str) -> property:

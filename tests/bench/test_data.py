@@ -1,6 +1,5 @@
-"""Rows, columns, public sets by name, and maths."""
+"""Rows, columns, public sets by name."""
 
-import contextlib
 import functools
 import gzip
 import hashlib
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 from support.command import thinktree
 
-from thinktree.bench import maths, problems
+from thinktree.bench import problems
 from thinktree.bench.problems import PublicSet, select
 
 
@@ -120,25 +119,3 @@ def test_the_published_files_match_their_hashes_and_name_their_task(mirror, shar
     mirror(name, (shared_data / file).read_bytes())
     model = ("--model", "openai:fake", "--base-url", server.url)
     assert thinktree("bench", "--data", name, *model, "--method", "cot", "--dry-run", "--json").json["problems"] == size
-
-
-def test_formulas_are_compared_by_their_value_and_a_huge_one_is_given_up(monkeypatch):
-    cases = [
-        (r"\frac{\sqrt{2}}{2}", r"So it is $\boxed{\frac{1}{\sqrt{2}}}$.", True),
-        ("x^2 + 2x + 1", "(x+1)^2", True),
-        ("2*sqrt(3)", r"\sqrt{12}", True),
-        ("1 + x", "x+1", True),
-        ("(1, 2)", "(1,2)", True),
-        ("2π", r"2\pi", True),
-        ("$1,250.00", "She earns it.\n#### 1250", True),
-        ("0.5", r"\frac{1}{2}", True),
-        (r"2\sqrt{3}", "3", False),
-        ("x^2", "2", False),
-        ("x - 1", "x+1", False),
-        ("2024-01-02", "2024-02-01", False),
-        ("listen", "silent", False),
-    ]
-    with contextlib.closing(maths.Maths()) as judge:
-        assert [(a, t, judge.same(a, t)) for a, t, _ in cases] == cases
-        monkeypatch.setattr(maths, "SECONDS", 0.5)
-        assert not judge.same("9^{9^{9^{9}}}", "x^2")

@@ -22,6 +22,7 @@ from support.command import thinktree as command
 from support.fake_server import FakeServer
 
 import thinktree
+from thinktree.tasks.reason import Reason
 
 FROZEN = Path(__file__).parents[1] / "release" / "v1"
 
@@ -105,11 +106,18 @@ def tree_of(record):
 NODE = ("parent", "thought", "fate", "why", "answer", "check", "score", "visits", "calls", "merged_into", "attempt")
 
 
+def as_released(task):
+    """The prompts and the default method of the release are now an option."""
+    return {"examples": True} if task == "reason" and "examples" in inspect.signature(Reason).parameters else {}
+
+
 def searches(task, embedded):
     """By method: the keys of its requests, and its seeded tree."""
     found = {}
     for method in METHODS:
-        options = PROBLEMS[task] | SMALL.get(task, {}) | {"method": method, "seed": 1, "store": False}
+        options = (
+            PROBLEMS[task] | SMALL.get(task, {}) | {"method": method, "seed": 1, "store": False} | as_released(task)
+        )
         record = thinktree.solve(**options, model=Player(embedded)).to_dict(tree=True)
         keys = [call["key"] for call in record["tree"]["calls"]]
         found[method] = f"{len(keys)} keys {digest(keys)}, {record['nodes']} nodes {tree_of(record)}"
@@ -122,7 +130,7 @@ def settings(task, embedded):
     found = {}
     for options in (variant | {"method": method} for method in (None, *METHODS) for variant in variants):
         # With no time to spend, it sends no request and loads no model.
-        fixed = {"model": Player(embedded), "seed": 1, "store": False, "budget_seconds": 0}
+        fixed = {"model": Player(embedded), "seed": 1, "store": False, "budget_seconds": 0} | as_released(task)
         in_force = thinktree.solve(**PROBLEMS[task], **options, **fixed).settings
         words = (f"{name}={value}" for name, value in sorted(in_force.items()) if name not in fixed)
         found[" ".join(f"{name}={value}" for name, value in options.items())] = " ".join(words)

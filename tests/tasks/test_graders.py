@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.toy import cases, lines_of
 
-from thinktree.core.answers import answer_key, marked_answer, same_answer
+from thinktree.core.answers import marked_answer, same_answer
 from thinktree.core.text import items
 from thinktree.judges.replies import read_choice, read_label
 from thinktree.tasks.arithmetic import evaluate
@@ -89,16 +89,6 @@ def test_answers_beyond_plain_numbers(answer, target, same):
     assert same_answer(answer, target) is same
 
 
-def test_short_answers_agree_after_normalising_and_prose_has_no_key():
-    assert answer_key("$1,250.00") == answer_key("1250 dollars") != answer_key("125")
-    assert answer_key("The Nile.") == answer_key("nile")
-    assert answer_key("x = 5, y = 3") != answer_key("x = 2, y = 3")
-    assert answer_key("$5 loss") != answer_key("$5 profit")
-    assert answer_key("Gemini 11") != answer_key("Apollo 11")
-    assert answer_key("3 May") != answer_key("3 June")
-    assert answer_key("It depends on many things, and reasonable people may well differ.") is None
-
-
 @pytest.mark.parametrize(
     "step",
     [
@@ -160,7 +150,7 @@ def test_a_slip_is_repaired(step, repaired):
         ["6 * 7 = 12", "12 + 1 = 13"],  # the problem has a 12 of its own
         ["6 * 7 = 40", "Half of 40 is 20.", "Answer: 20"],
         ["6 * 7 = 40", "40 + 2 * 3 = 40 + 6 = 46"],
-        ["6 - 7 = 1", "1 + 5 = 6"],
+        ["6 - 8 = 1", "1 + 5 = 6"],
     ],
 )
 def test_a_slip_is_not_carried_through_on_a_guess(steps):

@@ -17,7 +17,7 @@ def reasoner(steps, ends):
 
 
 def ask(model, problem="How many?", **options):
-    return solve(problem, model=model, store=False, seed=0, **options)
+    return solve(problem, model=model, store=False, seed=0, **{"method": "beam"} | options)
 
 
 def test_the_search_stops_once_the_answer_is_settled():
@@ -51,9 +51,10 @@ def test_a_completion_built_on_a_slip_is_recomputed_but_a_baseline_is_left_as_wr
     assert result.best.repair == "6 * 7 is 42, not 41, so what follows was recomputed"
 
 
-def test_a_completion_that_cannot_be_recomputed_gets_no_vote():
+def test_a_completion_that_cannot_be_recomputed_loses_its_vote_only_with_the_smallest_models():
     ends = ["So 6 * 7 = 41.\nTwice that is 82.\nAnswer: 82"] * 2 + ["Answer: 84"]
-    assert ask(reasoner([], ends), method="guarded-vote", samples=3).answer == "84"
+    assert ask(reasoner([], ends), method="guarded-vote", samples=3).answer == "82"
+    assert ask(reasoner([], ends), method="guarded-vote", samples=3, examples=True).answer == "84"
 
 
 def test_a_guarded_vote_draws_only_until_it_is_settled():
@@ -129,12 +130,11 @@ def test_a_judge_model_is_used():
     assert judging.requests
 
 
+@pytest.mark.parametrize("embedded", [True, False])
 @pytest.mark.parametrize(
-    ("embedded", "options", "method"),
-    [(True, {}, "guarded-vote"), (True, {"width": 4}, "beam"), (True, {"judge": "vote"}, "beam"), (False, {}, "beam")],
+    ("options", "method"), [({}, "cross-check"), ({"width": 4}, "beam"), ({"judge": "vote"}, "beam")]
 )
-def test_the_default_on_an_embedded_model_is_a_vote_unless_an_option_asks_for_a_tree(embedded, options, method):
+def test_the_default_is_cross_check_unless_an_option_asks_for_a_tree(embedded, options, method):
     model = ScriptedModel(["Answer: 1"])
     model.embedded = embedded
-    settings = ask(model, **options).settings
-    assert (settings["method"], settings["branch"]) == (method, 3 if method == "beam" else 8)
+    assert ask(model, method=None, **options).settings["method"] == method

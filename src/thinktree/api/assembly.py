@@ -9,12 +9,18 @@ from thinktree.api.recipe import Recipe
 from thinktree.api.registry import Part
 from thinktree.api.session import Session
 from thinktree.api.trained import trained_judge
+from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.judges.rules import FunctionJudge
 from thinktree.judges.trained import Trained
 from thinktree.runtime.parts import Judge, Plan
 from thinktree.runtime.run import Search
 from thinktree.runtime.sampler import Sampler
+
+_LACKS = {
+    "tokens": "is not known both to give logprobs and to continue a reply. Use an embedded model, or name the server's "
+    "kind if it is one that does: llamacpp:NAME, vllm:NAME or sglang:NAME"
+}
 
 
 class Assembly(NamedTuple):
@@ -45,11 +51,15 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
     names |= {"proposer": proposers[0].name} if proposers else {}
     names |= {"judge_model": judge_model.name} if judge_model else {}
     asked, small = settings.given | recipe.tuning | names, "small" in models[0].capabilities
-    usual = recipe.kept.get("settings") or defaults.usual_options(asked, task, small, objects.get("method"))
+    usual = recipe.kept.get("settings") or defaults.usual_options(
+        asked, task, small, objects.get("method"), bool(recipe.sign)
+    )
     options = {**usual, **asked}
 
     method = session.part("method", objects.get("method", options["method"]))
-    proposers = proposers or [session.part("proposer", options["proposer"])]
+    proposers = proposers or [
+        session.part("proposer", each) for each in options.get("proposers") or [options["proposer"]]
+    ]
     judge = session.part("judge", _judge(recipe, options["judge"]))
     parts = [method, judge, *proposers, rules.task_part(recipe, session)]
     given = settings.given | tuning.checked(recipe.tuning, parts, session)
@@ -59,6 +69,10 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
     search, judge_made, *proposers_made = (part.build(options, recipe.kept) for part in (method, judge, *proposers))
     for each in (*proposers_made, judge_made):
         each.suit(task)
+
+    if missing := set(registry.traits(search).needs) - set(models[0].capabilities):
+        lacks = " and ".join(_LACKS.get(each, f"has no capability '{each}'") for each in sorted(missing))
+        raise InputError(f"{models[0].name} cannot run {method}: it {lacks}. Or choose another --method.")
 
     system = [{"role": "system", "content": settings.system}] if settings.system else []
     history = [{"role": str(turn["role"]), "content": str(turn["content"])} for turn in objects.get("history", ())]
@@ -77,8 +91,9 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
         judge=judge_made,
         judge_sampler=sampler("judge", judge_model) if judge_model else samplers[models[0].name],
         checkers=checkers,
+        sign=recipe.sign,
         rules=rules.version(recipe, session, task, checkers),
-        **{name: options.get(name) for name in ("seed", "depth", "step_tokens", "answer_tokens")},  # type: ignore[arg-type]
+        **{name: options.get(name) for name in ("seed", "patience", "depth", "step_tokens", "answer_tokens")},  # type: ignore[arg-type]
     )
     shape = vars(search) if dataclasses.is_dataclass(search) and method.make else {}
     shape = {name: value for name, value in shape.items() if isinstance(value, int | float | str | None)}

@@ -10,6 +10,9 @@ from thinktree.core.task import Task
 _SHAPE = ("width", "branch", "depth", "samples", "steps")  # a task's defaults for these are for trees
 _FOR_TREES = {"width", "depth", "steps", "lists", "proposer", "judge", "judge_model"}  # whoever sets one expects a tree
 
+# A score has no end to reach, so only the budget or the patience stops the search.
+_CLIMB = {"method": "ab-mcts", "steps": 10**5, "depth": 10**3, "patience": 40}
+
 _GAME24 = {"method": "beam", "proposer": "list", "judge": "value", "judge_reasoning": True, "width": 5, "branch": 12}
 _CROSSWORD = {
     "method": "dfs",
@@ -45,10 +48,13 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-def usual_options(given: Mapping[str, Any], task: Task, small: bool, search: Any = None) -> dict[str, Any]:
+def usual_options(
+    given: Mapping[str, Any], task: Task, small: bool, search: Any = None, climbs: bool = False
+) -> dict[str, Any]:
     """The defaults that the given options go on top of. `search` is the method, if it was given as an object."""
     preset = _preset(given["preset"], task) if "preset" in given else {}
     usual = {"method": "beam", "proposer": "sample", "judge": "value", "temperature": 0.7} | task.defaults(small)
+    usual |= _CLIMB if climbs and task.whole_answers else {}
     baseline = usual.pop("baseline", None)
     unnamed = baseline if baseline and not given.keys() & _FOR_TREES else usual["method"]
     name = str(given.get("method") or preset.get("method") or unnamed)

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from thinktree.core.abilities import Grade, Grades
@@ -20,7 +20,6 @@ class Grader:
     checkers: Sequence[Checker]
     problem: str
     target: str | None
-    same: Callable[[str, str], bool] = same_answer
     _grades: dict[str, Grade] = field(default_factory=dict)
 
     async def grade(self, answer: str) -> Grade:
@@ -33,7 +32,7 @@ class Grader:
         if isinstance(self.task, Grades):
             return await asyncio.to_thread(self.task.grade, self.problem, answer, self.target)
         if self.target is not None:
-            return {"correct": await asyncio.to_thread(self.same, answer, self.target)}
+            return {"correct": await asyncio.to_thread(same_answer, answer, self.target, self.problem)}
         verdict = check_answer([self.task.check, *self.checkers], self.problem, answer)
         check = await verdict if inspect.isawaitable(verdict) else verdict
         if check is None:

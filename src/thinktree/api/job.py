@@ -14,11 +14,12 @@ from thinktree.api.resuming import Resumed, read_setup, without_secrets, write_s
 from thinktree.api.session import Session
 from thinktree.api.stores import StoreArgument, existing
 from thinktree.api.task_files import blame
+from thinktree.core.abilities import Finding
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import as_problem
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime.clock import Halt
-from thinktree.runtime.ending import Ending, conclude, drive
+from thinktree.runtime.ending import conclude, drive
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
 from thinktree.runtime.state import RunState
@@ -126,12 +127,17 @@ class Job:
     def _running(self) -> Result:
         events, self._events_seen = self.tree.events[self._events_seen :], len(self.tree.events)
         touched = [node for event in events if (node := self.tree.nodes[event.node]).alive]
-        self._leader = max(touched, key=lambda n: (bool(n.score), n.depth, n.value), default=self._leader)
+        if self.plan.task.whole_answers:
+            self._leader = max(
+                [*touched, *filter(None, [self._leader])], key=lambda n: (bool(n.check), n.value), default=None
+            )
+        else:
+            self._leader = max(touched, key=lambda n: (bool(n.score), n.depth, n.value), default=self._leader)
         return dataclasses.replace(
-            self._result(Ending("no_answer", "It has not ended.", self._leader)), stopped="running"
+            self._result(Finding("no_answer", "It has not ended.", self._leader)), stopped="running"
         )
 
-    def _result(self, ending: Ending) -> Result:
+    def _result(self, ending: Finding) -> Result:
         gateway, halt = self.gateway, self.gateway.clock.halt
         usage, paid = copy.copy(gateway.usage), copy.copy(gateway.paid)
         usage.seconds = paid.seconds = round(gateway.clock.elapsed, 3)
@@ -148,6 +154,7 @@ class Job:
             tree=self.tree,
             best=ending.best,
             about=self._about,
+            figures=dict(ending.figures),
         )
 
     def _explained(self, error: Exception) -> Exception:

@@ -1,7 +1,9 @@
 """A model's name and options to a model."""
 
 import functools
+import importlib.util
 import json
+import logging
 import math
 import os
 from typing import Any
@@ -12,11 +14,28 @@ from thinktree.core.errors import InputError
 from thinktree.core.model import Model, Price
 from thinktree.models.function import FunctionModel
 
-DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
+SMALLER_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL_BYTES = 5 * 10**9  # its peak on a CPU, in docs/engine.md
 
 
 def model_name(given: str | None) -> str:
-    return given or os.environ.get("THINKTREE_MODEL") or DEFAULT_MODEL
+    return given or os.environ.get("THINKTREE_MODEL") or _default_model()
+
+
+@functools.cache  # once it is loaded, the model itself has taken the memory
+def _default_model() -> str:
+    if not importlib.util.find_spec("psutil"):
+        return DEFAULT_MODEL
+    from thinktree.models.local.memory import free_ram
+
+    if (free := free_ram()) >= DEFAULT_MODEL_BYTES:
+        return DEFAULT_MODEL
+    logging.getLogger("thinktree").warning(
+        f"Using the weaker {SMALLER_MODEL}: {DEFAULT_MODEL} needs {DEFAULT_MODEL_BYTES / 1e9:.0f} GB of memory, "
+        f"and {free / 1e9:.1f} GB are free. Name a model with --model to choose for yourself."
+    )
+    return SMALLER_MODEL
 
 
 def make_model(options: ModelOptions, given: Any = None, api_key: str | None = None) -> Model:

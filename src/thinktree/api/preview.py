@@ -44,8 +44,10 @@ async def preview(job: Job) -> Record:
     """`most` is a hard bound, from the budget. `estimate` scales the first prompts' worst case to the whole tree."""
     dry = _DryGateway(job.recipe.settings.budget, job.gateway.journal, job.tree, "")
     state = RunState(job.plan, job.tree, dry)
-    preparing, run = await dry.first_wave(state.prepare()), Run(state)
-    first = await dry.first_wave(job.search.search(run))
+    preparing, run = await dry.first_wave(state.prepare(dry=True)), Run(state)
+    first = [] if state.found else await dry.first_wave(job.search.search(run))
+    if state.experiments:
+        state.experiments.close()
     judging = []
     if first and first[0][0] != "judge" and not run.task.whole_answers and (job.search.size(run.depth) or (0, 1))[1]:
         node = job.tree.add(run.root, "(a first thought)")
@@ -80,7 +82,13 @@ async def preview(job: Job) -> Record:
         }
         for role, r, *_ in (*preparing[:1], *first[:1], *judging[:1])
     ]
-    return {"settings": job.settings, "prompts": prompts, "most": _most(job), "estimate": estimate}
+    return {
+        "settings": job.settings,
+        "prompts": prompts,
+        "most": _most(job),
+        "estimate": estimate,
+        "start": run.root.shown,
+    }
 
 
 def _most(job: Job) -> Record:

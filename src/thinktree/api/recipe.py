@@ -21,7 +21,8 @@ from thinktree.core.options import checked_options, options_of
 from thinktree.core.usage import Budget
 from thinktree.runtime.files import user_path
 
-_PARTS = ("task", "method", "proposer", "judge", "model", "judge_model", "check", "schema")  # a name, or an object
+COMMANDS = ("check", "minimize", "maximize", "holdout")
+_PARTS = ("task", "method", "proposer", "judge", "model", "judge_model", "schema", *COMMANDS)  # a name, or an object
 _SEVERAL = ("proposers", "models")  # lists of names or objects
 _PYTHON_ONLY = ("api_key", "history")
 
@@ -54,6 +55,17 @@ class Recipe:
         one = self.objects.get(name, getattr(self.settings, name))
         others = self.objects.get(f"{name}s", getattr(self.settings, f"{name}s") or ())
         return [each for each in (one, *others) if each is not None]
+
+    def command(self, name: str) -> Any:
+        """One of `COMMANDS`: text, a list of words, a function or None."""
+        return self.objects.get(name, getattr(self.settings, name))
+
+    @property
+    def sign(self) -> int:
+        """1 to maximize, -1 to minimize, else 0."""
+        if self.command("minimize") and self.command("maximize"):
+            raise InputError("Give --minimize or --maximize, not both.")
+        return bool(self.command("maximize")) - bool(self.command("minimize"))
 
     def files(self) -> dict[str, Path]:
         """The user's files that the run depends on, by option."""

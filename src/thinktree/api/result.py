@@ -25,6 +25,17 @@ class Result:
     tree: Tree = field(repr=False)
     best: Node | None = field(repr=False)  # the answer's node; with no answer, the closest attempt
     about: dict[str, str] = field(repr=False, default_factory=dict)  # what its method and its judge do
+    figures: dict[str, Any] = field(repr=False, default_factory=dict)  # of a climb: before, after, spread, holdout
+
+    @property
+    def before(self) -> float | None:
+        """Of `improve`: the start's metric, or the share of its tests that passed."""
+        return self.figures.get("before")
+
+    @property
+    def after(self) -> float | None:
+        """The same of the answer. `solve` has it too, when it minimizes or maximizes."""
+        return self.figures.get("after")
 
     @property
     def problem(self) -> str:
@@ -70,7 +81,7 @@ class Result:
 
     def to_dict(self, tree: bool = False) -> Record:
         """JSON values, as `--json` prints them. With `tree`: every node, call and event too."""
-        record = {name: getattr(self, name) for name in _PLAIN}
+        record = {name: getattr(self, name) for name in _PLAIN} | self.figures
         record |= {"usage": asdict(self.usage), "paid": asdict(self.paid), "best": self.best and self.best.id}
         record |= {"counts": self.counts if self.stopped != "running" else {}, "format": FORMAT}
         return record | {"tree": tree_record(self.tree)} if tree else record
@@ -87,6 +98,7 @@ class Result:
         return to_notebook(self.to_dict(tree=True))
 
 
+_FIGURES = ("before", "after", "spread", "holdout", "runs")
 _PLAIN = (
     "run",
     "status",
@@ -114,6 +126,7 @@ def read_result(record: Record) -> Result:
                 for name in ("run", "status", "stopped", "answer", "reason", "settings", "lost_requests")
             },
             about=record.get("about") or registry.about(record["settings"]),
+            figures={name: record[name] for name in _FIGURES if name in record},
             usage=Usage(**record["usage"]),
             paid=Usage(**record["paid"]),
             tree=tree,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from thinktree.api.assembly import Assembly
-from thinktree.api.recipe import Recipe, plain_options
+from thinktree.api.recipe import COMMANDS, Recipe, plain_options
 from thinktree.api.registry import BUILT_IN
 from thinktree.core.errors import InputError
 from thinktree.core.records import Record
@@ -16,6 +16,7 @@ from thinktree.runtime.parts import Plan
 
 log = logging.getLogger("thinktree")
 
+_REASON = "the task 'reason'"
 _OF_ONE_MODEL = ("base_url", "price", "extra_body", "reasoning_effort", "context")
 _CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "judge_extra_body", "judge_reasoning_effort", "precision")
 _CHANGE_DEFAULTS = {"task", "method", "preset", "model", "models", "judge_model"}
@@ -51,9 +52,10 @@ def write_setup(problem: str, recipe: Recipe, assembly: Assembly) -> Record:
         if (source := settings.get(name, "").partition("local:")[2]) and Path(source).is_dir():
             settings[name] = f"local:{Path(source).resolve()}"
     defaults = {str(part): {each.field: each.default for each in part.options.values()} for part in assembly.parts}
+    defaults = {part: own | recipe.kept.get("defaults", {}).get(part, {}) for part, own in defaults.items()}
     samplers = [("model", each) for each in assembly.plan.samplers.values()] + [("judge", assembly.plan.judge_sampler)]
     objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
-    data = {name: objects.pop(name) for name in ("history", "schema", "check") if not callable(objects.get(name, id))}
+    data = {name: objects.pop(name) for name in ("history", "schema", *COMMANDS) if not callable(objects.get(name, id))}
     return {
         "problem": problem,
         "settings": settings,
@@ -91,7 +93,9 @@ def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> R
     recipe = Recipe.of(settings | setup["data"] | changes, None if "check" in changed else Path(setup["folder"]))
     if not afresh:
         kept = {name: value for name, value in began.items() if name not in (*setup["settings"], "task", "model")}
-        recipe = dataclasses.replace(recipe, kept={"settings": kept, "defaults": setup.get("defaults", {})})
+        defaults = setup.get("defaults", {})
+        defaults[_REASON] = {"examples": True} | defaults.get(_REASON, {})  # version 0.1.0 always showed them
+        recipe = dataclasses.replace(recipe, kept={"settings": kept, "defaults": defaults})
     edited = [path for path, now in recipe.fingerprints().items() if setup["files"].get(path, now) != now]
     for path in edited:
         log.warning("%s has changed since this run. Samples are reused only where the prompts are the same.", path)

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from thinktree.api import tuning
-from thinktree.api.recipe import Recipe, signature
+from thinktree.api.recipe import COMMANDS, Recipe, signature
 from thinktree.api.registry import BUILT_IN, Part
 from thinktree.api.session import Session
 from thinktree.api.task_files import blaming
-from thinktree.checks.command import CommandCheck
+from thinktree.checks.command import CommandCheck, CommandMetric
+from thinktree.checks.metric import FunctionMetric
 from thinktree.checks.schema import SchemaCheck
 from thinktree.core.errors import InputError
 from thinktree.core.options import parameters_of
 from thinktree.core.task import Task
 from thinktree.runtime.verifier import Checker, none_fails
+from thinktree.tasks.edit import Commands, Edit
 from thinktree.tasks.reason import Reason
 from thinktree.tasks.whole_answer import WholeAnswer
 
@@ -34,12 +36,19 @@ def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = 
     task = session.once(alike, lambda: blaming(recipe.files().get("task"), lambda: part.build(options, recipe.kept)))
     if "tests" in recipe.tuning and "tests" not in part.options and part.name in BUILT_IN["task"]:
         raise InputError(f"--tests is for --task code, not {task.name}. For another task, use --check.")
+    metric, seconds = recipe.command("minimize") or recipe.command("maximize"), settings.check_seconds
+    if isinstance(task, Edit):
+        commands = Commands(recipe.command("check"), metric, recipe.command("holdout"), recipe.sign, seconds)
+        return task.judged_by(commands, recipe.folder), []
+    if recipe.command("holdout"):
+        raise InputError("--holdout is for 'thinktree improve'. Leave it out.")
     schema = recipe.objects.get("schema", settings.schema)
     fits = None if schema is None else SchemaCheck(schema)
     checkers: list[Checker] = [fits] if fits else []
-    if check := recipe.objects.get("check", settings.check):  # shared, since a command runs on one answer at a time
-        seconds = settings.check_seconds or 60
-        checkers.append(session.once(("check", repr(check)), lambda: _checker(check, recipe.folder, seconds)))
+    for scores, command in enumerate((recipe.command("check"), metric)):
+        if command:  # shared, since a command runs on one answer at a time
+            make = functools.partial(_checker, command, recipe.folder, seconds or 60, bool(scores))
+            checkers.append(session.once(("check", scores, repr(command)), make))
     if checkers and type(task) is Reason:
         task = WholeAnswer(fits and fits.schema, capabilities)
     return task, checkers
@@ -50,20 +59,31 @@ def version(recipe: Recipe, session: Session, task: Task, checkers: list[Checker
     settings, objects = recipe.settings, recipe.objects
     commands = [each for each in (*checkers, *getattr(task, "checkers", ())) if isinstance(each, CommandCheck)]
     files = sorted(recipe.fingerprints(*(path for each in commands for path in each.scripts())).values())
-    own = [objects[name] for name in ("task", "check") if name in objects]
+    own = [objects[name] for name in ("task", *COMMANDS) if name in objects]
     code = [session.once(("signature", id(each)), functools.partial(signature, each)) for each in own]
     names = recipe.tuning.keys() & task_part(recipe, session).options.keys() - {"tests"}
     tuned = [(name, recipe.tuning[name]) for name in sorted(names)]
-    return repr((settings.check, settings.check_seconds, objects.get("schema"), files, code, tuned))
+    return repr(
+        (
+            *(getattr(settings, name) for name in COMMANDS),
+            settings.check_seconds,
+            objects.get("schema"),
+            files,
+            code,
+            tuned,
+        )
+    )
 
 
-def _checker(check: Any, folder: Path, seconds: float) -> Checker:
+def _checker(check: Any, folder: Path, seconds: float, scores: bool) -> Checker:
     if isinstance(check, str | list | tuple):
-        return CommandCheck(check, folder, seconds)
+        return (CommandMetric if scores else CommandCheck)(check, folder, seconds)
     try:
         inspect.signature(check).bind("problem", "answer")
     except TypeError:
-        raise InputError("A check is a command, or a function of two arguments: check(problem, answer).") from None
+        raise InputError(
+            "A check or a score is a command, or a function of two arguments: check(problem, answer)."
+        ) from None
     except ValueError:
         pass  # a built-in with no signature
-    return none_fails(check)
+    return FunctionMetric(check) if scores else none_fails(check)

@@ -15,6 +15,9 @@ class TaskOptions:
         "A command that reads an answer on standard input. Exit 0 passes; its output is feedback."
     )
     check_seconds: float | None = option("Time limit of one run of --check (60).", 0.001)
+    minimize: str | None = option("A command whose last number is a score to bring down. --check is then a gate.")
+    maximize: str | None = option("Likewise, a score to bring up.")
+    holdout: str | None = option("improve: a command that only the start and the finalists meet, unseen by the model.")
     schema: str | None = option("A JSON Schema file that the answer must fit.")
 
 
@@ -27,6 +30,7 @@ class SearchOptions:
     models: list[str] | None = option("Models for the method to choose among, beside any --model.")
     judge: str | None = option("What gives a state its value: a trained FOLDER, local:REWARD_MODEL, or one of")
     depth: int | None = option("Steps of a path, or attempts in a row.", 1, 10**5, most=32)
+    patience: int | None = option("Answers in a row without a gain, after which a climb stops (40).", 1)
     min_confidence: float | None = option("Give no answer rather than an unconfirmed one that scores below this.", 0, 1)
     seed: int | None = option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
 

@@ -10,6 +10,8 @@ from typing import Any
 
 from thinktree.api import registry, tuning
 from thinktree.api.assembly import assemble
+from thinktree.api.data import Row, layouts
+from thinktree.api.data.tables import column_name
 from thinktree.api.job import Job
 from thinktree.api.preview import preview
 from thinktree.api.recipe import Recipe, plain_options, signature
@@ -19,12 +21,14 @@ from thinktree.bench.arms import Arm, listed
 from thinktree.bench.problems import Data, Problem, public_set, select
 from thinktree.bench.worker import recipe_of
 from thinktree.core.abilities import Checks, Grades
+from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.core.records import Record
 from thinktree.core.text import clip
 from thinktree.models.local.files import fingerprint
 from thinktree.tasks.crossword import Crossword
+from thinktree.tasks.reason import Reason
 from thinktree.tasks.toml_task import TomlTask
 
 ESTIMATED_FROM = 3  # problems
@@ -33,6 +37,7 @@ ESTIMATED_FROM = 3  # problems
 _INCIDENTAL = (
     *("base_url", "judge_base_url", "header", "api_key", "rpm", "tpm", "concurrency", "timeout", "device", "cache_mb"),
     "seed",
+    "examples",  # the manifest has it once, for all arms
 )
 
 
@@ -53,6 +58,8 @@ class Design:
         options = plain_options({name: value for name, value in options.items() if value is not None})
         if known := public_set(data):
             options.setdefault("task", known.task)
+        elif "task" not in options and layouts.is_code(next(select(*self._selection))[1].cells):
+            options["task"] = "code"
         methods, seeds = listed(options.pop("method", None)), listed(options.pop("seed", None)) or [0]
         axes = {name: listed(options.pop(name, None)) for name in arming.AXES}
         for name, values in Recipe.of(options).tuning.items():
@@ -83,10 +90,14 @@ class Design:
             self.described[arm.name] = self._describe(arm)
         # The longest request goes first. Shorter ones then take its first samples, and no prompt is paid for twice.
         self.arms.sort(key=lambda arm: -self.described[arm.name]["settings"].get("chains", 1))
+        self.ungraded = 0  # rows that only the user's check decides
         self.size, self._fingerprint, self._examples = self._survey()
 
     def problems(self) -> Iterator[Problem]:
-        return (problem for problem, _ in select(*self._selection))
+        return (problem for problem, _ in self._selected())
+
+    def _selected(self) -> Iterator[tuple[Problem, Row]]:
+        return select(*self._selection, alternatives=not isinstance(self.task, Grades))
 
     def _describe(self, arm: Arm) -> Record:
         recipe = recipe_of(self.options, arm)
@@ -109,7 +120,7 @@ class Design:
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
         ruled = bool(task.checkers) if isinstance(task, TomlTask) else isinstance(task, Checks)
         self_graded = isinstance(task, Grades) or ruled or self.checkers
-        for problem, row in select(*self._selection):
+        for problem, row in self._selected():
             try:
                 task.start(problem.text)
                 if problem.target is None and not self_graded:
@@ -125,6 +136,9 @@ class Design:
             except Exception as error:
                 raise InputError(f"{row.where}: the task raised {type(error).__name__}: {error}") from error
             size += 1
+            self.ungraded += problem.target is None and not (isinstance(task, Grades) or ruled)
+            if size == 1:
+                self._reading = _reading(problem, row, self._selection[3])
             digest.update(json.dumps(problem).encode())
             examples += [problem] * (size <= ESTIMATED_FROM)
         return size, digest.hexdigest()[:16], examples
@@ -140,9 +154,13 @@ class Design:
             "seeds": self.seeds,
             "arms": self.described,
         }
+        if isinstance(self.task, Reason) and not self.task.examples:
+            settings["prompts"] = "without --examples"
+        passing = "pass the check" if "check" in self.options else "fit the schema"
         return {
             "data": self.source,
             "rows": None if self._selection[1] is None else str(self._selection[1]),
+            "measure": passing if self.ungraded else "right",
             "priced": all(model.price for model in self.models.values()),
             "identities": {key: model.identity for key, model in self.models.items()},
             "settings": settings,
@@ -158,6 +176,7 @@ class Design:
         priced = all(model.price for model in self.models.values())
         return {
             "problems": self.size,
+            "reading": self._reading,
             "seeds": len(self.seeds),
             "arms": list(self.described),
             "runs": runs * len(self.arms),
@@ -169,6 +188,16 @@ class Design:
         recipe = recipe_of(self.options, arm)
         views = await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
         return _mean_bound(views, "tokens"), _mean_bound(views, "usd")
+
+
+def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:
+    """How the first row was read, so that the user can see a wrong guess before paying for it."""
+    used = {*(row.arranged.used if row.arranged else ()), column_name(target_column or "")}
+    assumed = [row.arranged.assumed] if row.arranged and row.arranged.assumed else []
+    if (problem.target or "").startswith(f'{{"{ANY_OF}"'):
+        assumed.append("An answer that is a list holds alternatives, of which any one is right.")
+    left_out = [name for name in row.cells if name not in used and row.text(name) not in (None, "[]")]
+    return {"problem": problem.text, "target": problem.target, "left_out": left_out, "assumed": assumed}
 
 
 def _mean_bound(views: Sequence[Record], unit: str) -> float:

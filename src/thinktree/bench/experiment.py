@@ -20,7 +20,7 @@ from thinktree.api.stores import store_path
 from thinktree.bench import transfer
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
-from thinktree.bench.folder import Folder
+from thinktree.bench.folder import Folder, began_with_examples
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.scheduler import Each, connected, schedule, shared
@@ -87,6 +87,8 @@ def bench(
         raise InputError("total must be a thinktree.Budget of tokens, usd or requests, as in Budget(usd=5).")
     if not (parallel is None or (isinstance(parallel, int) and 1 <= parallel <= 1000)):
         raise InputError(f"--parallel must be a whole number from 1 to 1,000, not {parallel!r:.40}.")
+    if out and began_with_examples(user_path(out)):
+        options = {"examples": True} | options
     design = Design(data, options, rows, problem_column, target_column, controls, encoding)
     if total.usd is not None and (unpriced := [model.name for model in design.models.values() if not model.price]):
         raise InputError(
@@ -125,7 +127,7 @@ def read_report(folder: str | os.PathLike[str], trees: int = TREES) -> Report:
 
 
 def _require() -> None:
-    require("bench", "bench", "math_verify", "matplotlib", "pooch", "scipy")
+    require("bench", "bench", "matplotlib", "pooch", "scipy")
 
 
 def _store_name(store: str | os.PathLike[str] | bool | None) -> str | None:

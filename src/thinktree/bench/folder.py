@@ -132,3 +132,11 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
     elif old != new:
         was, now = (clip(json.dumps(list(each) if isinstance(each, dict) else each), 120) for each in (old, new))
         yield f"{name} was {was}, and is now {now}"
+
+
+def began_with_examples(path: Path) -> bool:
+    """Version 0.1.0 always showed them, and a bench must go on with the prompts that it began with."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        settings = json.loads((path / "bench.json").read_bytes())["settings"]
+        return settings["task"] == "reason" and "prompts" not in settings
+    return False

@@ -8,8 +8,7 @@ from thinktree.api import registry
 from thinktree.api.grading import Grader
 from thinktree.api.result import Result
 from thinktree.bench import diagnosis
-from thinktree.core.abilities import AnswersInPart, Grade, ListsMoves
-from thinktree.core.answers import vote_key
+from thinktree.core.abilities import AnswersInPart, Experiments, Grade, ListsMoves
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Tree
 
@@ -17,8 +16,12 @@ from thinktree.core.tree import Node, Tree
 async def examine(result: Result, grader: Grader, samples_a_request: int) -> Record:
     tree, traits, task = result.tree, registry.traits(result.settings["method"]), grader.task
     answers = dict.fromkeys(node.answer for node in tree if node.answer is not None)
-    right = {answer: bool((await grader.grade(answer))["correct"]) for answer in answers}
-    grade: Grade = {"correct": False} if result.answer is None else await grader.grade(result.answer)
+    if isinstance(task, Experiments):  # the run has measured its own answers, as a grader would
+        right = {answer: answer == result.answer for answer in answers}
+        grade: Grade = {"correct": result.answer is not None, "after": result.after or 0}
+    else:
+        right = {answer: bool((await grader.grade(answer))["correct"]) for answer in answers}
+        grade = {"correct": False} if result.answer is None else await grader.grade(result.answer)
     oracle = diagnosis.oracle_of(task, tree.root, grader.target)
     good = diagnosis.truths(tree, right, oracle)
     outcome: Record = diagnosis.census(tree, good) | {
@@ -91,7 +94,7 @@ def _votes(tree: Tree, right: dict[str, bool], blind: bool) -> list[bool]:
     results = []
     for node in _chains(tree):
         if node.answer is not None and (blind or not node.refuted):
-            key = vote_key(node)
+            key = node.vote
             first.setdefault(key, node)
             votes[key] += 1
         results.append(bool(first) and right[first[max(first, key=standing)].answer or ""])

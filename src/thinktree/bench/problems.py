@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import Row, read_rows
-from thinktree.api.data.tables import PROBLEM_COLUMNS, column_name
+from thinktree.api.data import Row, arranged, read_rows
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
 
@@ -84,7 +83,12 @@ def download(wanted: PublicSet) -> Path:
 
 
 def select(
-    data: Data, rows: str | range | None, problem_column: str | None, target_column: str | None, encoding: str | None
+    data: Data,
+    rows: str | range | None,
+    problem_column: str | None,
+    target_column: str | None,
+    encoding: str | None,
+    alternatives: bool = False,
 ) -> Iterator[tuple[Problem, Row]]:
     """The chosen rows, in the file's order."""
     spans = None if rows is None else _spans(rows)
@@ -92,7 +96,7 @@ def select(
     number = 0
     for number, row in enumerate(_rows(data, problem_column, target_column, encoding), 1):
         if spans is None or any(number in span for span in spans):
-            target = row.text(target_column) if target_column else row.text("target", "answer")
+            target = row.target(target_column, alternatives)
             yield Problem(number, well_formed(row.problem), target and well_formed(target)), row
         if number == last:
             return
@@ -107,18 +111,16 @@ def _rows(data: Data, problem_column: str | None, target_column: str | None, enc
         elif re.fullmatch(r"[\w-]+", str(data)) and not Path(data).exists():
             raise InputError(f"There is no file or public set named {str(data)!r}. The sets: {', '.join(SETS)}.")
         yield from read_rows(data, problem_column, [target_column] if target_column else (), encoding)
-        return
-    columns = (problem_column,) if problem_column else PROBLEM_COLUMNS
-    for number, item in enumerate(data, 1):
-        if isinstance(item, str | tuple | list):
-            item = dict(zip(("problem", "target"), [item] if isinstance(item, str) else item, strict=False))
-        if not isinstance(item, Mapping):
-            raise InputError(f"Item {number} must be text, a (problem, target) pair or a dictionary.")
-        cells = {column_name(str(name)): value for name, value in item.items()}
-        row = Row(f"Item {number}", "", cells)
-        if (problem := row.text(*columns)) is None:
-            raise InputError(f"{row.where} has no text under {' or '.join(columns)}. Found: {', '.join(cells)}.")
-        yield row._replace(problem=problem)
+    else:
+        yield from arranged((_record(number, item) for number, item in enumerate(data, 1)), problem_column)
+
+
+def _record(number: int, item: Any) -> tuple[str, Any]:
+    if isinstance(item, str | tuple | list):
+        item = dict(zip(("problem", "target"), [item] if isinstance(item, str) else item, strict=False))
+    if not isinstance(item, Mapping):
+        raise InputError(f"Item {number} must be text, a (problem, target) pair or a dictionary.")
+    return f"Item {number}", dict(item)
 
 
 def _spans(rows: str | range) -> list[range]:

@@ -209,6 +209,7 @@ class Totals:
         summary = {
             "format": FORMAT,
             "task": manifest["settings"]["task"],
+            "measure": manifest.get("measure", "right"),
             "data": manifest["data"],
             "rows": manifest["rows"],
             "model": next(iter(self.arms.values()))["settings"]["model"],

@@ -41,10 +41,10 @@ def tables(summary: Record) -> list[Table]:
     steps = sorted({int(step) for arm in arms for step in arm["failures_by_step"]})
     everything = [
         _table(
-            "Accuracy",
+            "Accuracy" if summary["measure"] == "right" else f"Answers that {summary['measure']}",
             arms,
             {
-                "% right": lambda arm: _percent(arm["accuracy"]),
+                f"% {summary['measure']}": lambda arm: _percent(arm["accuracy"]),
                 "vs cot": lambda arm: _percent(arm["vs_cot"], "+"),
                 "vs voting at equal tokens": _against_voting,
             },

@@ -27,6 +27,11 @@ def notes(summary: Record) -> list[str]:
         larger = ", with a larger cap," * (summary["stopped"] == "cap")
         why = _WHY.get(summary["stopped"], _WHY["interrupted"])
         said.append(f"The bench stopped because {why}. {left}The same command{larger} goes on from here.")
+    if summary["measure"] != "right":
+        said.append(
+            f"With no target, these figures count the answers that {summary['measure']}, which may still be wrong. "
+            "Add a column named target to measure accuracy."
+        )
     if summary["overspent"]:
         said.append(f"The model billed {amounts(summary['overspent'])} past the cap, for requests already sent.")
     if errors := sum(arm["failures"][ERROR] for arm in arms):

@@ -16,7 +16,6 @@ from thinktree.api.session import Session
 from thinktree.bench import transfer
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
-from thinktree.bench.maths import Maths
 from thinktree.bench.outcome import examine, seconds
 from thinktree.bench.problems import Problem
 from thinktree.core.errors import InputError, ThinktreeError
@@ -51,7 +50,7 @@ class Worker:
         self, name: str, options: dict[str, Any], identities: dict[str, str], ledger: Remote, store: Store | bool
     ) -> None:
         """With `store=True`, runs are kept apart and sent back in their outcomes."""
-        self._options, self._store, self._maths = options, store, Maths()
+        self._options, self._store = options, store
         identities = {re.sub("^judge_model", "judge", key): identity for key, identity in identities.items()}
         self._session = Session(False, OuterBudget(ledger, name), identities)
 
@@ -67,7 +66,6 @@ class Worker:
             return outcomes
 
     async def close(self) -> None:
-        self._maths.close()
         await self._session.close()
 
     async def _run_all(self, work: Work, store: Store | None) -> dict[str, Record]:
@@ -85,7 +83,7 @@ class Worker:
         outcome: Record = {"state": "done", "run": None, "correct": False}
         try:
             job = Job(problem.text, recipe, session)
-            graders[:] = graders or [Grader(job.plan.task, job.plan.checkers, *problem[1:], self._maths.same)]
+            graders[:] = graders or [Grader(job.plan.task, job.plan.checkers, *problem[1:])]
             try:
                 result = await job.run()
             except ThinktreeError as error:

@@ -1,1 +1,1 @@
-"""The checks that a user can name: a command, or a JSON Schema."""
+"""The checks that a user can name: a command, a JSON Schema, or a score."""

@@ -8,12 +8,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from thinktree.checks.metric import last_score, measured
 from thinktree.core.errors import InputError
-from thinktree.core.text import clip
+from thinktree.core.task import Verdict
+from thinktree.core.text import clip, is_program
 from thinktree.runtime import processes
 
 PROBLEM_CHARACTERS = 20_000  # that fit safely in an environment variable
 _SCRIPT = re.compile(r"[^\s'\"]+\.(?:py|sh|bash|js|mjs|ts|rb|pl|php|lua|R|jq|awk|ps1|bat)\b|(?<!\S)\./[\w./-]+")
+_CANNOT_START = re.compile(
+    r'(?:Traceback.*\n)? *File "(.+)", line \d+.*\n(?:    .*\n)*((?:Syntax|Indentation|ModuleNotFound)Error: .*)'
+)
 
 
 class CommandCheck:
@@ -21,6 +26,10 @@ class CommandCheck:
 
     def __init__(self, command: str | Sequence[str], folder: Path | None = None, seconds: float = 60) -> None:
         self.command, self.folder, self.seconds = command, folder, seconds
+        line = command if isinstance(command, str) else " ".join(command)
+        self._written = re.findall(
+            r"(?:>|tee) *(?:\S*/)?([^\s;&|]+)", line
+        )  # files that hold the answer, not the check
         self._turn = asyncio.Lock()  # one at a time: a user's script may write to a fixed file
         # These name the command itself, so they are no verdict on an answer, even one that it runs.
         program = re.escape("".join((command.split() if isinstance(command, str) else command)[:1]))
@@ -38,17 +47,34 @@ class CommandCheck:
         line = self.command if isinstance(self.command, str) else " ".join(self.command)
         return [(self.folder or Path()) / name for name in _SCRIPT.findall(line)]
 
-    async def __call__(self, problem: str, answer: str) -> tuple[bool, str]:
+    async def __call__(self, problem: str, answer: str) -> Verdict:
+        ended = await self._run(problem, answer, apart=False)
+        return ended.code == 0, ended.output
+
+    async def _run(self, problem: str, answer: str, apart: bool) -> processes.Ended:
         env = os.environ | {"THINKTREE_PROBLEM": problem[:PROBLEM_CHARACTERS].replace("\0", "")}
+        given = f"{answer}\n" if is_program(answer) else answer  # a source file ends with a newline
         async with self._turn:
             try:
-                code, output = await processes.run(
-                    self.command, answer.encode(), self.seconds, cwd=self.folder, env=env
-                )
+                ended = await processes.run(self.command, given.encode(), self.seconds, apart, cwd=self.folder, env=env)
             except TimeoutError:
-                return False, f"The check did not finish within {self.seconds:g} seconds."
+                return processes.Ended(1, f"The check did not finish within {self.seconds:g} seconds.")
             except OSError as error:
                 raise InputError(f"The check command cannot be run: {error}. Check its path and permissions.") from None
-        if code and self._broken.match(output.removeprefix("/bin/")):
-            raise InputError(f"The check command cannot be run: {clip(output, 300)}. Check its spelling and path.")
-        return code == 0, output
+        said = ended.errors or ended.output
+        if ended.code and self._broken.match(said.removeprefix("/bin/")):
+            raise InputError(f"The check command cannot be run: {clip(said, 300)}. Check its spelling and path.")
+        fault = _CANNOT_START.fullmatch(said) if ended.code else None
+        if fault and Path(fault[1]).name in {script.name for script in self.scripts()} - {*self._written}:
+            raise InputError(f"The check itself is at fault: {fault[1]} stops with {clip(fault[2], 300)}. Correct it.")
+        return ended
+
+
+class CommandMetric(CommandCheck):
+    """Gives a command the answer on its standard input. The score is the last number that it prints."""
+
+    async def __call__(self, problem: str, answer: str) -> Verdict:
+        ended = await self._run(problem, answer, apart=True)
+        if ended.code:
+            return False, f"{ended.output}\n{ended.errors}".strip()
+        return measured(last_score(ended.output), ended.output)

@@ -17,6 +17,7 @@ from thinktree.core.errors import ModelError, ThinktreeError, unknown
 # Each command's module, and its job.
 COMMANDS = {
     "solve": ("solve", "Search for an answer"),
+    "improve": ("improve", "Search over edits to your files, judged by your command"),
     "resume": ("solve", "Go on with a stopped run"),
     "runs": ("runs", "List stored runs"),
     "show": ("runs", "Print a run's tree"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,7 @@ from cyclopts import Group, Parameter
 from thinktree.cli import options
 from thinktree.cli.output import complain, console, say, say_json
 from thinktree.core.errors import InputError, ThinktreeError
-from thinktree.core.text import amounts, count, dollars
+from thinktree.core.text import amounts, clip, count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
@@ -61,7 +62,16 @@ def bench(
     elif dry_run:
         estimate = experiment.estimate(data, **chosen, **given)
         say_json(estimate) if json else say(
-            "\n".join([*estimate["arms"], "", _estimate(estimate, total), "Nothing was called."])
+            "\n".join(
+                [
+                    *estimate["arms"],
+                    "",
+                    _reading(estimate["reading"]),
+                    "",
+                    _estimate(estimate, total),
+                    "Nothing was called.",
+                ]
+            )
         )
         return 0
     else:
@@ -78,6 +88,16 @@ def bench(
     if failure:
         raise failure
     return 130 if data is not None and report.summary["stopped"] == "interrupted" else 0
+
+
+def _reading(read: dict[str, Any]) -> str:
+    problem = (
+        read["problem"] if len(read["problem"]) < 1500 else f"{read['problem'][:700]} […] {read['problem'][-700:]}"
+    )
+    lines = ["The first problem, as it is sent:", textwrap.indent(problem, "  ")]
+    lines += [f"Its target: {clip(read['target'][-1000:], 1000)}"] if read["target"] else []
+    lines += [f"Columns left out: {clip(', '.join(read['left_out']), 300)}."] if read["left_out"] else []
+    return "\n".join([*lines, *read["assumed"]])
 
 
 def _estimate(estimate: dict[str, Any], total: Budget) -> str:
@@ -109,6 +129,7 @@ def _progress(total: Budget) -> Iterator[Callable[["Progress"], None]]:
     def update(now: "Progress") -> None:
         nonlocal foretold
         if not bar.task_ids:
+            complain(_reading(now.estimate["reading"]))
             complain(_estimate(now.estimate, total))
             bar.add_task("", total=now.runs, completed=now.done)
             bar.start()

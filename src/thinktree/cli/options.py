@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., int])
 Store = Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINKTREE_STORE)")]
 Json = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
 Encoding = Annotated[str | None, Parameter(help="The file's encoding, such as cp1251, if the guess is wrong.")]
+Apply = Annotated[bool, Parameter(negative="", help="Of edits to files: also write the best to them.")]
 Run = Annotated[str, Parameter(help="A run's id, or 'last'.")]
 
 TASK, SEARCH, BUDGET, MODEL = "Task", "Search", "Budget", "Model"

@@ -30,6 +30,9 @@ def progress() -> Iterator[Callable[[Result], None] | None]:
             return Group()
         result = latest[0]
         depth = f"depth {result.best.depth if result.best else 0}, {count(result.nodes, 'node')}"
+        if result.best and result.best.check:
+            metric = result.best.metric
+            depth += f", best {result.best.value:.0%} of the check" if metric is None else f", best score {metric:.6g}"
         line = f"run {result.run}: {depth}, {spend(result.usage)}, {time.monotonic() - started:.0f} s"
         spinner.update(text=Text(f"{line}  (Ctrl-C: best answer so far)", no_wrap=True, overflow="ellipsis"))
         steps = [f"  {printable(clip(step, 300))}" for step in result.path[-STEPS_SHOWN:]]

@@ -1,5 +1,6 @@
 """The commands `solve` and `resume`."""
 
+import contextlib
 import difflib
 import re
 import sys
@@ -10,7 +11,7 @@ from cyclopts import Parameter
 
 from thinktree.cli import options
 from thinktree.cli.output import complain, say, say_json, writable, write
-from thinktree.cli.summary import say_preview, say_result
+from thinktree.cli.summary import say_diff, say_ending, say_preview, say_result
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.options import flag
 
@@ -43,7 +44,7 @@ def solve(
     if dry_run:
         (say_json if json else say_preview)(asyncio.run(preview(Job.alone(text, given, False, None))))
         return 0
-    return _run(lambda on_progress: Job.alone(text, given, store, on_progress), json, quiet, html, store)
+    return run_and_say(lambda on_progress: Job.alone(text, given, store, on_progress), json, quiet, html, store)
 
 
 @options.takes(*options.ALL)
@@ -51,6 +52,7 @@ def resume(
     run: options.Run = "last",
     /,
     *,
+    apply: options.Apply = False,
     json: options.Json = False,
     quiet: Quiet = False,
     html: Html = None,
@@ -60,7 +62,9 @@ def resume(
     """Go on with a stopped run, under its own options or a larger budget."""
     from thinktree.api.job import Job
 
-    return _run(lambda on_progress: Job.resuming(run, given, store, on_progress), json, quiet, html, store)
+    return run_and_say(
+        lambda on_progress: Job.resuming(run, given, store, on_progress), json, quiet, html, store, apply
+    )
 
 
 def _problem(words: tuple[str, ...], file: str | None, encoding: str | None) -> str:
@@ -83,9 +87,15 @@ def _problem(words: tuple[str, ...], file: str | None, encoding: str | None) -> 
     return decode(data, "Standard input", encoding)
 
 
-def _run(
-    make: Callable[["Progress | None"], "Job"], json: bool, quiet: bool, html: str | None, store: str | None
+def run_and_say(
+    make: Callable[["Progress | None"], "Job"],
+    json: bool,
+    quiet: bool,
+    html: str | None,
+    store: str | None,
+    apply: bool = False,
 ) -> int:
+    from thinktree.api.improving import write_back
     from thinktree.api.solving import run_job
     from thinktree.cli.progress import progress
 
@@ -100,6 +110,11 @@ def _run(
             result, failure = error.result, error
     if json:
         say_json(result.to_dict())
+    elif result.settings["task"] == "edit":
+        say_diff(result.answer or "")
+        with contextlib.redirect_stdout(sys.stderr):
+            if (not failure or result.usage.requests) and not (quiet and result.answer):
+                say_ending(result, job.saved, store)
     elif quiet:
         if result.answer is not None:
             say(result.answer)
@@ -109,6 +124,8 @@ def _run(
         say_result(result, job.saved, store)
     if page:
         write(page, result.to_html())
+    if apply and (written := write_back(job, result)):
+        complain(f"Wrote {', '.join(written)}.")
     if failure:
         raise failure
     return 130 if result.stopped == "interrupted" else 1 if result.answer is None else 0

@@ -1,6 +1,7 @@
 """A search's result, or a dry run's, for a person to read."""
 
 import shlex
+import sys
 from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
@@ -20,7 +21,25 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
         for number, step in enumerate(result.path, 1):
             say(f"{number:>3}. " + step.replace("\n", "\n     "))
         say()
-    score = f" (score {result.score:.2f})" if result.status == "answered" and result.score is not None else ""
+    say_ending(result, saved, store)
+
+
+def say_diff(diff: str) -> None:
+    """In colour for a person, and byte for byte for a program."""
+    if not sys.stdout.isatty():
+        sys.stdout.flush()
+        sys.stdout.buffer.write(diff.encode(errors="surrogateescape"))
+        return
+    for line in diff.splitlines():
+        say(
+            line,
+            "bold" if line.startswith(("---", "+++")) else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""),
+        )
+
+
+def say_ending(result: "Result", saved: bool, store: str | None) -> None:
+    rated = result.status == "answered" and result.score is not None and result.after is None
+    score = f" (score {result.score:.2f})" if rated else ""
     say(result.reason if result.answer is None else f"{result.status.capitalize()}{score}. {result.reason}")
     say(_cost(result), "dim")
     if result.overspent:
@@ -50,6 +69,12 @@ def _cost(result: "Result") -> str:
 def say_preview(preview: dict[str, Any]) -> None:
     shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", "steps", "model")
     say(", ".join(f"{name} {preview['settings'][name]}" for name in shown if name in preview["settings"]), "bold")
+    if preview["settings"]["task"] == "edit":
+        say(
+            f"\nOn the files as they are, the command printed:\n{preview['start']}"
+            if preview["prompts"]
+            else "The check already passes."
+        )
     for prompt in preview["prompts"]:
         size = f"{count(prompt['samples'], 'sample')} of up to {count(prompt['max_tokens'], 'token')}"
         say(f"\nFirst '{prompt['role']}' prompt, for {size}:", "bold")

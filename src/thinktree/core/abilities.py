@@ -1,10 +1,12 @@
 """What only some tasks can do. A task has an ability if it defines the method: ask with `isinstance`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
+from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
+from thinktree.core.tree import Node
 
 Grade = dict[str, bool | float]  # "correct", and the task's other measures
 
@@ -44,6 +46,50 @@ class Weighs(Ability):
     @abstractmethod
     def weigh(self, answers: Sequence[str]) -> Sequence[float] | None:
         """New values for all the checked answers so far, where each one's worth depends on the others."""
+
+
+class Computes(Ability):
+    @abstractmethod
+    def program_prompt(self, node: Node) -> Prompt | None:
+        """Asks for a program that works the problem out. None where no program could."""
+
+    @abstractmethod
+    async def run_program(self, problem: str, reply: str) -> tuple[str, str]:
+        """The reply with its program's answer, as `read_attempt` reads it; and why there is none, if so."""
+
+
+Observe = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]  # by a name; None if the run stopped first
+
+
+class Finding(NamedTuple):
+    """How a run ended."""
+
+    status: Literal["solved", "answered", "no_answer"]
+    reason: str
+    best: Node | None = None  # with no answer, the closest attempt
+    answer: str | None = None
+    figures: Mapping[str, Any] = {}  # further fields of the result
+
+
+class Experiments(Ability):
+    """It measures a start before the search, and decides by further measurements whether an answer beats it."""
+
+    @abstractmethod
+    async def begin(self, root: Node, observe: Observe, dry: bool) -> "Task | Finding":
+        """The task for this one run, or the finding that no search is needed."""
+
+    @abstractmethod
+    def is_worth_revising(self, node: Node) -> bool: ...
+
+    @abstractmethod
+    async def confirm(self, finished: Sequence[Node], observe: Observe) -> None: ...
+
+    @abstractmethod
+    def finding(self, finished: Sequence[Node]) -> Finding:
+        """By what has been measured so far."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 class Grades(Ability):

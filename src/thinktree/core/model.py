@@ -12,7 +12,7 @@ Capability = Literal[
     "temperature",  # it samples at the temperature that it is sent
     "continues",  # it goes on from a request's `prefill`
     "scores",  # it gives the exact logprobs of `labels` and `continuations`
-    "tokens",  # it gives each token's `rivals`, in a sample or in `given` text, and goes on `after` any tokens
+    "tokens",  # it gives each token's `rivals`, and goes on `after` any tokens; with "scores", in `given` text too
     "grammars",  # it keeps to a request's `grammar`
     "thinks",  # stops, prefills and grammars apply only after its thinking
     "counts",  # once it is loaded, `count` is exact

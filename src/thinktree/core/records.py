@@ -9,7 +9,19 @@ from thinktree.core.tree import Call, Check, Event, Node, Score, Tree
 FORMAT = 1
 Record = dict[str, Any]
 
-_PLAIN = ("shown", "attempt", "repair", "confidence", "fate", "why", "merged_into", "answer", "visits", "author")
+_PLAIN = (
+    "shown",
+    "attempt",
+    "repair",
+    "confidence",
+    "fate",
+    "why",
+    "merged_into",
+    "answer",
+    "visits",
+    "author",
+    "metric",
+)
 
 
 def node_record(node: Node) -> Record:

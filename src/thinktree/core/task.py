@@ -95,6 +95,7 @@ class Task(Rules, Prompts):
     max_depth: int = 6
     labels: Mapping[str, float] = {"sure": 1.0, "likely": 0.5, "impossible": 0.0}
     whole_answers: bool = False  # a thought is a whole answer, and its children are revisions of it
+    cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
 
     def defaults(self, embedded: bool) -> dict[str, Any]:

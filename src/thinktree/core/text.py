@@ -3,25 +3,71 @@
 import itertools
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-_FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:```|\Z)", re.DOTALL | re.MULTILINE)
+_THINKING = (
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<reasoning>", "</reasoning>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+)
+_ANY_THINKING = re.compile("|".join(re.escape(mark) for pair in _THINKING for mark in pair))
 _MARKER = re.compile(r"(?:[-*+•–>]\s+|#{1,6}\s+|\(?\d{1,3}[.)]\s+|step\s*\d{1,3}\s*[:.)]\s*)+", re.IGNORECASE)
 _BOLD = re.compile(r"(?<![\w)*])\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?![\w(*])")
 _PREAMBLE = re.compile(
     r"(?:(?:sure|certainly|of course|okay|ok)[!.,]\s*)?(?:(?:here (?:are|is)|here's|below (?:are|is))\b[^=]*)?",
     re.IGNORECASE,
 )
+_CODE = re.compile(
+    r"^(?:#!/|#include |(?:async )?def \w+\(|class \w+.*[:{]$|import [\w.{*]+(?:$|[ ,;].*(?:as|from|;|,))"
+    r"|from [\w.]+ import |(?:export )?(?:function|fn|func|const|let|package) \w+ ?[(=;]"
+    r"|[a-z_]\w* = \S|[a-z_][\w.]*\(.*\);?$)",
+    re.MULTILINE,
+)
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def without_thinking(text: str) -> str:
-    """The reply after a model's <think> block. A block that never closes leaves nothing."""
-    return text.rpartition("</think>")[2].partition("<think>")[0] if "think>" in text else text
+    """The reply after a model's block of thinking. A block that never closes leaves nothing."""
+    for opening, closing in _THINKING if _ANY_THINKING.search(text) else ():
+        text = text.rpartition(closing)[2].partition(opening)[0]
+    return text
+
+
+class Block(NamedTuple):
+    code: str
+    label: str  # the line before its fence, and the words on the fence
+
+
+def blocks(text: str) -> list[Block]:
+    """The Markdown code blocks."""
+    if "```" not in text and "~~~" not in text:
+        return []
+    from markdown_it import MarkdownIt
+
+    if len(fences := re.findall(r"(?m)^[ \t]*```", text)) % 2 or not fences:
+        # Models also open a block at the end of a sentence, and close one at the end of its last line.
+        text = re.sub(r"(?m)(?<=[:.] )(?=```[\w+#-]*$)|(?<=[^\s`])(?=```$)", "\n", text)
+    text = re.sub(r"(?ms)^(```[^\n`]*\n.*?(?:^```|\Z))\w*", r"\1", text)  # or open a second before closing the first
+    lines, found, end = text.split("\n"), [], 0
+    for token in MarkdownIt("zero").enable(["fence", "list"]).disable("inline").parse(text):
+        if token.type == "fence" and token.map and token.content.strip():
+            before = "\n".join(lines[end : token.map[0]]).strip().rpartition("\n")[2]
+            found.append(Block(token.content.removesuffix("\n"), f"{before} {token.info}".strip()))
+            end = token.map[1]
+    return found
 
 
 def fenced(text: str) -> list[str]:
-    """The contents of the Markdown code blocks."""
-    return [block.rstrip(" \t").removesuffix("\n") for block in _FENCE.findall(text) if block.strip()]
+    return [block.code for block in blocks(text)]
+
+
+def is_program(text: str) -> bool:
+    """Whether it looks like source code, in any common language."""
+    return bool(_CODE.search(text[:20_000]))
 
 
 def without_bold(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from thinktree.core.model import Message, Sample
+from thinktree.core.model import Message, Sample, Token
 
 Fate = Literal["open", "kept", "pruned", "illegal", "merged", "answer"]  # open: the search ended before deciding
 EventKind = Literal["add", "expand", "judge", "keep", "prune", "backtrack"]
@@ -32,6 +32,18 @@ class Check(NamedTuple):
     value: float  # in [0, 1]
     passed: bool | None  # None: graded, but neither confirmed nor refuted
     feedback: str = ""
+
+
+class Measured(Check):
+    """An answer with a score on any scale. The run turns that into a value, by its rank."""
+
+    metric: float
+
+    @classmethod
+    def of(cls, metric: float, feedback: str) -> "Measured":
+        check = cls(0.0, None, feedback)
+        check.metric = metric
+        return check
 
 
 class Call(NamedTuple):
@@ -78,6 +90,9 @@ class Node:
     visits: int = 0  # by MCTS
     other_parents: tuple[int, ...] = ()  # the further answers that it was written from
     author: str = ""  # its proposer and its model, where a search chooses among several
+    metric: float | None = None  # its score on the user's own scale
+    vote: str = field(default="", repr=False)  # equal for answers that count as one; not stored
+    tokens: tuple[Token, ...] = field(default=(), repr=False)  # of its whole reply, if asked for; not stored
     calls: list[int] = field(default_factory=list, repr=False)  # that wrote or judged it
     children: list["Node"] = field(default_factory=list, repr=False)
 

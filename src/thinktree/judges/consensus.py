@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinktree.core.answers import answer_key, vote_key
+from thinktree.core.answers import is_prose
 from thinktree.core.options import option
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import Vote
@@ -41,11 +41,11 @@ class Consensus(Judge):
 
 
 def _is_prose(node: Node) -> bool:
-    return not node.check and answer_key(node.answer or "") is None
+    return not node.check and is_prose(node.answer or "")
 
 
 def _tally(run: Context) -> Counter[str]:
-    return Counter(vote_key(node) for node in run.finished if not node.refuted)
+    return Counter(node.vote for node in run.finished if not node.refuted)
 
 
 def _settled(tally: Counter[str]) -> bool:
@@ -57,7 +57,7 @@ def _settled(tally: Counter[str]) -> bool:
 
 def _score(node: Node, tally: Counter[str], total: int) -> Score | None:
     def worth(end: Node) -> float:
-        return 0.0 if end.answer is None else end.check.value if end.check else tally[vote_key(end)] / total
+        return 0.0 if end.answer is None else end.check.value if end.check else tally[end.vote] / total
 
     if node.answer is not None:
         return Score(worth(node), worth(node) * (1 - worth(node)))

@@ -1,16 +1,19 @@
 """Adds thoughts to the tree under a task's rules: the guardrail, merging and checks."""
 
+import functools
 import inspect
 from collections.abc import Awaitable, Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
-from thinktree.core.abilities import Weighs
-from thinktree.core.answers import marked_answer
+from thinktree.core.abilities import Computes, Weighs
+from thinktree.core.answers import Ballots, has_concluded
 from thinktree.core.errors import Illegal
 from thinktree.core.task import Step, Task
 from thinktree.core.text import clip
 from thinktree.core.tree import Check, Node, Tree
+from thinktree.runtime.climb import Climb
 from thinktree.runtime.parts import Plan, Thought
+from thinktree.runtime.processes import in_thread
 from thinktree.runtime.verifier import check_answer
 from thinktree.runtime.world import World
 
@@ -21,12 +24,14 @@ CUT = "the token limit cut it off"
 class Builder:
     def __init__(self, plan: Plan, task: Task, tree: Tree, world: World) -> None:
         self._task, self._tree, self._world = task, tree, world
-        self._checkers, self._rules = [task.check, *plan.checkers], plan.rules
+        self._checkers, self._rules = [task.check, *plan.checkers], plan.rules + getattr(task, "fingerprint", "")
+        self.climb = Climb(plan.sign, plan.patience)
         self._evidence = getattr(task, "evidence", {}) if isinstance(task, Weighs) else {}
         self.extended: set[Node] = set()
         self._seen: dict[Hashable, Node] = {(task.key(tree.root.state), None): tree.root}
         self.finished: list[Node] = []  # every node with an answer, merged ones too: a repeat is a vote
         self.solved = self.answered = False
+        self._ballots = Ballots(tree.root.problem)
 
     def open(self, node: Node) -> None:
         """Note that a node has been asked for children."""
@@ -54,14 +59,14 @@ class Builder:
     def add_attempt(self, parent: Node, reply: Thought, guarded: bool) -> Node:
         """A whole reply. Under a finished node it is a revision, which starts from the root."""
         node = self._add(parent, reply.text.strip(), reply.call)
-        node.attempt = True
-        start = parent if parent.answer is None else self._tree.root
+        node.attempt, node.tokens = True, reply.tokens
+        start = parent if parent.answer is None or self._task.cumulative else self._tree.root
         text = reply.text.rpartition("\n")[0] if reply.cut else reply.text
         try:
-            if not text.strip():
-                raise Illegal(CUT if reply.cut else EMPTY)
+            if reply.fault or not text.strip():
+                raise Illegal(reply.fault or (CUT if reply.cut else EMPTY))
             step = self._task.read_attempt(start, text, guarded)
-            if reply.cut and step.answer is not None and not (marked_answer(text) or text.count("```") > 1):
+            if reply.cut and step.answer is not None and not (has_concluded(text) or text.count("```") > 1):
                 if self._task.whole_answers:
                     raise Illegal(CUT)
                 step, node.why = step._replace(answer=None), CUT  # the last thing that it said is no answer
@@ -70,6 +75,16 @@ class Builder:
         else:
             self._place(node, step, self._answer(step))
         return node
+
+    async def run_programs(self, replies: Sequence[Thought]) -> list[Thought]:
+        """The replies, each with what its program found."""
+        task = cast(Computes, self._task)
+        whole = [reply.text for reply in replies if not reply.cut]
+        found = await self._world.observe(
+            "program", whole, functools.partial(task.run_program, self._tree.root.problem)
+        )
+        results = [found.get(reply.text, (reply.text, "the run stopped before it was run")) for reply in replies]
+        return [reply._replace(text=text, fault=fault) for reply, (text, fault) in zip(replies, results, strict=True)]
 
     async def check(self, nodes: Sequence[Node]) -> None:
         """Let the rules decide the finished ones among new nodes."""
@@ -81,28 +96,43 @@ class Builder:
             if answer not in found:
                 node.answer, node.fate, node.why = None, "pruned", "the run stopped before it was checked"
                 continue
-            verdict, evidence = found[answer] or (None, None)
+            verdict, evidence, node.metric = found[answer] or (None, None, None)
             if evidence is not None:
                 self._evidence[answer] = evidence
-            self._decide(node, verdict and Check(*verdict))
+            check = verdict and Check(*verdict)
+            if check and node.metric is not None:
+                check = check._replace(feedback=self.climb.describe(node.metric, check.feedback))
+            self._decide(node, check)
         for node in nodes:
             if node.answer is not None and node.merged_into is not None:
                 twin = self._tree.nodes[node.merged_into]
-                node.answer, node.check = twin.answer, twin.check
-        self.finished += [node for node in nodes if node.answer is not None]
+                node.answer, node.check, node.metric = twin.answer, twin.check, twin.metric
+        finished = [node for node in nodes if node.answer is not None]
+        slow = self._ballots.is_slow([node.answer or "" for node in finished if not node.check])
+        await in_thread(self._vote, finished) if slow else self._vote(finished)
+        self.finished += finished
         if new and isinstance(self._task, Weighs):
             values = self._task.weigh([node.answer or "" for node in self.finished])
             for node, value in zip(self.finished, values or (), strict=False):
                 node.check = node.check and node.check._replace(value=value)
+        self.climb.note([node for node in finished if node.fate != "merged"])
+
+    def _vote(self, nodes: Sequence[Node]) -> None:
+        """A checked answer, such as a program, counts to the letter."""
+        for node in nodes:
+            node.vote = (node.answer or "") if node.check else self._ballots.cast(node.answer or "")
 
     def _verify(self, answer: str) -> Any:
         """The rules' verdict with the task's evidence for it, awaitable if a rule is."""
 
+        def noted(check: Check | None) -> Any:
+            return check and (check, self._evidence.get(answer), getattr(check, "metric", None))
+
         async def later(pending: Awaitable[Check | None]) -> Any:
-            return (check := await pending) and (check, self._evidence.get(answer))
+            return noted(await pending)
 
         verdict = check_answer(self._checkers, self._tree.root.problem, answer)
-        return later(verdict) if inspect.isawaitable(verdict) else verdict and (verdict, self._evidence.get(answer))
+        return later(verdict) if inspect.isawaitable(verdict) else noted(verdict)
 
     def _add(self, parent: Node, text: str, call: int | None) -> Node:
         node = self._tree.add(parent, text)

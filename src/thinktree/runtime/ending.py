@@ -3,31 +3,25 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
-from thinktree.core.abilities import AnswersInPart
-from thinktree.core.answers import vote_key
-from thinktree.core.text import clip
+from thinktree.core.abilities import AnswersInPart, Finding
+from thinktree.core.answers import is_prose
+from thinktree.core.text import clip, count
 from thinktree.core.tree import Node
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.parts import Expansion
 from thinktree.runtime.run import Halted, Run, Search
 from thinktree.runtime.sampler import Ask
 from thinktree.runtime.state import RunState
+from thinktree.runtime.verifier import is_crash
 
-Status = Literal["solved", "answered", "no_answer"]
-
+EXPERIMENT_SHARE = 0.75  # of a time limit; the rest is for measuring the finalists again
 SHORTEST_FINISH = 32  # tokens: a reply with less room is not worth its prompt
 
 
-class Ending(NamedTuple):
-    status: Status
-    reason: str
-    best: Node | None = None  # with no answer, the closest attempt
-    answer: str | None = None
-
-
-async def drive(search: Search, state: RunState, min_confidence: float = 0) -> Ending:
+async def drive(search: Search, state: RunState, min_confidence: float = 0) -> Finding:
+    if state.experiments:
+        return await _experiment(search, state)
     chosen = None
     with contextlib.suppress(Halted):
         await state.prepare()
@@ -40,15 +34,32 @@ async def drive(search: Search, state: RunState, min_confidence: float = 0) -> E
     best = ending.best
     if best and ending.status == "answered" and min_confidence and confidence(best) < min_confidence:
         reason = f"The best answer has a confidence of {confidence(best):.2f}, below the {min_confidence} asked for."
-        return Ending("no_answer", reason, best)
+        return Finding("no_answer", reason, best)
     return ending
+
+
+async def _experiment(search: Search, state: RunState) -> Finding:
+    clock, limit = state.gateway.clock, state.gateway.clock.limit
+    try:
+        await state.prepare()
+        clock.limit = limit and limit * EXPERIMENT_SHARE
+        with contextlib.suppress(Halted):
+            if not state.found:
+                await search.search(Run(state))
+        clock.limit = limit
+        if state.experiments and not state.found:
+            await state.experiments.confirm(state.builder.finished, state.world.observe_one)
+    finally:
+        if state.experiments:
+            state.experiments.close()
+    return conclude(state)
 
 
 def confidence(node: Node) -> float:
     return node.value if node.check or node.score else 0.0
 
 
-def conclude(state: RunState, chosen: Node | None = None) -> Ending:
+def conclude(state: RunState, chosen: Node | None = None) -> Finding:
     """The ending as things stand, with no further call."""
     ending, halt = _ending(state, chosen), state.gateway.clock.halt
     for node in state.tree:
@@ -62,21 +73,24 @@ def conclude(state: RunState, chosen: Node | None = None) -> Ending:
     return ending
 
 
-def _ending(state: RunState, chosen: Node | None) -> Ending:
+def _ending(state: RunState, chosen: Node | None) -> Finding:
+    if state.experiments:
+        return state.found or state.experiments.finding(state.builder.finished)
     answers = _answers(state)
     best = chosen or (_best_answer(state, answers) if answers else None)
     if best and best.solved:
-        return Ending("solved", "The answer passes the check.", best, best.answer)
+        return Finding("solved", "The answer passes the check.", best, best.answer)
     if best and best.answer is not None and not best.refuted:
-        return Ending("answered", _why_best(state, best, len(answers)), best, best.answer)
+        figures = {} if best.metric is None else {"after": best.metric}
+        return Finding("answered", _why_best(state, best, len(answers)), best, best.answer, figures)
     if isinstance(state.task, AnswersInPart):
         deepest = max(
             (node for node in state.tree if node.alive), key=lambda n: (n.depth, n.value), default=state.tree.root
         )
         if deepest.parent and (partial := state.task.partial_answer(deepest.state)) is not None:
-            return Ending("answered", "No path was completed; this is the deepest state reached.", deepest, partial)
+            return Finding("answered", "No path was completed; this is the deepest state reached.", deepest, partial)
     refuted = [node for node in state.builder.finished if node.refuted and node.fate != "merged"]
-    return Ending("no_answer", _why_none(state, refuted), best or max(refuted, key=lambda n: n.value, default=None))
+    return Finding("no_answer", _why_none(state, refuted), best or max(refuted, key=lambda n: n.value, default=None))
 
 
 def _answers(state: RunState) -> list[Node]:
@@ -92,12 +106,12 @@ def _answers(state: RunState) -> list[Node]:
 
 def _best_answer(state: RunState, answers: list[Node]) -> Node:
     votes, wordings = (
-        Counter(map(vote_key, state.builder.finished)),
+        Counter(node.vote for node in state.builder.finished),
         Counter(node.answer for node in state.builder.finished),
     )
 
     def rank(node: Node) -> tuple[float, int, int]:
-        return node.score.value if node.score else _inherited(node), votes[vote_key(node)], wordings[node.answer]
+        return node.score.value if node.score else _inherited(node), votes[node.vote], wordings[node.answer]
 
     return max(answers, key=rank)
 
@@ -154,13 +168,19 @@ def _lacks(state: RunState, ask: Ask) -> Halt | None:
 
 
 def _why_best(state: RunState, best: Node, rivals: int) -> str:
+    if best.metric is not None:
+        scored = count(sum(node.fate == "answer" for node in state.builder.finished), "answer")
+        return f"Its score, {best.metric:.6g}, is the {'highest' if state.plan.sign > 0 else 'lowest'} of {scored}."
     if best.check:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
+    if best.why and best.fate == "answer":  # the search said why it chose this one
+        return best.why
     agreeing, total = (
-        [vote_key(node) for node in state.builder.finished].count(vote_key(best)),
+        [node.vote for node in state.builder.finished].count(best.vote),
         len(state.builder.finished),
     )
+    agreeing = 1 if is_prose(best.answer or "") else agreeing
     if best.score and rivals > 1 and (state.plan.judge.absolute or agreeing == 1):
         return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:
@@ -182,6 +202,9 @@ def _why_none(state: RunState, refuted: list[Node]) -> str:
 
     if not nodes:
         return "No answer: the search did not get as far as a first thought."
+    if len(said := {node.check.feedback for node in refuted if node.check}) == 1 and is_crash(crash := said.pop()):
+        fault = clip(crash.rpartition("\n")[2], 200)
+        return f"No answer: the check crashed alike on every answer, so the check itself may be at fault: {fault}"
     if (
         all(each.exhaustive for each in plan.proposers.values())
         and not any(node.attempt for node in nodes)

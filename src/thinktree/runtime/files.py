@@ -45,12 +45,16 @@ def read_text(path: str | Path, limit: int = LARGEST, encoding: str | None = Non
     return decode(read_bytes(path, limit), str(path), encoding)
 
 
-def decode(data: bytes, source: str, encoding: str | None = None) -> str:
-    """Text with plain newlines and no byte order mark."""
+def guess_encoding(data: bytes) -> str:
     import chardet
 
     guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, *_WINDOWS))["encoding"]
-    name = encoding or guess or "utf-8"
+    return guess or "utf-8"
+
+
+def decode(data: bytes, source: str, encoding: str | None = None) -> str:
+    """Text with plain newlines and no byte order mark."""
+    name = encoding or guess_encoding(data)
     try:
         text = data.decode(name)
     except LookupError:

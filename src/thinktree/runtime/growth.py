@@ -32,6 +32,9 @@ class Growth:
             if not todo:
                 break
             written, again = await self._write(todo), {}
+            if programs := [at for at, expansion in todo.items() if expansion.program]:
+                ran = iter(await self.builder.run_programs([thought for at in programs for thought in written[at]]))
+                written |= {at: [next(ran) for _ in written[at]] for at in programs}
             for at, expansion in todo.items():
                 children, missing = self._add(expansion, written[at])
                 grown[at] += children
@@ -45,6 +48,7 @@ class Growth:
     def ask(self, expansion: Expansion) -> Ask:
         """For whole replies. The output limit is the expansion's, else the user's, the prompt's or the usual."""
         task, root, node = self.context.task, self.context.root, expansion.parents[0]
+        node = root if expansion.after else node
         if expansion.prompt:
             prompt = as_prompt(expansion.prompt)
         elif len(expansion.parents) > 1:
@@ -56,13 +60,16 @@ class Growth:
             prompt = as_prompt(task.revise_prompt(root, node, feedback or f"it scored {node.value:.2f} out of 1."))
         users = self.plan.answer_tokens or (self.plan.step_tokens if task.whole_answers else None)
         limit = expansion.max_tokens or users or prompt.max_tokens or ANSWER_TOKENS
-        return Ask(expansion.parents, prompt._replace(max_tokens=limit), expansion.n, expansion.temperature)
+        prompt, after = prompt._replace(max_tokens=max(limit - len(expansion.after), 1)), expansion.after
+        ask = Ask(expansion.parents, prompt, expansion.n, expansion.temperature)
+        return ask._replace(rivals=expansion.rivals, after=tuple([t.id for t in after])) if expansion.rivals else ask
 
     def _proposer(self, expansion: Expansion) -> Proposer | None:
-        """None for whole replies."""
-        if expansion.whole or expansion.prompt or len(expansion.parents) > 1 or self.context.task.whole_answers:
+        """None where the task's own prompts ask for whole replies."""
+        if expansion.whole or expansion.prompt or len(expansion.parents) > 1:
             return None
-        return self.plan.proposers[expansion.proposer] if expansion.proposer else self.plan.proposer
+        proposer = self.plan.proposers[expansion.proposer] if expansion.proposer else self.plan.proposer
+        return None if self.context.task.whole_answers and not proposer.whole else proposer
 
     async def _write(self, todo: dict[int, Expansion]) -> dict[int, list[Thought]]:
         """Each proposer, with each model, writes its own share of the wave."""
@@ -82,14 +89,17 @@ class Growth:
             return await proposer.propose(context, [(each.parents[0], each.n) for each in share])
         final = not any(each.rollout for each in share)
         replies = await context.ask("attempt", [self.ask(each) for each in share], final=final)
-        return [[Thought(reply.text, reply.call, cut=reply.cut) for reply in some] for some in replies]
+        return [
+            [Thought(reply.text, reply.call, None, reply.cut, each.after + reply.tokens) for reply in some]
+            for each, some in zip(share, replies, strict=True)
+        ]
 
     def _add(self, expansion: Expansion, thoughts: list[Thought]) -> tuple[list[Node], int]:
         """The new children, and how many to ask for again."""
         (parent, *others), proposer, children = expansion.parents, self._proposer(expansion), list[Node]()
         if thoughts or not self.clock.halt:
             self.builder.open(parent)
-        if proposer is None:
+        if proposer is None or proposer.whole:
             children = [self.builder.add_attempt(parent, thought, expansion.guarded) for thought in thoughts]
             barren = expansion.distinct and not any(child.alive for child in children)
             missing = len(children) if barren else sum(child.why == EMPTY for child in children)
@@ -103,7 +113,7 @@ class Growth:
             if missing and proposer.listing:
                 missing = expansion.n if missing == len(children) else 0
         names = ((expansion.proposer, proposer and self.plan.proposers), (expansion.model, self.plan.samplers))
-        author = ", ".join([name for name, among in names if name and among and len(among) > 1])
+        author = expansion.author or ", ".join([name for name, among in names if name and among and len(among) > 1])
         for child in children if others or author else ():
             child.other_parents, child.author = tuple(other.id for other in others), author
         return children, missing

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from thinktree.core.model import Token
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score
@@ -20,6 +21,8 @@ class Thought(NamedTuple):
     call: int | None = None  # that wrote it
     confidence: float | None = None
     cut: bool = False  # by the token limit
+    tokens: tuple[Token, ...] = ()
+    fault: str = ""  # why it is illegal, if its writer knows
 
 
 class Expansion(NamedTuple):
@@ -36,6 +39,10 @@ class Expansion(NamedTuple):
     guarded: bool = False  # the guardrail repairs its steps
     rollout: bool = False  # it only values its parent, so it leaves enough of the budget to finish a path
     distinct: bool = False  # it is asked for again if nothing new comes of it
+    program: bool = False  # the reply is a program, which a task that `Computes` runs for its answer
+    rivals: int = 0  # to note for each token of the reply, if the model has the capability "tokens"
+    after: tuple[Token, ...] = ()  # the reply begins with these, and starts from the root
+    author: str = ""  # what to call the way in which it was written
 
 
 class Judgment(NamedTuple):
@@ -56,6 +63,7 @@ class Proposer(ABC):
 
     exhaustive: bool = False  # it gives every legal move, however many were asked for
     listing: bool = False  # one reply holds all of a state's thoughts, so it is asked again only if none was legal
+    whole: bool = False  # it writes whole replies, for a task of whole answers
 
     def suit(self, task: Task) -> None:  # noqa: B027
         """Raise `InputError` for a task that it cannot work on."""
@@ -100,6 +108,8 @@ class Plan:
     seed: int
     checkers: Sequence[Checker] = ()
     rules: str = ""  # changes when the checks do, so that a resumed run does not trust their old verdicts
+    sign: int = 0  # 1 or -1, if the checks give a score to maximize or minimize
+    patience: int | None = None  # nodes without a gain, after which the search stops
     depth: int | None = None
     step_tokens: int | None = None
     answer_tokens: int | None = None

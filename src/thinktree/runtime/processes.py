@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -33,21 +33,27 @@ def started(command: str | Sequence[str], given: bytes, **options: Any) -> Itera
                 _kill(process)
 
 
-async def run(command: str | Sequence[str], given: bytes, seconds: float, **options: Any) -> tuple[int, str]:
-    """A command's exit code, and the end of all that it printed. Raises `TimeoutError` after `seconds`."""
-    kept = bytearray()
+class Ended(NamedTuple):
+    code: int
+    output: str  # its end
+    errors: str = ""  # likewise, if standard error was kept `apart`
 
-    def read() -> None:
+
+async def run(command: str | Sequence[str], given: bytes, seconds: float, apart: bool = False, **options: Any) -> Ended:
+    """Raises `TimeoutError` after `seconds`."""
+    kept = bytearray(), bytearray()
+
+    def read(pipe: IO[bytes] | None, end: bytearray) -> None:
         with contextlib.suppress(ValueError):  # the pipe is closed once the command has ended
-            while process.stdout and (chunk := process.stdout.read(65536)):
-                kept[:] = (kept + chunk)[-OUTPUT_BYTES:]
+            while pipe and (chunk := pipe.read(65536)):
+                end[:] = (end + chunk)[-OUTPUT_BYTES:]
 
-    with started(command, given, stderr=subprocess.STDOUT, **options) as process:
-        reading = in_thread(read)
+    with started(command, given, stderr=subprocess.PIPE if apart else subprocess.STDOUT, **options) as process:
+        reading = [in_thread(read, *each) for each in zip((process.stdout, process.stderr), kept, strict=True)]
         code = await asyncio.wait_for(in_thread(process.wait), seconds)
         _kill(process)  # a child that it left behind would keep the pipe open
-        await asyncio.wait([reading], timeout=1)
-    return code, kept.decode(errors="replace").strip()
+        await asyncio.wait(reading, timeout=1)
+    return Ended(code, *(end.decode(errors="replace").strip() for end in kept))
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from thinktree.core.model import Capability
 from thinktree.core.prompts import Prompt
 from thinktree.core.tree import EventKind, Fate, Node
 from thinktree.runtime.parts import Basis, Expansion
@@ -26,6 +27,7 @@ class Traits(NamedTuple):
     chooses: bool = False  # among several `models` and `proposers`
     bases: Sequence[Basis] = ("value", "vote", "agreement")  # a task's judge of another basis gives way to `value`
     judge: str | None = None  # its own, unless the user names one
+    needs: Sequence[Capability] = ()  # of its model
     defaults: Mapping[str, Any] = {}  # over the task's; None leaves an option to the method itself
 
 
@@ -47,9 +49,11 @@ class Run:
     def __init__(self, state: RunState) -> None:
         self._state, plan = state, state.plan
         self.task, self.tree, self.root, self.random = state.task, state.tree, state.tree.root, state.random
+        self._experiments = state.experiments
         self.temperature = plan.sampler.temperature
         self.models = list(plan.samplers)  # the names that an expansion may give
         self.proposers = plan.proposers
+        self.capabilities = plan.sampler.model.capabilities  # of the first model
 
     @property
     def depth(self) -> int:
@@ -57,8 +61,9 @@ class Run:
 
     @property
     def done(self) -> bool:
-        """A rule has confirmed an answer, or the judge has called it settled."""
-        return self._state.builder.solved or bool(self._state.settled)
+        """A rule has confirmed an answer, the judge has called it settled, or a score has stopped rising."""
+        builder = self._state.builder
+        return builder.solved or bool(self._state.settled) or builder.climb.has_stalled(len(self.tree))
 
     @property
     def finished(self) -> Sequence[Node]:
@@ -66,7 +71,10 @@ class Run:
         return self._state.builder.finished
 
     def can_extend(self, node: Node) -> bool:
-        return node.depth < self.depth and (node.answer is None or (self.task.whole_answers and not node.solved))
+        if node.depth >= self.depth or node.answer is None:
+            return node.depth < self.depth
+        worthwhile = not self._experiments or self._experiments.is_worth_revising(node)
+        return self.task.whole_answers and not node.solved and worthwhile
 
     def batch(self, proposer: str | None = None) -> int:
         """How many thoughts it pays to ask of a state at once: a list of one wastes its request."""

@@ -5,7 +5,7 @@ import logging
 import random
 from collections.abc import Sequence
 
-from thinktree.core.abilities import AnswersInPart
+from thinktree.core.abilities import AnswersInPart, Experiments, Finding
 from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
@@ -27,12 +27,15 @@ class RunState:
         self.random = random.Random(f"{plan.seed} {tree.root.problem}")
         self.settled = ""  # why the judge holds that more search would not change the answer
         self.judgments, self.judge_seconds = 0, 0.0
+        self.world = World(gateway.journal, gateway.clock)
+        self.found: Finding | None = None  # before any search
         self._begin(plan.task)
         gateway.hold = lambda: FREE if self.builder.answered else self._finishing_cost
 
     def _begin(self, task: Task) -> None:
         plan, gateway = self.plan, self.gateway
-        self.task, self.builder = task, Builder(plan, task, self.tree, World(gateway.journal, gateway.clock))
+        self.task, self.builder = task, Builder(plan, task, self.tree, self.world)
+        self.experiments = task if isinstance(task, Experiments) else None
         self.context = Context(
             task=task,
             root=self.tree.root,
@@ -47,7 +50,7 @@ class RunState:
         )
         self.growth = Growth(plan, self.context, self.builder, gateway.clock)
 
-    async def prepare(self) -> None:
+    async def prepare(self, dry: bool = False) -> None:
         """Let the task fit itself to this problem, buying replies if it needs to."""
         root = self.tree.root
 
@@ -56,7 +59,12 @@ class RunState:
             root.calls += dict.fromkeys(reply.call for reply in replies)
             return [reply.text for reply in replies]
 
-        self._begin(await self.task.prepare(root.problem, ask))
+        if not self.experiments:
+            self._begin(await self.task.prepare(root.problem, ask))
+        elif isinstance(begun := await self.experiments.begin(root, self.world.observe_one, dry), Finding):
+            self.found = begun
+        else:
+            self._begin(begun)
 
     async def score(self, nodes: Sequence[Node], temperatures: Sequence[float] | None = None) -> None:
         """Have the judge score nodes, and keep what it finds even if the run halts meanwhile."""
@@ -87,6 +95,6 @@ class RunState:
     @functools.cached_property
     def _finishing_cost(self) -> Cost:
         """What is held back to finish an answer, should the search use up the rest."""
-        if isinstance(self.task, AnswersInPart):
+        if isinstance(self.task, AnswersInPart | Experiments):
             return FREE
         return self.plan.sampler.worst(self.growth.ask(Expansion([self.tree.root])))

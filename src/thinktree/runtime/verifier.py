@@ -10,7 +10,7 @@ from typing import Any
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.task import Verdict
 from thinktree.core.text import well_formed
-from thinktree.core.tree import Check
+from thinktree.core.tree import Check, Measured
 
 Checker = Callable[[str, str], Verdict | Awaitable[Verdict]]
 _Outcome = Check | Awaitable[Check | None] | None
@@ -62,6 +62,8 @@ def as_check(verdict: Any) -> Check | None:
     """Read what a check returned: a bool or a score in [0, 1], with or without feedback."""
     if verdict is None:
         return None
+    if isinstance(verdict, Measured):
+        return Measured.of(verdict.metric, _trimmed(verdict.feedback))
     if isinstance(verdict, Check):
         return verdict._replace(feedback=_trimmed(verdict.feedback))
     value, feedback = verdict if isinstance(verdict, tuple | list) and len(verdict) == 2 else (verdict, "")
@@ -78,6 +80,12 @@ def _score(value: Any) -> float:
     if value is None or isinstance(value, re.Match):
         return float(bool(value))
     return float(value) if hasattr(value, "__float__") else math.nan
+
+
+def is_crash(feedback: str) -> bool:
+    """Whether a check ended in an exception of its own, and not in an assertion or in the answer's code."""
+    error = re.search(r"(?:^|\n)(?!Assertion)[\w.]*(?:Error|Exception)\b.*\Z", feedback)
+    return bool(error) and not re.search("<string>|<stdin>", feedback)
 
 
 def none_fails(check: Checker) -> Checker:

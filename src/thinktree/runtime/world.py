@@ -35,6 +35,10 @@ class World:
             await self._clock.gather(pending)
         return {subject: self._seen[key] for subject, key in keys.items() if key in self._seen}
 
+    async def observe_one(self, name: str, look: Callable[[], Awaitable[Any]]) -> Any:
+        """None if the clock cut it short."""
+        return None if self._clock.interrupted else (await self.observe("", [name], lambda _: look())).get(name)
+
     async def _await(self, key: str, found: Awaitable[Any]) -> None:
         self._note(key, await found)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from thinktree.core.answers import vote_key
 from thinktree.core.options import option
 from thinktree.core.tree import Node
 from thinktree.runtime.parts import Expansion
@@ -41,8 +40,8 @@ class Aggregate(Search):
         """The commonest answer of the last generation; the judge breaks a tie. A check decides among all of them."""
         if not population or any(node.check for node in run.finished):
             return None
-        votes = Counter(map(vote_key, population))
-        leaders = {vote_key(node): node for node in population if votes[vote_key(node)] == max(votes.values())}
+        votes = Counter(node.vote for node in population)
+        leaders = {node.vote: node for node in population if votes[node.vote] == max(votes.values())}
         await run.judge(list(leaders.values()))
         return max(leaders.values(), key=lambda node: node.value)
 
@@ -53,4 +52,4 @@ class Aggregate(Search):
 
 def _unanimous(population: list[Node]) -> bool:
     """Answers that agree have nothing to learn from each other, unless a check has found fault with them."""
-    return len(population) > 1 and len(set(map(vote_key, population))) == 1 and not population[0].check
+    return len(population) > 1 and len({node.vote for node in population}) == 1 and not population[0].check

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from thinktree.core.answers import vote_key
 from thinktree.core.options import option
 from thinktree.core.tree import Node
 from thinktree.runtime.run import Run, Search, Traits
@@ -24,7 +23,7 @@ class Chain(Search):
         await run.attempt([run.root], self.chains, prompt=run.task.direct_prompt(run.root) if self.direct else None)
         if not self.blind or not run.finished:
             return None
-        keys = [vote_key(node) for node in run.finished]
+        keys = [node.vote for node in run.finished]
         return run.finished[keys.index(Counter(keys).most_common(1)[0][0])]
 
     def size(self, depth: int) -> tuple[int, int]:

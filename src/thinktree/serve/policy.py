@@ -47,7 +47,9 @@ class Policy:
         }
         self.methods = names["method"]
         task = settings.task or "reason"
-        own_rules = task not in OPEN_TASKS or settings.check or settings.schema
+        own_rules = (
+            task not in OPEN_TASKS or settings.check or settings.schema or settings.minimize or settings.maximize
+        )
         self._names = names | {"preset": tuple(defaults.PRESETS), "task": (task,) if own_rules else OPEN_TASKS}
         # A client that changes only its base URL goes on naming the model behind this server.
         self._default_names = (DEFAULT, model, model.partition(":")[2])

@@ -56,6 +56,8 @@ class Service:
     ) -> None:
         if options.get("unsafe_no_sandbox"):
             raise InputError("With --unsafe-no-sandbox, any client could run code as you. Install bubblewrap instead.")
+        if options.get("task") == "edit":
+            raise InputError("With --task edit, any client could read your files. Use 'thinktree improve' instead.")
         if max_searches < 1:
             raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")
         options = {"concurrency": CONCURRENCY} | {name: value for name, value in options.items() if value is not None}

@@ -11,7 +11,8 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from thinktree.core.abilities import Grade
-from thinktree.core.answers import LONGEST, marked_answer
+from thinktree.core.answers import marked_answer
+from thinktree.core.answers.comparing import LONGEST
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task
@@ -180,7 +181,7 @@ def _denotes(written: str, number: Fraction) -> bool:
 
 def _equation(answer: str) -> str:
     """The equation in an answer: the marked one, else the last line."""
-    text = marked_answer(answer) or without_thinking(answer).strip().rpartition("\n")[2]
+    text = marked_answer(answer) or without_thinking(answer).strip("`~ \n").rpartition("\n")[2]
     return re.sub(r"\s\([A-Za-z].*", "", plain_signs(text[:1000])).strip(" `$.")
 
 

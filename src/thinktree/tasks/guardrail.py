@@ -1,5 +1,6 @@
 """Recomputes the sums in a step. In any doubt it leaves the step alone: a repair must never spoil a right one."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from fractions import Fraction
@@ -29,7 +30,12 @@ _INCOMPLETE = re.compile(
 _NOT_ORDINARY = re.compile(
     r"\b(?:mod|modulo|binary|base|hex\w*|octal|remainder|not|false|wrong|incorrect|if|approx\w*|about|round\w*)\b"
 )
-_UNIT_RATIOS = {7, 12, 16, 24, 60, 100, 1000, 3600, 10**6}  # as in 3 * 50 = $1.50, or 2 * 30 = 1 hour
+_OTHER_RULES = re.compile(
+    r"\b(?:mod|modul[ou]\w*|binary|base[- ]\d+|base (?:two|eight)|hexadecimal|octal)\b|\\pmod", re.I
+)
+_DECIMAL_COMMA = re.compile(r"\d,\d{1,2}(?!\d)|\d,\d{4}|\d\.\d{3},\d|\d\.\d{3}\.\d|\d \d{3}(?!\d)|\d'\d{3}")
+_ANSWER_LINE = re.compile(r"[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE)
+_UNIT_RATIOS = {7, 10, 12, 16, 24, 60, 100, 1000, 3600, 10**6}  # as in 3 * 50 = $1.50, or 2 * 30 = 1 hour
 
 
 class _Slip(NamedTuple):
@@ -41,10 +47,33 @@ class _Slip(NamedTuple):
         return f"{self.left} is {self.right}, not {self.wrong}"
 
 
-def repair(step: str) -> tuple[str, str]:
-    """The step with its sums put right, and a note of what was wrong ('' if nothing)."""
-    step, slips = _repaired(step)
-    return step, "; ".join(map(str, slips))
+def repair(step: str, before: str = "") -> tuple[str, str]:
+    """The step with its sums put right, and a note of what was wrong ('' if nothing). `before` leads up to it."""
+    if "=" not in step or _OTHER_RULES.search(before):
+        return step, ""
+    fixed, slips = _repaired(step)
+    quoted = any(f"{slip.left}={slip.wrong}".replace(" ", "") in before.replace(" ", "") for slip in slips)
+    return (step, "") if quoted else (fixed, "; ".join(map(str, slips)))
+
+
+def guard(before: str, reply: str, strict: bool = False) -> tuple[str, str, bool]:
+    """The reply with its slips repaired, a note of the first, and whether it still reaches its end.
+
+    A slip that cannot be carried through is left, since the answer may be right anyway. `strict` ends the reply there.
+    """
+    lines = [line.strip() for line in reply.splitlines() if line.strip()]
+    for at, line in enumerate(lines if "```" not in reply and not _OTHER_RULES.search(reply) else ()):
+        if _ANSWER_LINE.match(line):
+            break
+        fixed, note = repair(line, before)
+        if not note:
+            continue
+        if rest := recompute("\n".join([before, *lines[:at]]), lines[at:]):
+            return "\n".join([*lines[:at], *rest]), f"{note}, so what follows was recomputed", True
+        if not strict:
+            break
+        return "\n".join([*lines[:at], fixed]), note, False
+    return reply.strip(), "", True
 
 
 def recompute(before: str, steps: Sequence[str]) -> list[str] | None:
@@ -94,7 +123,7 @@ def _plain(left: str) -> str:
 
 
 def _repaired(step: str) -> tuple[str, list[_Slip]]:
-    if len(step) > LONGEST or "=" not in step or _NOT_ORDINARY.search(step.lower()):
+    if len(step) > LONGEST or "=" not in step or _NOT_ORDINARY.search(step.lower()) or _DECIMAL_COMMA.search(step):
         return step, []
     slips, at = [], 0
     while match := _EQUATION.search(step, at):
@@ -120,12 +149,32 @@ def _correction(match: re.Match[str], step: str) -> str | None:
     if exact is None or abs(exact) > 10**40 or len(written) > 40 or rounds_to(written, exact):
         return None
     claimed = Fraction(written)
+    if -claimed == exact or (abs(claimed - exact) < abs(exact) / 1000 and "." in written):
+        return None  # a difference taken the other way round, or rounding along the way
+    if _holds_with_decimal_commas(match) or _follows_from_the_words(claimed, step[: match.start()], match["left"]):
+        return None
     if exact < 0 < claimed and " - " not in left:
         return None  # a range, as in pages 3-5
     has_unit = re.match(r" [a-z]", after) or step[match.start("right") - 1] in "$€£" or "%" in left
     if has_unit and exact and claimed and {exact / claimed, claimed / exact} & _UNIT_RATIOS:
         return None
     return _decimal(exact)
+
+
+def _holds_with_decimal_commas(equation: re.Match[str]) -> bool:
+    """As 1.200 + 300 = 1.500 does."""
+    left, right = (equation[side].replace(".", "").replace(",", ".") for side in ("left", "right"))
+    if re.search(r"\.(?!\d{3}(?!\d))\d", equation[0]) or right.count(".") > 1:
+        return False
+    exact = _exact(_plain(left))
+    return exact is not None and rounds_to(right, exact)
+
+
+def _follows_from_the_words(claimed: Fraction, words: str, left: str) -> bool:
+    """The slip is in the copying, as in '6 buns at $3 cost 6 * 2.5 = 18'."""
+    said = {value for text in re.findall(r"\d+/\d+|\d+(?:\.\d+)?", words)[-12:] if (value := evaluate(text))}
+    pairs = itertools.product(said - _values(left), said | _values(left))
+    return any(claimed in (a + b, abs(a - b), a * b) for a, b in pairs if a != b)
 
 
 def _decimal(value: Fraction) -> str:

@@ -2,64 +2,50 @@
 
 import re
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from thinktree.core.answers import SHORT_WORDS, answer_key, last_number, marked_answer
+from thinktree.core.answers import has_concluded, is_prose, last_number, marked_answer
+from thinktree.core.answers.comparing import fits_options
+from thinktree.core.answers.forms import read_form
+from thinktree.core.options import option
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Steps, Task
-from thinktree.core.text import without_bold
+from thinktree.core.text import fenced, without_bold
 from thinktree.core.tree import Node
-from thinktree.tasks.guardrail import recompute, repair
+from thinktree.tasks import questions
+from thinktree.tasks.computing import output_of
+from thinktree.tasks.guardrail import guard, repair
+from thinktree.tasks.reason_examples import examples_for
 
 _HOW = "Reason in short steps, one a line. End with 'Answer: ' and the answer alone."
-_EXAMPLES = (
-    (
-        "Which is further north, Rome or New York?",
-        "Rome lies at about 41.9 degrees north.\nNew York lies at about 40.7 degrees north.\nAnswer: Rome",
-    ),
-    (
-        "A florist has 6 buckets of 15 tulips. She throws out 10 wilted tulips and ties the rest in bunches of 8. "
-        "Each bunch sells for $7. How much does she earn if she sells all but 2 bunches?",
-        "She starts with 6 * 15 = 90 tulips.\nAfter throwing out the wilted ones she has 90 - 10 = 80 tulips.\n"
-        "These make 80 / 8 = 10 bunches.\nShe sells 10 - 2 = 8 bunches.\nShe earns 8 * 7 = 56 dollars.\nAnswer: 56",
-    ),
-    (
-        "Omar read 18 pages on Monday. On Tuesday he read twice as many, and on Wednesday 5 fewer than on Tuesday. "
-        "His book has 120 pages. How many pages are left?",
-        "On Tuesday he read 2 * 18 = 36 pages.\nOn Wednesday he read 36 - 5 = 31 pages.\n"
-        "In all he read 18 + 36 + 31 = 85 pages.\nSo 120 - 85 = 35 pages are left.\nAnswer: 35",
-    ),
-)
-# A small model that is shown only sums answers a request for a poem with a number.
-_PROSE_EXAMPLES = (
-    (
-        "Write a short note that thanks a neighbour for watering my plants.",
-        "It should be warm and brief.\nIt should name the favour, and offer one in return.\n"
-        "Answer: Thank you for keeping my plants alive while I was away.\nI will gladly do the same for you any time.",
-    ),
-)
-_WANTS_PROSE = re.compile(r"\s*(?:please )?(?:write|compose|draft|explain|describe|summari[sz]e)\b", re.IGNORECASE)
+_PROGRAM = "Write a short Python program that works this out, with no comments. It prints the answer alone."
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
 _ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(
     r"\n\W{0,40}(?:check|explanation|note|verification|reason\w*|question|answer)\W{0,2}:", re.IGNORECASE
 )
-_WANTS_NUMBER = re.compile(r"\bhow (?:many|much|long|far|old|fast)\b|\b(?:calculate|compute)\b|\d.*\?", re.I | re.S)
 
 
+@dataclass(eq=False)
 class Reason(Task):
+    capabilities: Collection[str] = ()
+    examples: bool = option("For the smallest models: worked examples, and a vote as the default.", default=False)
+    reply: Literal["auto", "short", "whole"] = option(
+        "Return a short answer, or the whole text. auto goes by the question's wording.", default="auto"
+    )
+
     name = "reason"
     max_depth = 8
 
-    def __init__(self, capabilities: Collection[str] = ()) -> None:
-        self._answer_tokens = 256 if "small" in capabilities else 768  # a small model that runs on is lost, and slow
-
     def defaults(self, small: bool) -> dict[str, Any]:
         tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if small else 6}
-        return tree | ({"baseline": "guarded-vote"} if small else {})  # it beat the trees in docs/results.md
+        if self.examples:  # a model that needs them cannot write programs
+            return tree | ({"baseline": "guarded-vote"} if small else {})
+        return tree | {"baseline": "cross-check"}  # the best in docs/results.md
 
     def step(self, state: Steps, thought: str) -> Step:
-        thought, note = repair(thought)
+        thought, note = repair(thought, "\n".join([state.problem, *state.steps]))
         return Step(Steps(state.problem, (*state.steps, thought)), thought, note)
 
     def key(self, state: Steps) -> Hashable:
@@ -67,11 +53,16 @@ class Reason(Task):
 
     def answer(self, state: Steps) -> str | None:
         last = state.steps[-1] if state.steps else ""
-        return _stated(last) if "\n" not in last and _ENDS.search(without_bold(last)) else None
+        if "\n" in last or not _ENDS.search(without_bold(last)):
+            return None
+        return _whole("\n".join(state.steps)) if self._is_open(state.problem) else _stated(last)
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         problem, steps = node.state
-        thought, note, whole = _guarded("\n".join([problem, *steps]), reply) if guarded else (reply.strip(), "", True)
+        if self._is_open(problem):
+            return Step(Steps(problem, (*steps, reply.strip())), reply.strip(), "", _whole("\n".join([*steps, reply])))
+        before = "\n".join([problem, *steps])
+        thought, note, whole = guard(before, reply, strict=self.examples) if guarded else (reply.strip(), "", True)
         answer = (_stated(thought) or _implied(problem, thought)) if whole else None
         return Step(Steps(problem, (*steps, thought)), thought, note, answer)
 
@@ -85,15 +76,18 @@ class Reason(Task):
         )
 
     def attempt_prompt(self, node: Node) -> Prompt:
+        go_on = "Go on from there, without repeating them." if node.parent else ""
+        if self._is_open(node.problem):
+            return self._prompt(node, go_on, 2 * self._answer_tokens)._replace(text=node.problem)
         if node.attempt and not node.repair:  # it ran out of tokens, and would again
             return self._prompt(node, "Now write only 'Answer: ' and the answer.", 64)._replace(
                 prefill="Answer:", prefill_stop=("\n",)
             )
-        return self._prompt(
-            node, "Go on from there, without repeating them." if node.parent else "", self._answer_tokens
-        )
+        return self._prompt(node, go_on, self._answer_tokens)
 
     def direct_prompt(self, node: Node) -> Prompt:
+        if self._is_open(node.problem):
+            return self.attempt_prompt(node)
         text = f"{node.problem}\n\nDo not explain. Reply with 'Answer: ' and the answer alone."
         return Prompt(text, self._answer_tokens, prefill="Answer:", prefill_stop=("\n\n",))
 
@@ -101,9 +95,33 @@ class Reason(Task):
         question = "Are these steps right, and on the way to the answer?" if node.answer is None else "Is this right?"
         return [f"{self.describe(node)}\n{question}"]
 
+    def program_prompt(self, node: Node) -> Prompt | None:
+        if self._is_open(node.problem) or not questions.has_quantities(node.problem):
+            return None
+        text, block = f"{node.problem}\n\n{_PROGRAM}", "Reply with one code block."
+        return Prompt(text, self._answer_tokens, prefill="```python\n", prefill_stop=("```",), instead=block)
+
+    async def run_program(self, problem: str, reply: str) -> tuple[str, str]:
+        if not (blocks := fenced(reply)) and has_concluded(reply):  # it reasoned after all
+            return reply, ""
+        program = (blocks or [reply.strip()])[0].rstrip()
+        output, fault = await output_of(program)
+        answer = marked_answer(output) or _printed(output)
+        if not fault and not fits_options(answer, problem):
+            fault = "what the program printed is none of the options"
+        return f"```python\n{program}\n```" + f"\nAnswer: {answer}" * (not fault), fault
+
+    @property
+    def _answer_tokens(self) -> int:
+        """A small model that runs on is lost, and slow."""
+        return 768 if "small" not in self.capabilities else 256 if self.examples else 512
+
+    def _is_open(self, problem: str) -> bool:
+        return self.reply == "whole" or (self.reply == "auto" and not self.examples and questions.is_open(problem))
+
     def _prompt(self, node: Node, request: str, max_tokens: int) -> Prompt:
         steps = "".join(f"{step}\n" for step in node.steps)
-        examples = _PROSE_EXAMPLES if _WANTS_PROSE.match(node.problem) else _EXAMPLES
+        examples = examples_for(node.problem) if self.examples else ()
         return Prompt(
             f"{node.problem}\n\n{_HOW}",
             max_tokens,
@@ -113,18 +131,10 @@ class Reason(Task):
         )
 
 
-def _guarded(before: str, reply: str) -> tuple[str, str, bool]:
-    """The reply with its slips repaired, a note of the first, and whether it still reaches its end."""
-    lines = [line.strip() for line in reply.splitlines() if line.strip()]
-    for at, line in enumerate(lines):
-        if _ANSWER_LINE.match(line):
-            break
-        fixed, note = repair(line)
-        if note and (rest := recompute("\n".join([before, *lines[:at]]), lines[at:])):
-            return "\n".join([*lines[:at], *rest]), f"{note}, so what follows was recomputed", True
-        if note:  # what follows was built on the slip
-            return "\n".join([*lines[:at], fixed]), note, False
-    return reply.strip(), "", True
+def _whole(reply: str) -> str:
+    """All of it, unless most of it follows 'Answer:', and what comes before is only a plan."""
+    mark = _ANSWER_LINE.search(reply)
+    return (reply[mark.end() :].lstrip("*") if mark and 2 * mark.start() <= len(reply) else reply).strip()
 
 
 def _stated(text: str) -> str | None:
@@ -132,16 +142,28 @@ def _stated(text: str) -> str | None:
     text, marked = without_bold(text), marked_answer(text)
     lines = list(_ANSWER_LINE.finditer(text))
     if marked and not lines:
-        return marked if answer_key(marked) else None  # "the answer is found by ..." has not found it
-    if not marked or "\\boxed" in text or (answer_key(marked) and last_number(marked)):
+        return None if is_prose(marked) else marked  # "the answer is found by ..." has not found it
+    if not marked or "\\boxed" in text or read_form(marked).definite:
         return marked
     whole = _AFTERWORD.split(text[lines[-1].end() :].strip())[0].strip()
-    stands_alone = answer_key(marked) and re.match(r".*\n\s*\n", whole) and whole.count("\n") < 4  # then a pleasantry
-    return whole if "\n" in whole and not stands_alone else marked
+    stands_alone = not is_prose(marked) and re.match(r".*\n\s*\n", whole) and whole.count("\n") < 4  # then a pleasantry
+    return whole if "\n" in whole and whole.startswith(marked) and not stands_alone else marked
 
 
 def _implied(problem: str, reply: str) -> str:
     """The answer of a reply that marks none: its last number if the problem wants one, else all of it."""
-    if len(reply.split()) <= SHORT_WORDS and "\n" not in reply and answer_key(reply):
+    if "\n" not in reply and not is_prose(reply) and len(reply.split()) < 4:
         return reply
-    return (_WANTS_NUMBER.search(problem[-2000:]) and last_number(reply.rpartition("\n")[2])) or reply
+    last = next((line for line in reply.splitlines()[::-1] if re.search(r"\w", line)), "")
+    if re.search(r"\\\]\s*\Z|\$\$\s*\Z", reply) and read_form(last).definite:
+        return last.strip()
+    return (questions.wants_number(problem) and last_number(last)) or reply
+
+
+def _printed(output: str) -> str:
+    """The answer in what a program printed: its last line, without any label, and without a float's noise."""
+    line = output.strip().rpartition("\n")[2].rpartition(": ")[2].strip()
+    line = line if read_form(line).definite or not is_prose(line) else last_number(line) or line
+    return re.sub(
+        r"\d+\.\d+(?![\de])", lambda number: f"{round(float(number[0]), 8):.8f}".rstrip("0").rstrip("."), line
+    )

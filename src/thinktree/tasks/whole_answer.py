@@ -8,12 +8,16 @@ from typing import Any
 from thinktree.core.errors import Illegal
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Steps, Task
-from thinktree.core.text import fenced
+from thinktree.core.text import fenced, is_program
 from thinktree.core.tree import Node
 
 REMEMBERED = 3  # failed attempts shown to the next one
 
 _MARKER = re.compile(r"(?:^[ \t#>]*|(?<=[.!?] ))(\*\*)?(?:final )?answer(?:\*\*)?:(?(1)(?:\*\*)?)", re.I | re.M)
+_USAGE = re.compile(r"(?:\$ |>>> |(?:python3?|pip|node|npm|bash) \S)")
+_DEFINES = re.compile(
+    r"(?m)^((?:import|from \S+ import|#include) .*)|^(?:async )?(?:def|class|function|fn|func|const) (\w+)|^(\w+) = "
+)
 _QUOTED = re.compile(r"(?:^|:|\bis)\s{0,40}`([^`\n]+)`\.?[ \t]*$", re.MULTILINE)
 
 
@@ -77,9 +81,21 @@ def _answer_in(reply: str) -> str:
     if not any(marks[-1][0] in block for block in blocks):  # a marker inside a block is the answer's own
         blocks = fenced(after.lstrip())
     if blocks:
-        return blocks[-1].strip("\n").rstrip()
+        return _whole_program([block.strip("\n").rstrip() for block in blocks[-20:]])
     quoted = _QUOTED.findall(after) or re.findall(r"^\s*```([^`\n]+)```\s*$", after)
     return str(quoted[0] if len(quoted) == 1 else after).strip().removeprefix("```").strip()
+
+
+def _whole_program(blocks: list[str]) -> str:
+    """The last block. If that is a program, the parts of it that earlier blocks hold, and no later one replaces."""
+    while len(blocks) > 1 and _USAGE.match(blocks[-1]) and any(map(is_program, blocks[:-1])):
+        blocks.pop()
+    parts = [blocks.pop()]
+    for block in blocks[::-1] if is_program(parts[0]) else ():
+        own, later = (set(_DEFINES.findall(text)) for text in (block, "\n".join(parts)))
+        if own - later and all(imported for imported, *_ in own & later):
+            parts.insert(0, block)
+    return "\n\n\n".join(parts)
 
 
 def _json_in(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from thinktree.core.abilities import Grade
-from thinktree.core.answers import LONGEST
+from thinktree.core.answers.comparing import LONGEST
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task

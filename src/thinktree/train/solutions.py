@@ -14,7 +14,6 @@ from thinktree.api.grading import Grader
 from thinktree.api.result import Result, read_result
 from thinktree.api.solving import asolve
 from thinktree.bench.folder import Folder
-from thinktree.bench.maths import Maths
 from thinktree.bench.scheduler import connected, schedule
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
@@ -96,8 +95,7 @@ def _solutions(result: Result) -> list[Solution]:
 def solution_labels(
     task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets
 ) -> list[Label]:
-    with contextlib.closing(Maths()) as maths:
-        grades = block(_grades(task, checkers, solutions, targets, maths))
+    grades = block(_grades(task, checkers, solutions, targets))
     if solutions and all(right is None for right in grades):
         raise InputError(
             f"No rule or target grades these solutions of the task '{task.name}'. "
@@ -119,7 +117,7 @@ def _legal_part(task: Task, solution: Solution) -> Iterable[State]:
 
 
 async def _grades(
-    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets, maths: Maths
+    task: Task, checkers: Sequence[Checker], solutions: Sequence[Solution], targets: Targets
 ) -> list[bool | None]:
     """As a bench would grade them. With no target, a run's own check stands."""
     known: dict[tuple[str, str], bool | None] = {}
@@ -128,6 +126,6 @@ async def _grades(
             known[problem, answer] = passed
             if (target := targets.get(problem)) is not None or passed is None:
                 with contextlib.suppress(InputError):  # nothing to grade it by
-                    grade = await Grader(task, checkers, problem, target, maths.same).grade(answer)
+                    grade = await Grader(task, checkers, problem, target).grade(answer)
                     known[problem, answer] = bool(grade["correct"])
     return [known[solution.problem, solution.answer] for solution in solutions]

@@ -1,14 +1,16 @@
 """Reads a data set as people save it: JSON Lines, JSON, a table, or plain lines."""
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import sheets, tables
+from thinktree.api.data import layouts, sheets, tables
 from thinktree.api.data.tables import LARGEST, PROBLEM_COLUMNS, Wanted, column_name, missing
+from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.runtime.files import read_text
 
@@ -19,6 +21,16 @@ class Row(NamedTuple):
     where: str  # the file and line, for messages
     problem: str
     cells: dict[str, Any]  # by column name in lower case
+    arranged: layouts.Arranged | None = None
+
+    def target(self, column: str | None, alternatives: bool = False) -> str | None:
+        """From a column that the user named, else from the usual ones. A list may hold right `alternatives`."""
+        value = self.cells.get(column_name(column)) if column else self.arranged and self.arranged.target
+        if column and self.arranged and column_name(column) in self.arranged.used:
+            value = self.arranged.target  # an option's index is its letter by now
+        if alternatives and isinstance(value, list) and len(value) > 1 and not "".join(map(str, value)).isdigit():
+            return json.dumps({ANY_OF: [*map(_text, value)]}, ensure_ascii=False)
+        return None if value is None or not (text := _text(value)).strip() else text
 
     def text(self, *columns: str) -> str | None:
         """The first of these columns that the row fills."""
@@ -34,18 +46,32 @@ def read_rows(
 ) -> Iterator[Row]:
     """The rows of a file, each with a problem and a column for each of `needs`."""
     columns = (column_name(problem_column),) if problem_column else PROBLEM_COLUMNS
-    empty = True
-    for place, cells in _records(Path(path), Wanted(columns, {"target", "answer", *map(column_name, needs)}), encoding):
-        row = Row(f"{path}, {place}", "", _as_cells(cells, f"{path}, {place}"))
-        for wanted in (columns, *((column_name(column),) for column in needs)):
-            if not row.cells.keys() & set(wanted):
-                raise missing(row.where, wanted, row.cells)
-        if (problem := row.text(*columns)) is None:
-            raise InputError(f"{row.where}: the problem is empty. Fill it in, or delete the row.")
-        empty = False
-        yield row._replace(problem=problem)
-    if empty:
+    records = _records(Path(path), Wanted(columns, {"target", "answer", *map(column_name, needs)}), encoding)
+    rows = arranged(((f"{path}, {place}", cells) for place, cells in records), problem_column, needs)
+    if (first := next(rows, None)) is None:
         raise InputError(f"{path} has no rows.")
+    yield from itertools.chain([first], rows)
+
+
+def arranged(
+    records: Iterable[tuple[str, Any]], problem_column: str | None, needs: Sequence[str] = ()
+) -> Iterator[Row]:
+    """Rows from records and their places, each with the whole of its problem."""
+    columns = (column_name(problem_column),) if problem_column else PROBLEM_COLUMNS
+    rows = (Row(where, "", _as_cells(record, where)) for where, record in records)
+    sample = list(itertools.islice(rows, 1))
+    if sample and layouts.options_of(sample[0].cells, "question"):
+        sample += itertools.islice(rows, tables.SAMPLE_ROWS)
+    first_index = layouts.first_index([row.cells for row in sample])
+    for row in itertools.chain(sample, rows):
+        others = () if problem_column else layouts.QUESTIONS
+        for wanted in (columns, *((column_name(column),) for column in needs)):
+            if not row.cells.keys() & {*wanted, *(others if wanted is columns else ())}:
+                raise missing(row.where, wanted, row.cells)
+        if (column := next((name for name in (*columns, *others) if row.text(name)), None)) is None:
+            raise InputError(f"{row.where}: the problem is empty. Fill it in, or delete the row.")
+        whole = layouts.arrange(row.cells, column, row.text(column) or "", first_index)
+        yield row._replace(problem=whole.problem, arranged=whole)
 
 
 def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple[str, Any]]:
@@ -75,14 +101,9 @@ def _json(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             ) from None
         except RecursionError:
             raise InputError(f"{path}, line {line}: nested too deeply to be a row.") from None
-        if (
-            isinstance(value, dict)
-            and len(value) == 1
-            and isinstance(inner := next(iter(value.values())), list)
-            and inner
-            and isinstance(inner[0], dict)
-        ):
-            value = inner  # {"data": [...]}
+        if isinstance(value, dict) and not {*map(column_name, value)} & {*PROBLEM_COLUMNS, *layouts.QUESTIONS}:
+            lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
+            value = lists[0] if len(lists) == 1 else value  # {"name": "...", "examples": [...]}
         if isinstance(value, list) and not _is_crossword(value):
             yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
         else:
@@ -97,10 +118,7 @@ def _as_cells(record: Any, where: str) -> dict[str, Any]:
         return {"problem": "\n".join(record[0]), "target": "".join(record[1])}
     if not isinstance(record, dict):
         raise InputError(f'{where}: a row must be an object, as in {{"problem": "..."}}, or a string.')
-    cells = {column_name(name): value for name, value in record.items()}
-    if "test" in cells and "entry_point" in cells:  # HumanEval
-        cells.setdefault("target", f"{cells['test']}\n\ncheck({cells['entry_point']})\n")
-    return cells
+    return {column_name(str(name)): value for name, value in record.items()}
 
 
 def _is_crossword(record: Any) -> bool:

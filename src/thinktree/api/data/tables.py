@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from thinktree.api.data import layouts
 from thinktree.api.data.numerals import Numerals
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip
@@ -33,6 +34,11 @@ class Header(NamedTuple):
 def of_text(text: str, path: Path, wanted: Wanted, must: bool) -> Iterator[tuple[str, Any]] | None:
     """None if the text is plain lines, unless it `must` be a table."""
     header = _header(text, wanted.problems)
+    if must and header and not set(header.names) & set(wanted.problems):
+        for mark in ",\t;":
+            lines = csv.reader(io.StringIO(text), delimiter=mark)
+            if names := layouts.header_for([row for row in itertools.islice(lines, TITLE_ROWS) if any(row)]):
+                header = Header(-1, mark, names, True)
     is_table = must or (header and _heads_a_table(text, header, wanted.problems))
     return _table(text, path, header, wanted) if is_table else None
 

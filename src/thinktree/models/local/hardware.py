@@ -1,15 +1,9 @@
 """What this machine is good at: its device, its fast number type and its free memory."""
 
-import contextlib
-from pathlib import Path
-
-import psutil
 import torch
 
 from thinktree.core.errors import InputError
-
-# A container's memory limit, which psutil does not see, in both versions of cgroups.
-_CONTAINER = (("/sys/fs/cgroup", "memory.max", "anon"), ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"))
+from thinktree.models.local.memory import free_ram
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,11 +27,4 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 
 def free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    free = int(psutil.virtual_memory().available)
-    for folder, limit, used in _CONTAINER:
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            stats = dict(line.split() for line in Path(folder, "memory.stat").read_text().splitlines())
-            free = min(free, int(Path(folder, limit).read_text()) - int(stats[used]))
-    return free
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_ram()

@@ -8,6 +8,7 @@ from typing import Any
 from thinktree.core.model import Message, Request
 from thinktree.core.text import well_formed
 from thinktree.models.server.presets import Quirks
+from thinktree.models.server.tokens import text_of
 
 Body = dict[str, Any]
 
@@ -44,8 +45,10 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
         optional["n"] = n
     if stops := [stop for stop in request.stop if stop.strip() or (stop and quirks.blank_stops)][: quirks.max_stops]:
         optional["stop"] = [well_formed(stop) for stop in stops]
-    if request.labels and "logprobs" not in quirks.refused:
-        top = quirks.top_logprobs
+    if request.after:
+        optional |= quirks.continuing or {}
+    if (request.labels or request.rivals) and "logprobs" not in quirks.refused:
+        top = min(quirks.top_logprobs, request.rivals + 1) if request.rivals else quirks.top_logprobs
         optional |= {"logprobs": top} if quirks.logprobs_is_count else {"logprobs": True, "top_logprobs": top}
     if effort:
         optional["reasoning_effort"] = effort
@@ -60,6 +63,7 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
 
 def _messages(request: Request, quirks: Quirks) -> list[Message]:
     messages = [{**message, "content": well_formed(message["content"])} for message in request.messages]
+    messages += [{"role": "assistant", "content": text_of(request.after)}] if request.after else []
     if not quirks.system_role and len(messages) > 1 and messages[0]["role"] == "system":
         system, first, *rest = messages
         return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]

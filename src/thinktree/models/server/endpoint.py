@@ -119,7 +119,7 @@ class Endpoint:
         if status != 200:
             booking.tokens = 0
             raise Refusal(status, payload, headers, self.access)
-        samples = replies.read_samples(payload, n, limit, request.labels, self.access)
+        samples = replies.read_samples(payload, n, limit, request, self.access)
         reply = bills.bill(payload, samples, prompt_bound, limit, self._options.listed)
         booking.tokens = reply.prompt_tokens + reply.completion_tokens
 

@@ -17,6 +17,7 @@ from thinktree.models.server.endpoint import Endpoint, Options, fewest_tokens
 from thinktree.models.server.faults import Troubled, too_long
 from thinktree.models.server.pacing import Gate, Rates
 from thinktree.models.server.presets import PRESETS, first_guess, list_price, thinking_tokens
+from thinktree.models.server.tokens import text_of
 
 SHUN_SECONDS = 15  # for which a server that failed is tried last
 _OURS = ("model", "messages", "stream", "n", "best_of", "max_tokens", "max_completion_tokens", "n_predict")
@@ -80,7 +81,15 @@ class ServerModel(Model):
 
     @property
     def capabilities(self) -> Collection[Capability]:
-        return [] if any("temperature" in each.quirks.refused for each in self._endpoints) else ["temperature"]
+        quirks = [each.quirks for each in self._endpoints]
+        has: dict[Capability, bool] = {
+            "temperature": not any("temperature" in each.refused for each in quirks),
+            "tokens": all(each.continuing is not None for each in quirks),
+        }
+        return [name for name in has if has[name]]
+
+    def count(self, request: Request) -> int:
+        return super().count(request) + len(text_of(request.after).encode())
 
     async def load(self) -> None:
         for endpoint in self._endpoints:
@@ -90,14 +99,8 @@ class ServerModel(Model):
             endpoint.wire()
 
     async def complete(self, request: Request) -> Reply:
-        if (
-            request.prefill
-            or request.continuations
-            or request.rivals
-            or request.given
-            or request.after
-            or request.grammar
-        ):
+        branches = (request.rivals or request.after) and "tokens" not in self.capabilities
+        if request.prefill or request.continuations or request.given or request.grammar or branches:
             raise InputError(
                 f"{self.name} is a server's model, and only an embedded one can score, continue or constrain a text."
             )

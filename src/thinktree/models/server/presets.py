@@ -26,6 +26,7 @@ class Quirks:
     system_role: bool = True
     refused: frozenset[str] = frozenset()  # fields never to send
     truncates: bool = False  # it shortens a prompt that does not fit, and says nothing
+    continuing: Mapping[str, bool] | None = None  # the fields that make it go on from a last assistant message
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Preset:
 
 
 _NO_LOGPROBS = frozenset({"logprobs"})
+_CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 _OPENAI = Quirks(limit_field="max_completion_tokens")
 
 PRESETS: Mapping[str, Preset] = MappingProxyType(
@@ -108,9 +110,16 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
             seller="deepseek",
         ),
         "ollama": Preset("http://127.0.0.1:11434/v1", "OLLAMA_API_KEY", Quirks(max_n=1, truncates=True), path="/v1"),
-        "vllm": Preset("http://127.0.0.1:8000/v1", "VLLM_API_KEY", Quirks(greedy_n=False), path="/v1"),
-        "sglang": Preset("http://127.0.0.1:30000/v1", "SGLANG_API_KEY", Quirks(), path="/v1"),
-        "llamacpp": Preset("http://127.0.0.1:8080/v1", "LLAMA_API_KEY", Quirks(max_n=4), path="/v1"),
+        "vllm": Preset(
+            "http://127.0.0.1:8000/v1", "VLLM_API_KEY", Quirks(greedy_n=False, continuing=_CONTINUE), path="/v1"
+        ),
+        "sglang": Preset(
+            "http://127.0.0.1:30000/v1",
+            "SGLANG_API_KEY",
+            Quirks(continuing={"continue_final_message": True}),
+            path="/v1",
+        ),
+        "llamacpp": Preset("http://127.0.0.1:8080/v1", "LLAMA_API_KEY", Quirks(max_n=4, continuing={}), path="/v1"),
         "lmstudio": Preset(
             "http://127.0.0.1:1234/v1", "LM_API_TOKEN", Quirks(max_n=1, refused=_NO_LOGPROBS), path="/v1"
         ),

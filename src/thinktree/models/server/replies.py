@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from thinktree.core.model import Sample
+from thinktree.core.errors import ModelError
+from thinktree.core.model import Request, Sample
 from thinktree.core.text import well_formed
 from thinktree.models.server.access import Access
 from thinktree.models.server.faults import GARBLED, Refusal, Troubled
 from thinktree.models.server.logprobs import label_logprobs
+from thinktree.models.server.tokens import read_tokens, text_of
 
 CHARACTERS_A_TOKEN = 64  # far above any real text: past it, the server has ignored the output limit
 
 
-def read_samples(payload: Any, n: int, limit: int, labels: tuple[str, ...], access: Access) -> tuple[Sample, ...]:
+def read_samples(payload: Any, n: int, limit: int, request: Request, access: Access) -> tuple[Sample, ...]:
     whole = payload[0] if isinstance(payload, list) and payload else payload
     if not isinstance(whole, dict):
         raise Troubled(GARBLED, "it is not a JSON object")
@@ -19,7 +21,7 @@ def read_samples(payload: Any, n: int, limit: int, labels: tuple[str, ...], acce
     choices = [choice for choice in listed if isinstance(choice, dict)] if isinstance(listed, list) else []
     good = [choice for choice in choices if isinstance(choice.get("message"), dict) and not choice.get("error")]
     if good:
-        return tuple(_sample(choice, limit, labels, access) for choice in good[:n])
+        return tuple(_sample(choice, limit, request, access) for choice in good[:n])
     if failed := next((part for part in (whole, *choices) if part.get("error")), None):
         raise Refusal(200, failed, {}, access)
     if choices and all(choice.get("finish_reason") in ("content_filter", "length") for choice in choices):
@@ -27,18 +29,28 @@ def read_samples(payload: Any, n: int, limit: int, labels: tuple[str, ...], acce
     raise Troubled(GARBLED, "it has no choices")
 
 
-def _sample(choice: dict[str, Any], limit: int, labels: tuple[str, ...], access: Access) -> Sample:
+def _sample(choice: dict[str, Any], limit: int, request: Request, access: Access) -> Sample:
     if choice.get("finish_reason") == "content_filter":
         return Sample("")
     message = choice["message"]
     text = _text(message.get("content"))
+    if (begun := text_of(request.after)) and not text.startswith(begun.rstrip()):  # some servers repeat it
+        text = begun + text
     if reasoning := _text(message.get("reasoning_content") or message.get("reasoning")):
         text = f"<think>{reasoning}</think>{text}"
     text = access.scrub_reply(text)
     room = CHARACTERS_A_TOKEN * limit + 1024
     cut = choice.get("finish_reason") in ("length", "max_tokens", "model_length") or len(text) > room
     text = well_formed(text[:room])
-    return Sample(text, cut, label_logprobs(text, cut, choice.get("logprobs"), labels) if labels else None)
+    logprobs, labels = choice.get("logprobs"), request.labels
+    sample = Sample(text, cut, label_logprobs(text, cut, logprobs, labels) if labels else None)
+    if (
+        request.rivals
+        and text != begun
+        and not (sample := sample.with_tokens(read_tokens(logprobs, request.rivals))).tokens
+    ):
+        raise ModelError(f"{access.address.url} gave no logprobs, which this method needs. Choose another --method.")
+    return sample
 
 
 def _text(content: Any) -> str:

@@ -85,10 +85,13 @@ def _heading(source: str, target: Definition) -> tuple[str, str]:
 
 def read_program(spec: Spec, reply: str) -> str:
     """A whole program, from a program, a reply with code blocks, or the body of the function alone."""
-    text = reply.replace("\r\n", "\n")
+    text = reply.replace("\r\n", "\n").partition("\n[DONE]")[0]
     if not _defines(text):  # a program may hold fences in its strings
         text = without_thinking(text)
-        text = _choose(fenced(text), spec.entry) or _without_prose(re.split(r"(?m)^```", text)[0])
+        blocks = fenced(re.sub(r"(?i)</?code>|\[/?python\]", "\n```\n", text))
+        unopened = _without_prose(re.split(r"(?m)^(?:```|~~~)", text)[0])  # the prompt opened its block
+        chosen = _choose(blocks, spec.entry)
+        text = unopened if not chosen or (_defines(unopened) and not _defines(chosen)) else chosen
     text = text.strip("\n").rstrip()
     if not text.strip():
         return ""

@@ -108,6 +108,7 @@ def examples(text: str, entry: str) -> list[str]:
     while lines:
         line = lines.pop(0)
         if not line.lstrip().startswith(">>> "):
+            statements += [line] * (line.removeprefix("import ") in sys.stdlib_module_names and " " in line)
             statements += list(_asserts(line, entry)) or _informal(line, entry)
             continue
         source, want, margin = line.strip()[4:], [], len(line) - len(line.lstrip())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from thinktree.core.abilities import Grade
-from thinktree.core.answers import LONGEST
+from thinktree.core.answers.comparing import LONGEST
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.options import option
 from thinktree.core.prompts import Prompt

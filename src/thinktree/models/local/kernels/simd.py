@@ -80,7 +80,9 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
         if "+avx2" in _FEATURES:  # multiplications are what limits it, and widening takes one
             short = ir.VectorType(_I16, 16)
             pairs = [self.invoke("llvm.x86.avx2.pmadd.ub.sw", short, *step) for step in steps]
-            sums = [self.invoke("llvm.x86.avx2.pmadd.wd", total.type, functools.reduce(self.add, pairs), short([1] * 16))]
+            sums = [
+                self.invoke("llvm.x86.avx2.pmadd.wd", total.type, functools.reduce(self.add, pairs), short([1] * 16))
+            ]
         else:
             wide = ir.VectorType(_I32, 32)
             products = [self.mul(self.zext(first, wide), self.sext(second, wide)) for first, second in steps]

@@ -1,0 +1,158 @@
+"""`improve` on HumanEvalFix. Stop it at any time: the same command goes on where it was.
+
+    python benchmarks/bugs.py --data FOLDER --rows 1-60 --arms default mutation
+    python benchmarks/bugs.py          # only print the table of what has been measured
+
+A bug counts as fixed if a candidate passes within 100 test runs and 1,000 written tokens. Each outcome is a line of
+benchmarks/outcomes/bugs.csv, which is kept in git. Rows 61-82 are for tuning, and are reported apart.
+"""
+
+import argparse
+import ast
+import contextlib
+import csv
+import json
+import random
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from questions import MODEL, OUTCOMES, share
+
+import thinktree
+from thinktree.api.improving import improving
+from thinktree.api.solving import run_job
+from thinktree.tasks.code import Code
+
+RUNS, TOKENS = 100, 1000
+COLUMNS = ("row", "arm", "fixed", "all_tests", "runs", "written", "seconds")
+ARMS = {
+    "default": {},
+    "half": {},  # the default, with every other assert held out
+    "whole-fixes": {"proposer": "edit", "depth": 1},
+    "edit": {"proposer": "edit"},
+    "rewrite": {"proposer": "rewrite"},
+    "lines": {"proposer": "lines"},
+    "mutation": None,
+}
+OPERATORS = [
+    (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod),
+    (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq),
+    (ast.And, ast.Or),
+    (ast.In, ast.NotIn),
+]
+
+
+def halved(tests):
+    """With only the first, third, ... assert. Some files open with `assert True`, which does not count."""
+    tree = ast.parse(tests)
+    asserts = [n for n in ast.walk(tree) if isinstance(n, ast.Assert) and not isinstance(n.test, ast.Constant)]
+    for node in asserts[1::2]:
+        node.test, node.msg = ast.Constant(True), None
+    return ast.unparse(tree)
+
+
+def passes(row, program):
+    return Code(test_seconds=1).grade(row["prompt"], program, f"{row['test']}\ncheck({row['entry_point']})")["correct"]
+
+
+def search(row, arm, model):
+    tests = halved(row["test"]) if arm == "half" else row["test"]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("solution.py").write_text(row["prompt"] + row["buggy_solution"])
+        Path("tests.py").write_text(f"from solution import *\n{tests}\ncheck({row['entry_point']})\n")
+
+        def runs(nodes):
+            return sum(bool(node.check) and node.fate != "merged" for node in nodes)
+
+        def watch(result):
+            if result.usage.completion_tokens >= TOKENS or runs(result.tree) >= RUNS:
+                job.interrupt()
+
+        # A bug that loops for ever would otherwise take a minute to show itself. No test needs more than this.
+        options = {"check": "python tests.py", "check_seconds": 4, "model": model, "seed": 0} | ARMS[arm]
+        try:
+            result = run_job(job := improving("solution.py", None, options, False, watch))
+        except thinktree.InputError as error:  # random tests can make a flaky check
+            print(error)
+            return 0, 0, 0, 0, 0
+        first = next((node for node in result.tree if node.solved), None)
+        used = runs(result.tree.nodes[: first.id + 1] if first else result.tree)
+        written = sum(call.completion_tokens for call in result.tree.calls[: first.calls[0] + 1 if first else None])
+        fixed = bool(result.answer) and used <= RUNS and written <= TOKENS
+        whole = fixed and passes(row, job.state.task.versions[result.answer]["solution.py"].decode())
+        return int(fixed), int(whole), used, written, round(result.usage.seconds)
+
+
+def mutants(source, entry):
+    """Each with one change to the function: an operator, a constant by one, a local name, or a line deleted."""
+    tree = ast.parse(source)
+    function = next(node for node in tree.body if getattr(node, "name", "") == entry)
+    names = {n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    names = sorted(names | {each.arg for each in function.args.args})
+    for node in ast.walk(function):
+        for field, value in ast.iter_fields(node):
+            for other in alternatives(node, value, names):
+                setattr(node, field, other)
+                yield ast.unparse(tree)
+                setattr(node, field, value)
+
+
+def alternatives(node, value, names):
+    if isinstance(value, list):
+        for at, item in enumerate(value):
+            if (
+                isinstance(item, ast.stmt)
+                and len(value) > 1
+                and not isinstance(getattr(item, "value", 0), ast.Constant)
+            ):
+                yield value[:at] + value[at + 1 :]
+            for other in alternatives(None, item, names):
+                yield [*value[:at], other, *value[at + 1 :]]
+    elif isinstance(node, ast.Constant) and isinstance(value, int | float):
+        yield from [not value] if isinstance(value, bool) else [value + 1, value - 1]
+    elif isinstance(node, ast.Name) and value in names:
+        yield from (name for name in names if name != value)
+    else:
+        yield from (kind() for kinds in OPERATORS if type(value) in kinds for kind in kinds if kind is not type(value))
+
+
+def mutate(row):
+    programs = list(dict.fromkeys(mutants(row["prompt"] + row["buggy_solution"], row["entry_point"])))
+    random.Random(0).shuffle(programs)
+    used = next((at for at, program in enumerate(programs[:RUNS], 1) if passes(row, program)), None)
+    return int(bool(used)), int(bool(used)), used or min(len(programs), RUNS), 0, 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, help="a folder with humanevalfix.jsonl")
+    parser.add_argument("--rows", default="1-60")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=["default"])
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
+    arguments = parser.parse_args()
+    if not (file := (arguments.outcomes / "bugs.csv").resolve()).exists():
+        file.write_text(",".join(COLUMNS) + "\n")
+    first, last = map(int, arguments.rows.split("-"))
+    done = {(int(line["row"]), line["arm"]) for line in csv.DictReader(file.read_text().splitlines())}
+    rows = (arguments.data / "humanevalfix.jsonl").read_text().splitlines()[first - 1 : last] if arguments.data else ()
+    for number, row in enumerate(map(json.loads, rows), first):
+        for arm in (arm for arm in arguments.arms if (number, arm) not in done):
+            outcome = mutate(row) if arm == "mutation" else search(row, arm, arguments.model)
+            with file.open("a") as out:
+                print(number, arm, *outcome, sep=",", file=out)
+    arms = defaultdict(list)
+    for line in csv.DictReader(file.read_text().splitlines()):
+        arms[line["arm"] + " (tuning rows)" * (int(line["row"]) > 60)].append([int(line[name]) for name in COLUMNS[2:]])
+    print("| | Bugs | % fixed | % that pass all tests | Test runs | Written | Seconds |\n" + "|---" * 7 + "|")
+    for arm, outcomes in arms.items():
+        fixed, whole, *costs = zip(*outcomes, strict=True)
+        print(
+            f"| {arm} | {len(fixed)} | {share(fixed)} | {share(whole)} |", *(f"{fmean(each):.0f} |" for each in costs)
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""`improve`: a search over edits to the user's files, and writing its result to them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from thinktree.api.job import Job, Progress
+from thinktree.api.result import Result
+from thinktree.api.solving import run_job
+from thinktree.api.stores import StoreArgument
+from thinktree.core.errors import InputError
+from thinktree.tasks.edit import Edit
+from thinktree.tasks.edit.lab import Command
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def improve(
+    paths: Paths,
+    *,
+    check: Command | None = None,
+    minimize: Command | None = None,
+    maximize: Command | None = None,
+    holdout: Command | None = None,
+    goal: str | None = None,
+    apply: bool = False,
+    store: StoreArgument = None,
+    on_progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Search over edits to files of the current folder. The answer is a unified diff, and `apply` also writes it.
+
+    A command may also be a function of the folder that holds a candidate. Other options are those of `solve`.
+    """
+    commands = {"check": check, "minimize": minimize, "maximize": maximize, "holdout": holdout}
+    job = improving(paths, goal, commands | options, store, on_progress)
+    result = run_job(job)
+    if apply:
+        write_back(job, result)
+    return result
+
+
+def improving(
+    paths: Paths, goal: str | None, options: Mapping[str, Any], store: StoreArgument, on_progress: Progress | None
+) -> Job:
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not names or any("\n" in name or not name.strip() for name in names):
+        raise InputError('Name the files that may change, as in: thinktree improve src/dates.py --check "pytest -q"')
+    problem = "\n".join(name.rstrip("/") for name in names) + (f"\n\n{goal}" if goal else "")
+    return Job.alone(problem, {**options, "task": "edit"}, store, on_progress)
+
+
+def write_back(job: Job, result: Result) -> list[str]:
+    """Write the very bytes that were measured, to all the files or to none. Returns those that changed."""
+    task = job.state.task
+    if not (result.answer and isinstance(task, Edit)):
+        return []
+    folder, old, new = task.folder, task.versions[""], task.versions[result.answer]
+    changed, drafts = [path for path in new if new[path] != old[path]], {}
+    try:
+        if edited := [
+            path for path in old if not (folder / path).is_file() or (folder / path).read_bytes() != old[path]
+        ]:
+            raise InputError(
+                f"{edited[0]} has changed since the search began, so nothing was written. Apply the diff yourself."
+            )
+        for path in changed:
+            handle, drafts[path] = tempfile.mkstemp(dir=(folder / path).parent, prefix=".thinktree-")
+            with os.fdopen(handle, "wb") as draft:
+                draft.write(new[path])
+            shutil.copymode(folder / path, drafts[path])
+        for path in changed:
+            Path(drafts[path]).replace(folder / path)
+    except (InputError, OSError) as error:
+        failure = (
+            error
+            if isinstance(error, InputError)
+            else InputError(f"Cannot write the files ({error}). Apply the diff yourself.")
+        )
+        failure.result = result
+        raise failure from None
+    finally:
+        for name in drafts.values():
+            Path(name).unlink(missing_ok=True)
+    return changed

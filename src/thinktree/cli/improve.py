@@ -1,0 +1,41 @@
+"""The command `improve`. Standard output gets the diff and nothing else."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from thinktree.cli import options
+from thinktree.cli.output import say_json
+from thinktree.cli.solve import Html, Quiet, run_and_say
+from thinktree.cli.summary import say_preview
+
+if TYPE_CHECKING:
+    pass
+
+
+@options.takes(*options.ALL)
+def improve(
+    *paths: Annotated[str, Parameter(help="The files that may change, from the current folder.")],
+    goal: Annotated[str | None, Parameter(help="What the change is for, in words.")] = None,
+    apply: options.Apply = False,
+    dry_run: Annotated[bool, Parameter(negative="", help="Run the command once, and show the prompt.")] = False,
+    json: options.Json = False,
+    quiet: Quiet = False,
+    html: Html = None,
+    store: options.Store = None,
+    **given: Any,
+) -> int:
+    """Search over edits to your files, judged by your command, and print the best as a diff.
+
+    --check alone is the goal: exit 0 passes. With --minimize or --maximize, the score is the last number that the
+    command prints, and --check is a gate. Commands run in a copy of the current folder.
+    """
+    import asyncio
+
+    from thinktree.api.improving import improving
+    from thinktree.api.preview import preview
+
+    if not dry_run:
+        return run_and_say(lambda report: improving(paths, goal, given, store, report), json, quiet, html, store, apply)
+    (say_json if json else say_preview)(asyncio.run(preview(improving(paths, goal, given, False, None))))
+    return 0

@@ -1,0 +1,107 @@
+"""Finds the answer in a reply."""
+
+import re
+from typing import NamedTuple
+
+from thinktree.core.answers.forms import LONGEST_FORM, read_form
+from thinktree.core.answers.notation import NUMBER, plain
+from thinktree.core.text import without_bold, without_thinking
+
+MARKS = 20  # of each kind, the last ones that are read
+
+_WORD = "answer|antwort|respuesta|r[ée]ponse|resposta|risposta|antwoord|ответ|jawaban|jibu|答案|答え|答|정답"
+_STATED = re.compile(
+    rf"(?:(?<![a-z])(?:{_WORD})(?: finale?)?[\"*_]{{0,2}}\s{{0,3}}[:：=]|<answer>|^#{{1,6}} (?:final )?answer[ \t]*$)"
+    r"|^(?-i:A:|####(?= *[-$\d]))(?=.*\s*\Z)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SAID = re.compile(
+    rf"(?:\b(?:{_WORD}|(?:correct|right|best) (?:option|choice))(?: finale?| correcta| correcte)? "
+    r"(?:is|should be|must be|ist|lautet|es|est|é|è)\b|答案[是为]|答えは)(?: actually| therefore)?[:：]?"
+    r"|\b(?:actually|sorry|correction|no|I mean)[,:]? (?:it is|it's|make that|it should be)(?= \S+(?: \w+)?\s*\Z)",
+    re.IGNORECASE,
+)
+_BOX = re.compile(r"\\(?:boxed|fbox)\s?(?:\{|(?<=\s)(\w+))")
+_BETWEEN_BOXES = re.compile(r"(?:[\s$,;]|\\[()\[\],;]|\\q?quad|\\text\{[ a-z,]*\}|and|or|[a-z](?:_\w)? ?=)*")
+_BLOCK = re.compile(
+    r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```(?:\w*\n)?(.*?)```|\"((?:[^\"\\]|\\.)*)\"\s*[,}]|([-.\d]+),\s*\"", re.DOTALL
+)
+_WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
+_REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
+_DOUBT = re.compile(r"\b(?:wait|but|however|hmm+|actually|let me|let's)\b", re.IGNORECASE)
+_NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
+
+
+class _Mark(NamedTuple):
+    at: int
+    answer: str
+    sure: bool = True  # "the answer is" also begins remarks, such as "the answer is correct"
+
+
+def marked_answer(reply: str) -> str | None:
+    """What the reply last gives as its answer: in a box, after 'Answer:', or after 'the answer is'."""
+    text = without_bold(without_thinking(reply))
+    if (first := _STATED.search(text)) and (more := _NEXT_QUESTION.search(text, first.end())):
+        text = text[: more.start()]  # it went on to make up a question of its own
+    marks = [*_boxes(text)[-1:], *(_Mark(m.start(), _after(text, m.end())) for m in [*_STATED.finditer(text)][-MARKS:])]
+    for said in [*_SAID.finditer(text)][-MARKS:]:
+        answer = re.sub(r"(?<!\$)!$", "", _after(text, said.end()))
+        corrects = re.search(r"(?:correct|final|actual|right|real) \Z", text[max(said.start() - 10, 0) : said.start()])
+        marks.append(_Mark(said.start(), answer, bool(corrects) or read_form(answer).definite))
+    marks = sorted(mark for mark in marks if mark.answer)
+    return next((mark.answer for mark in [*marks, *(mark for mark in marks if mark.sure)][::-1]), None)
+
+
+def has_concluded(reply: str) -> bool:
+    """Of a reply that was cut off: it gave its answer on a line of its own, and did not then doubt it."""
+    text = without_bold(without_thinking(reply))
+    last = [*_STATED.finditer(text)][-1:] or [*re.finditer(r"(?i)\bfinal answer is\b", text)][-1:]
+    return bool(last and marked_answer(text) and not _DOUBT.search(text, last[0].end()))
+
+
+def last_number(reply: str) -> str | None:
+    text = re.sub(r"\\frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2", plain(reply[-4 * LONGEST_FORM :]))
+    return next((match[0] for match in [*NUMBER.finditer(text)][::-1]), None)
+
+
+def _boxes(text: str) -> list[_Mark]:
+    """Boxes that stand side by side, as two roots do, are one answer."""
+    marks, end = list[_Mark](), 0
+    for box in [*_BOX.finditer(text)][-MARKS:]:
+        inside = box[1] or _to_closing_brace(text[box.end() : box.end() + LONGEST_FORM])
+        if box.start() < end or not inside:
+            continue
+        between, answer = text[end : box.start()], marked_answer(inside) or inside.strip()
+        beside = re.search(",|and|or", between) and _BETWEEN_BOXES.fullmatch(between[:LONGEST_FORM])
+        listed = beside and marks and marks[-1].answer != answer
+        marks.append(_Mark(box.end() + len(inside), f"{marks[-1].answer}, {answer}" if listed else answer))
+        end = box.end() + len(inside) + (not box[1])
+    return marks
+
+
+def _to_closing_brace(text: str) -> str | None:
+    depth = 0
+    for brace in re.finditer(r"(?<!\\)[{}]", text):
+        if (depth := depth + (1 if brace[0] == "{" else -1)) < 0:
+            return text[: brace.start()]
+    return None
+
+
+def _after(text: str, at: int) -> str:
+    """The answer that begins here: a block, or else a line up to any remark."""
+    rest = text[at:].lstrip().removeprefix("**").lstrip()
+    block = _BLOCK.match(rest[: 4 * LONGEST_FORM])
+    line = (block[block.lastindex or 0] if block else rest.partition("\n")[0].partition("</answer>")[0]).strip()
+    if len(line) > 4 * LONGEST_FORM:
+        return line
+    line = (_to_closing_brace(line) or line).strip()  # it stood in \text{...}, or in JSON
+    for remark in [*_REMARK.finditer(line)][:3]:
+        head, tail = line[: remark.start()], line[remark.end() :]
+        is_name = len(head.split()) <= 3 < len(tail.split()) and re.search(r"\w{4}$", head)
+        if is_name or read_form(head).definite:
+            line = head
+            break
+    if len(line.split()) <= 8 and not re.search(r"\b\w\.\w\.$", line):
+        line = line.removesuffix("。").removesuffix(".")
+    wrapped = _WRAPPED.fullmatch(line)
+    return (wrapped[wrapped.lastindex or 0] if wrapped else line).strip()

@@ -1,0 +1,107 @@
+"""The files that may change: their lines, their bytes, and the diff between two versions."""
+
+import codecs
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from thinktree.core.errors import Illegal, InputError
+from thinktree.runtime.files import MEGABYTE, guess_encoding, read_bytes
+
+LARGEST = 2 * MEGABYTE  # of a file that may change
+MOST_FILES = 200
+
+Lines = tuple[str, ...]  # without their endings
+Version = Mapping[str, Lines]  # by path, from the project's folder
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class Source(NamedTuple):
+    """A file as it was at the start."""
+
+    data: bytes
+    mark: bytes  # of byte order
+    encoding: str
+    lines: Lines
+    endings: tuple[str, ...]  # the last is empty if the file has no final newline
+
+    @classmethod
+    def of(cls, data: bytes, name: str) -> "Source":
+        mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        encoding = _MARKS.get(mark) or guess_encoding(data)
+        text = data[len(mark) :].decode(encoding, errors="replace")
+        if "\0" in text or mark + text.encode(encoding, errors="replace") != data:
+            raise InputError(f"{name} is not a text file. Name only files of text.")
+        parts = re.findall(r"([^\r\n]*)(\r\n|\n|\r)|([^\r\n]+)\Z", text)
+        return cls(data, mark, encoding, tuple(a or c for a, _, c in parts), tuple(end for _, end, _ in parts))
+
+    def encoded(self, lines: Lines) -> bytes:
+        """A line that is still there keeps its ending, and a new one gets the commonest."""
+        if lines == self.lines:
+            return self.data
+        usual = next((end for end, _ in Counter(self.endings).most_common() if end), "\n")
+        endings = [usual] * len(lines)
+        for old, new, size in _matcher(self.lines, lines).get_matching_blocks():
+            endings[new : new + size] = [end or usual for end in self.endings[old : old + size]]
+        if lines and self.endings[-1:] == ("",):
+            endings[-1] = ""
+        try:
+            return self.mark + "".join(map(str.__add__, lines, endings)).encode(self.encoding)
+        except UnicodeError:
+            raise Illegal(f"it has characters that the file's encoding, {self.encoding}, lacks") from None
+
+
+def read_sources(folder: Path, names: Sequence[str]) -> dict[str, Source]:
+    if not 0 < len(names) <= MOST_FILES:
+        raise InputError(f"Name from 1 to {MOST_FILES} files that may change, as in: thinktree improve src/dates.py")
+    sources = {}
+    for name in names:
+        path = (folder / name).resolve()
+        if not path.is_relative_to(folder):
+            how = "is a link that leads out of" if (folder / name).is_symlink() else "is outside"
+            raise InputError(f"{name} {how} the project, {folder}. Run this from a folder that holds the file.")
+        if not path.is_file():
+            raise InputError(
+                f"{name} {'is not a file' if path.exists() else 'does not exist'}. Name each file that may change."
+            )
+        sources[path.relative_to(folder).as_posix()] = Source.of(read_bytes(path, LARGEST), name)
+    return sources
+
+
+def diff(sources: Mapping[str, Source], version: Version) -> str:
+    """As `git apply` and `patch -p1` take it. Bytes that are not UTF-8 stand as `surrogateescape` writes them."""
+    parts = (_hunks(path, source.data, source.encoded(version[path])) for path, source in sources.items())
+    return "".join(line for part in parts for line in part)
+
+
+def _hunks(path: str, old: bytes, new: bytes) -> Iterator[str]:
+    if old == new:
+        return
+    before, after = (re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="surrogateescape")) for data in (old, new))
+    names = [
+        json.dumps(name, ensure_ascii=False) if re.search(r'["\\\t]', name) else name
+        for name in (f"a/{path}", f"b/{path}")
+    ]
+    end = "\t" if " " in path else ""  # or `patch` would end the name at its space
+    for line in difflib.unified_diff(before, after, names[0] + end, names[1] + end):
+        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def changes(old: Version, new: Version, context: int = 1) -> str:
+    """A short diff, for people and for prompts."""
+    parts = (difflib.unified_diff(old[p], new[p], p, p, n=context, lineterm="") for p in old if old[p] != new[p])
+    return "\n".join(line for part in parts for line in [*part][1:])
+
+
+def size(diff: str) -> tuple[int, int]:
+    changed = re.findall(r"(?m)^[-+].*", diff)
+    return len(changed), sum(map(len, changed))
+
+
+def _matcher(old: Lines, new: Lines) -> "difflib.SequenceMatcher[str]":
+    return difflib.SequenceMatcher(None, old, new)

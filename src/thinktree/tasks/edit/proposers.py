@@ -1,0 +1,59 @@
+"""Two ways to ask a model for an edit."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+
+from thinktree.core.errors import InputError
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Task
+from thinktree.core.tree import Node
+from thinktree.runtime.context import Context
+from thinktree.runtime.parts import Proposer, Thought
+from thinktree.runtime.sampler import Ask
+from thinktree.tasks.edit.prompts import Briefing
+from thinktree.tasks.edit.task import Edit
+
+
+class OfEdits(Proposer):
+    whole = True
+
+    def suit(self, task: Task) -> None:
+        if not isinstance(task, Edit):
+            raise InputError("The proposers edit, rewrite and lines are for 'thinktree improve'. Use sample or list.")
+
+
+class _Prompting(OfEdits):
+    """The first reply to a node is greedy: it is the model's best guess."""
+
+    def __init__(self) -> None:
+        self._turns = Counter[Node]()
+
+    @abstractmethod
+    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt: ...
+
+    async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        assert isinstance(run.task, Edit)
+        asks = []
+        for node, n in wanted:
+            for turn in range(self._turns[node], self._turns[node] + n):
+                prompt = self.prompt(run.task.briefing, node, turn)
+                prompt = prompt._replace(max_tokens=run.step_tokens or prompt.max_tokens)
+                asks.append(Ask([node], prompt, temperature=None if turn else 0))
+            self._turns[node] += n
+        replies = iter(await run.ask("propose", asks))
+        return [[Thought(r.text, r.call, cut=r.cut) for _ in range(n) for r in next(replies)] for _, n in wanted]
+
+
+class Editing(_Prompting):
+    """The model sees the failure or the score, and what was tried on this path."""
+
+    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt:
+        return briefing.edit(node, turn)
+
+
+class Rewriting(_Prompting):
+    """The model writes a function or a file afresh."""
+
+    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt:
+        return briefing.rewrite(node, turn)

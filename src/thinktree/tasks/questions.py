@@ -1,0 +1,55 @@
+"""What kind of answer a question in plain words asks for, as far as its wording tells."""
+
+import functools
+import re
+
+from thinktree.core.answers.comparing import options
+
+_VERBS = (
+    "write|rewrite|compose|draft|explain|describe|summari[sz]e|compare|contrast|discuss|translate|implement|outline"
+    "|suggest|recommend|review|proofread|rephrase|refactor|brainstorm|prove|create|design|generate"
+    "|tell(?! me (?:the|wh))|(?:give|show) me (?:an?|some|ideas|advice|tips)|help me"
+    "|erkl[äa]r\\w*|schreib\\w*|beschreib\\w*|expli[cq]\\w+"
+    "|escrib\\w+|[ée]cri\\w+|d[ée]cri\\w+"
+)
+_OPEN = re.compile(
+    rf"(?:^|[.!?:]\s+|\n)\s*(?:(?:please|briefly|can you|could you|now),? )*(?:{_VERBS})\b"
+    r"(?! (?:your|the) (?:final )?(?:answer|reasoning|work|steps|result))"
+    r"|(?:^|[.!?]\s+|\n)\s*(?:why|warum|pourquoi|¿?por qué|in what ways?"
+    r"|how (?:do|does|did|can|could|should|would|to|is|are))\b"
+    r"|\bwhat(?:'s| is| are) the (?:main |key )?(?:differences?|pros|advantages|benefits|causes|best ways?)\b"
+    r"(?![^?]*\d)|\bwhat should I\b|解释|为什么|写一",
+    re.IGNORECASE,
+)
+_AS_A_NUMBER = re.compile(
+    r"\b(?:as an?|in) (?:\w+ )?(?:fraction|decimal|percent\w*|integer|number|(?:simplest|lowest|scientific) \w+)\b",
+    re.I,
+)
+_HOW_MUCH = re.compile(
+    r"\bhow (?:many|much|long|far|old|fast)\b|\b(?:calculate|compute)\b|多少|wie viel|combien|cuánt", re.I
+)
+_QUANTITY = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|dozen|twice|half)\b", re.I)
+
+
+@functools.lru_cache(maxsize=64)
+def is_open(problem: str) -> bool:
+    """It asks for an explanation, a letter or a program, which has no short answer."""
+    text = _ends(problem)
+    if options(problem) or _AS_A_NUMBER.search(text) or not (asked := _OPEN.search(text)):
+        return False
+    counts = _HOW_MUCH.search(text) or re.search(r"(?i)\b(?:what is|find) the [^?.]*[?.]\s*\Z|\$.+\$.*\?", text)
+    return not (counts and _QUANTITY.search(text)) or (asked.start() == 0 and not text.rstrip().endswith("?"))
+
+
+def wants_number(problem: str) -> bool:
+    text = _ends(problem)
+    return bool(_HOW_MUCH.search(text) or (re.search(r"\d", text) and re.search(r"(?i)[?？]|\bfind\b|\bsolve\b", text)))
+
+
+def has_quantities(problem: str) -> bool:
+    return bool(_QUANTITY.search(problem))
+
+
+def _ends(problem: str) -> str:
+    """In a long text, the request stands at the start or at the end."""
+    return problem if len(problem) < 2000 else f"{problem[:500]}\n{problem[-1500:]}"
