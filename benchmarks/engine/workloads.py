@@ -13,7 +13,7 @@ BAKERY = (
 )
 WORKLOADS = {
     "game24": {"problem": "4 9 10 13", "task": "game24", "method": "beam", "width": 5},
-    "words": {"problem": BAKERY, "method": "guarded-vote"},
+    "words": {"problem": BAKERY, "method": "guarded-vote", "examples": True},
 }
 
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from thinktree.api.solving import resume as resume
     from thinktree.api.solving import solve as solve
     from thinktree.api.stores import load as load
+    from thinktree.batch import asolve_many as asolve_many
+    from thinktree.batch import solve_many as solve_many
     from thinktree.core.errors import Illegal as Illegal
     from thinktree.core.errors import InputError as InputError
     from thinktree.core.errors import ModelError as ModelError
@@ -49,6 +51,7 @@ else:
         "api.result": "Result",
         "api.solving": "aresume asolve resume solve",
         "api.stores": "load",
+        "batch": "asolve_many solve_many",
         "core.errors": "Illegal InputError ModelError StoreError ThinktreeError TransientError",
         "core.model": "Model Price Reply Request Sample",
         "core.options": "option",

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support.command import thinktree as command
 from support.fake_server import FakeServer, edit, refuse
 
 from thinktree.cli import main
@@ -68,3 +69,11 @@ def test_each_address_is_tried_alone(capsys):
     reports = [json.loads(line) for line in printed.out.splitlines()]
     assert [(report["url"], report["ok"]) for report in reports] == [(bad.url, False), (good.url, True)]
     assert "OPENAI_API_KEY" in printed.err
+
+
+def test_it_warns_of_the_day_on_which_a_model_is_shut_down():
+    with FakeServer() as server:
+        server.models = [{"id": "other", "shutdown_date": None}, {"id": "old", "shutdown_date": "2027-01-14"}]
+        said = command("doctor", "--model", "openai:old", "--base-url", server.url)
+        assert "shut down on 2027-01-14" in said.err
+        assert command("doctor", "--model", "openai:other", "--base-url", server.url).err == ""

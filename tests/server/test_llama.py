@@ -116,3 +116,12 @@ def test_doctor_finds_what_llama_cpp_supports(model):
     assert (checkup.samples, checkup.stops, checkup.counts_tokens, checkup.reasons) == (4, True, True, False)
     assert checkup.logprobs
     assert checkup.wave_tokens_per_second > 0
+
+
+def test_a_token_tree_goes_on_from_the_servers_own_tokens(model):
+    options = {"method": "token-tree", "samples": 4, "branch": 3, "answer_tokens": 40, "reply": "whole", "store": False}
+    result = thinktree.solve("Name a colour.", model=model, **options)
+    first, *others = [node for node in result.tree.nodes[1:] if node.tokens][:4]
+    assert len({node.thought for node in (first, *others)}) == 4
+    for node in (first, *others):
+        assert node.thought == "".join(token.text for token in node.tokens).strip()

@@ -9,10 +9,12 @@ from thinktree.api.recipe import Recipe
 from thinktree.api.registry import Part
 from thinktree.api.session import Session
 from thinktree.api.trained import trained_judge
+from thinktree.core.abilities import Experiments
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.judges.rules import FunctionJudge
 from thinktree.judges.trained import Trained
+from thinktree.runtime.bridge import bridged
 from thinktree.runtime.parts import Judge, Plan
 from thinktree.runtime.run import Search
 from thinktree.runtime.sampler import Sampler
@@ -30,12 +32,14 @@ class Assembly(NamedTuple):
     given: dict[str, Any]  # the user's options, checked
     options: dict[str, Any]  # all that are in force
     unused: set[str]  # the options given that no part takes
+    escalation: "Assembly | None" = None  # the second model's search
 
     @property
     def models(self) -> dict[str, Model]:
         """By role and name."""
         plan = self.plan
         found = {f"model {sampler.model.name}": sampler.model for sampler in plan.samplers.values()}
+        found |= self.escalation.models if self.escalation else {}
         judge = plan.judge_sampler.model
         return found | ({} if plan.judge_sampler is plan.sampler else {f"judge {judge.name}": judge})
 
@@ -85,7 +89,7 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
 
     samplers = _by_name((model.name, sampler("model", model)) for model in models)
     plan = Plan(
-        task=task,
+        task=bridged(task),
         proposers=_by_name(zip((part.name for part in proposers), proposers_made, strict=True)),
         samplers=samplers,
         judge=judge_made,
@@ -98,7 +102,12 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
     shape = vars(search) if dataclasses.is_dataclass(search) and method.make else {}
     shape = {name: value for name, value in shape.items() if isinstance(value, int | float | str | None)}
     in_force = {"task": task.name} | options | shape | {"model": models[0].name}
-    return Assembly(search, plan, parts, given, in_force, tuning.unused(recipe, parts, registry.traits(search)))
+    escalation = assemble(recipe.escalated(), session) if settings.escalate_to or "escalate_to" in objects else None
+    if escalation and isinstance(task, Experiments):
+        raise InputError("--escalate-to is not for 'thinktree improve'. Give it both models with --models.")
+    in_force |= {"escalate_to": escalation.plan.sampler.model.name} if escalation else {}
+    unused = tuning.unused(recipe, parts, registry.traits(search))
+    return Assembly(search, plan, parts, given, in_force, unused, escalation)
 
 
 def _judge(recipe: Recipe, name: str) -> Any:

@@ -10,6 +10,7 @@ from thinktree.core.errors import TransientError
 from thinktree.core.model import Model, Price, Reply, Request
 from thinktree.core.text import without_thinking
 from thinktree.core.usage import Usage
+from thinktree.models.server import ServerModel
 from thinktree.runtime.sampler import THINKING_TOKENS
 
 SAMPLES, WAVE, TOKENS = 4, 8, 32
@@ -35,6 +36,7 @@ class Checkup:
     wave_tokens_per_second: float  # of WAVE requests together
     price: Price | None
     usage: Usage  # of the checkup itself
+    shutdown_date: str | None = None  # on which its provider retires it
 
 
 @dataclass
@@ -103,6 +105,7 @@ async def _examine(probe: _Probe) -> Checkup:
         wave_tokens_per_second=(probe.usage.completion_tokens - before) / (now - wave_started),
         price=probe.model.price,
         usage=probe.usage,
+        shutdown_date=await probe.model.shutdown_date() if isinstance(probe.model, ServerModel) else None,
     )
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Self
 
 from thinktree.api import registry, tuning
@@ -14,10 +15,12 @@ from thinktree.api.resuming import Resumed, read_setup, without_secrets, write_s
 from thinktree.api.session import Session
 from thinktree.api.stores import StoreArgument, existing
 from thinktree.api.task_files import blame
+from thinktree.checks.shape import Shape
 from thinktree.core.abilities import Finding
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import as_problem
 from thinktree.core.tree import Node, Tree
+from thinktree.runtime import tracing
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.ending import conclude, drive
 from thinktree.runtime.gateway import Gateway
@@ -25,8 +28,9 @@ from thinktree.runtime.journal import Journal
 from thinktree.runtime.state import RunState
 
 LONGEST_PROBLEM = 2_000_000  # characters
+ESCALATE_BELOW = 0.75
 
-Progress = Callable[[Result], None]
+Progress = Callable[[Result], object]
 
 
 class Job:
@@ -39,12 +43,15 @@ class Job:
         session: Session,
         on_progress: Progress | None = None,
         resumed: Resumed | None = None,
+        run: str | None = None,
     ) -> None:
+        """`run` is the id to store it under, in place of any run of that id."""
         self.problem, self.recipe, self.session, self._on_progress = _checked(problem), recipe, session, on_progress
         self.assembly = assembly = assemble(recipe, session)
         self.search, self.plan = assembly.search, assembly.plan
         self.settings = without_secrets(assembly.options, self.plan)
         self._about = {"method": registry.summary(type(self.search)), "judge": registry.summary(type(self.plan.judge))}
+        self._about |= {"direction": "maximize" if recipe.sign > 0 else "minimize"} if recipe.sign else {}
         self.tree = Tree()
         root = self.tree.add(None, self.problem)
         try:
@@ -52,12 +59,13 @@ class Job:
             root.shown = self.plan.task.show(root.state)
         except Exception as error:
             raise self._explained(error) from error.__cause__
-        self._journal = Journal(None, resumed.run, resumed.expected) if resumed else Journal(None)
+        self._journal = Journal(None, resumed.run, resumed.expected) if resumed else Journal(None, named=run)
         scope = f"{self.plan.seed} {self.problem}"
         self.gateway = Gateway(recipe.settings.budget, self._journal, self.tree, scope, session.outer)
         self.gateway.on_change = self._report
         self._leader: Node | None = None
         self._events_seen = 0
+        self._reports: asyncio.Future[None] | None = None  # of an async `on_progress`, which are awaited in turn
 
     @classmethod
     def alone(
@@ -97,19 +105,22 @@ class Job:
             journal.begin(write_setup(self.problem, self.recipe, self.assembly), self._running().to_dict())
             journal.save(self.tree, self._running().to_dict())
             try:
-                ending = await drive(self.search, state, self.recipe.settings.min_confidence or 0)
+                with tracing.search(self.settings["method"]):
+                    ending = await self._escalated(await drive(self.search, state, self._least_confidence))
+                await (self._reports or asyncio.sleep(0))
             except Exception as error:
                 explained = self._explained(error)
                 clock.stop(Halt("error", str(explained), explained))
-                ending = conclude(state)
+                ending = conclude(self.state)
             except (asyncio.CancelledError, KeyboardInterrupt):
                 self.interrupt()
-                journal.save(self.tree, self._result(conclude(state)).to_dict(), last=True)
+                journal.save(self.tree, self._result(conclude(self.state)).to_dict(), last=True)
                 raise
             result = self._result(ending)
             journal.save(self.tree, result.to_dict(), last=True)
         finally:
-            samplers = (*self.plan.samplers.values(), self.plan.judge_sampler)
+            plans = [self.plan, *([self.assembly.escalation.plan] if self.assembly.escalation else [])]
+            samplers = [each for plan in plans for each in (*plan.samplers.values(), plan.judge_sampler)]
             self.session.loaded |= {id(each.model): each.model for each in samplers if each.loaded}
         if clock.halt and (failure := clock.halt.error):
             if isinstance(failure, ThinktreeError):
@@ -117,12 +128,39 @@ class Job:
             raise failure
         return result
 
+    @property
+    def _least_confidence(self) -> float:
+        return self.recipe.settings.min_confidence or 0
+
+    async def _escalated(self, first: Finding) -> Finding:
+        """Where the first model is in doubt, the second searches too: in the same tree, and under the same budget."""
+        second, below = self.assembly.escalation, self.recipe.settings.escalate_below
+        agreement = first.figures.get("agreement")
+        doubtful = (
+            first.status == "answered"
+            and agreement is not None
+            and agreement < (ESCALATE_BELOW if below is None else below)
+        )
+        if not second or self.gateway.clock.halt or not (doubtful or first.status == "no_answer"):
+            return first
+        name, self.state = second.plan.sampler.model.name, RunState(second.plan, self.tree, self.gateway)
+        found = await drive(second.search, self.state, self._least_confidence)
+        for node in self.tree.nodes[self.state.first_node :]:
+            node.author = ", ".join(filter(None, [f"escalated to {name}", node.author]))
+        if found.answer is None:
+            return first._replace(reason=f"{first.reason} Then {name} was asked. {found.reason}")
+        why = (
+            f"only {agreement:.0%} of the first model's paths agreed" if doubtful else "the first model found no answer"
+        )
+        reason = f"{name} was asked, since {why}. {found.reason}"
+        return found._replace(reason=reason, figures={**found.figures, "escalated": True})
+
     def _report(self) -> None:
         if self._journal.store or self._on_progress:
             result = self._running()
             self._journal.save(self.tree, result.to_dict())
-            if self._on_progress:
-                self._on_progress(result)
+            if self._on_progress and inspect.isawaitable(report := self._on_progress(result)):
+                self._reports = asyncio.ensure_future(_after(self._reports, report))
 
     def _running(self) -> Result:
         events, self._events_seen = self.tree.events[self._events_seen :], len(self.tree.events)
@@ -155,12 +193,18 @@ class Job:
             best=ending.best,
             about=self._about,
             figures=dict(ending.figures),
+            read=shape.value if isinstance(shape := getattr(self.plan.task, "shape", None), Shape) else str,
         )
 
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""
         path = self.recipe.files().get("task")
         return error if isinstance(error, ThinktreeError) or not path else blame(path, error) or error
+
+
+async def _after(earlier: Awaitable[None] | None, report: Awaitable[object]) -> None:
+    await (earlier or asyncio.sleep(0))
+    await report
 
 
 def _checked(problem: str) -> str:

@@ -1,5 +1,6 @@
 """A model's name and options to a model."""
 
+import dataclasses
 import functools
 import importlib.util
 import json
@@ -13,6 +14,7 @@ from thinktree.api.settings import ModelOptions
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model, Price
 from thinktree.models.function import FunctionModel
+from thinktree.models.langchain import LangChainModel
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 SMALLER_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -42,16 +44,23 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
     """The user's own model or function if `given`, else the one that the options name."""
     if isinstance(given, Model):
         return given
+    if hasattr(given, "root_client") or hasattr(given, "with_options"):
+        return _of_client(given, options)
+    if hasattr(given, "ainvoke"):
+        return LangChainModel(given, _price(options.price), options.concurrency)
     if callable(given):
         return FunctionModel(given, _price(options.price), options.concurrency)
     if given is not None:
-        raise InputError(f"A model is a name, a function or a thinktree.Model, not {type(given).__name__}.")
-    from thinktree.models.server import PRESETS, ServerModel
+        raise InputError(
+            f"A model is a name, a function, an openai client, a LangChain chat model or a thinktree.Model, "
+            f"not {type(given).__name__}."
+        )
+    from thinktree.models.server import PRESETS
 
     provider, _, name = model_name(options.model).partition(":")
     if not name:
         raise InputError(
-            f"The model {model_name(options.model)!r} needs a provider and a name, as in openai:gpt-4.1-mini, "
+            f"The model {model_name(options.model)!r} needs a provider and a name, as in openai:NAME, "
             f"ollama:llama3.2 or {DEFAULT_MODEL}."
         )
     if provider.lower() == "local":
@@ -63,9 +72,31 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
     if provider.lower() not in PRESETS:
         model: Model = registry.factory("model", provider, also=("local", *PRESETS))(name)
         return model
+    return _server(provider.lower(), name, options, api_key)
+
+
+def _of_client(given: Any, options: ModelOptions) -> Model:
+    """LangChain's ChatOpenAI is used through the client inside it, whose retries cannot be switched off otherwise."""
+    client, name = getattr(given, "root_client", given), options.model_name or getattr(given, "model_name", None)
+    if not name:
+        raise InputError("An openai client needs the model's name too, as model_name=....")
+    own = {**getattr(given, "model_kwargs", {}), **(getattr(given, "extra_body", None) or {})}
+    options = dataclasses.replace(
+        options,
+        base_url=[str(client.base_url)],
+        extra_body=options.extra_body or json.dumps(own),
+        reasoning_effort=options.reasoning_effort or getattr(given, "reasoning_effort", None),
+    )
+    return _server("azure" if "Azure" in type(client).__name__ else "openai", name, options, "the-client's-own", client)
+
+
+def _server(provider: str, name: str, options: ModelOptions, api_key: str | None, client: Any = None) -> Model:
+    from thinktree.models.server import ServerModel
+
     return ServerModel(
-        provider.lower(),
+        provider,
         name,
+        client=client,
         base_urls=options.base_url or (),
         api_key=api_key,
         headers=dict(map(_header, options.header or ())),

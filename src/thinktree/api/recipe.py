@@ -21,10 +21,25 @@ from thinktree.core.options import checked_options, options_of
 from thinktree.core.usage import Budget
 from thinktree.runtime.files import user_path
 
+# These change how fast the answers come, or where from, but not what they are.
+INCIDENTAL = {"base_url", "judge_base_url", "escalate_base_url", "header", "api_key", "rpm", "tpm", "concurrency"}
+INCIDENTAL |= {"timeout", "device", "cache_mb"}
 COMMANDS = ("check", "minimize", "maximize", "holdout")
-_PARTS = ("task", "method", "proposer", "judge", "model", "judge_model", "schema", *COMMANDS)  # a name, or an object
-_SEVERAL = ("proposers", "models")  # lists of names or objects
-_PYTHON_ONLY = ("api_key", "history")
+# Each is a name, or an object.
+_PARTS = (
+    "task",
+    "method",
+    "proposer",
+    "judge",
+    "model",
+    "judge_model",
+    "escalate_to",
+    "schema",
+    "output_schema",
+    *COMMANDS,
+)
+_SEVERAL = ("proposers", "models", "tools")  # lists of names or objects
+_PYTHON_ONLY = ("api_key", "history", "output_type")
 
 
 @dataclass(frozen=True)
@@ -67,11 +82,36 @@ class Recipe:
             raise InputError("Give --minimize or --maximize, not both.")
         return bool(self.command("maximize")) - bool(self.command("minimize"))
 
+    def first_alone(self) -> "Recipe":
+        objects = {name: value for name, value in self.objects.items() if name != "escalate_to"}
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, escalate_to=None), objects=objects)
+
+    def escalated(self) -> "Recipe":
+        """The same, with the second model in place of the first. Only the same server gets its headers and key."""
+        settings, second = self.settings, self.objects.get("escalate_to", self.settings.escalate_to)
+        name = second if isinstance(second, str) else None
+        same = (
+            name
+            and name.partition(":")[0] == (settings.model or "").partition(":")[0]
+            and not settings.escalate_base_url
+        )
+        own: dict[str, Any] = (
+            {} if same else {"base_url": settings.escalate_base_url, "header": None, "rpm": None, "tpm": None}
+        )
+        own |= dict.fromkeys(("escalate_to", "models", "reasoning_effort", "extra_body", "context"))
+        dropped = {"escalate_to", "model", "models", *(() if same else ["api_key"])}
+        objects = {key: value for key, value in self.objects.items() if key not in dropped} | (
+            {} if name else {"model": second}
+        )
+        settings = dataclasses.replace(settings, model=name, price=settings.escalate_price, **own)
+        return Recipe(settings, self.tuning, objects, self.folder)
+
     def files(self) -> dict[str, Path]:
         """The user's files that the run depends on, by option."""
         paths = {
             "task": task_file(self.settings.task or ""),
             "schema": self.settings.schema,
+            "output_schema": self.settings.output_schema,
             "tests": self.tuning.get("tests"),
             "judge": judge_folder(self.settings.judge) if self.settings.judge else None,
         }
@@ -89,7 +129,7 @@ def plain_options(options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(budget, Budget):
         raise InputError(f"budget must be a thinktree.Budget, as in Budget(usd=0.05), not {budget!r:.40}.")
     options |= {f"budget_{unit}": limit for unit, limit in vars(budget).items() if limit is not None}
-    for name in ("price", "judge_price"):
+    for name in ("price", "judge_price", "escalate_price"):
         if isinstance(price := options.get(name), Price | tuple | list):
             options[name] = ",".join(map(str, dataclasses.astuple(price) if isinstance(price, Price) else price))
     if isinstance(options.get("header"), Mapping):
@@ -99,7 +139,13 @@ def plain_options(options: dict[str, Any]) -> dict[str, Any]:
             options[name] = json.dumps(options[name])
     for name in options.keys() & _SEVERAL:
         items = options[name] if isinstance(options[name], list | tuple) else [options[name]]
+        items = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
         options[name] = [one for item in items for one in (item.split(",") if isinstance(item, str) else [item])]
+    if (
+        isinstance(choices := options.get("choices"), str | list)
+        and len(listed := [choices] if isinstance(choices, str) else choices) == 1
+    ):
+        options["choices"] = [choice.strip() for choice in str(listed[0]).split(",")]
     return options
 
 
@@ -120,3 +166,11 @@ def signature(thing: Any) -> str:
             text = ""
         text += repr(thing) if hasattr(thing, "__dataclass_fields__") and " at 0x" not in repr(thing) else ""
     return f"{label(thing)} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def pinned(options: dict[str, Any]) -> dict[str, Any]:
+    """With what this process's environment says of the model, which a worker's may not."""
+    if not (model := Recipe.of(options).settings.model):
+        return options
+    address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
+    return ({"base_url": address} if address else {}) | options | {"model": model}

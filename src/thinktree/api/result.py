@@ -1,8 +1,11 @@
 """What a search gives back."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal, cast
+
+from typing_extensions import TypeVar
 
 from thinktree.api import registry
 from thinktree.core.errors import StoreError
@@ -10,9 +13,11 @@ from thinktree.core.records import FORMAT, Record, read_tree, tree_record
 from thinktree.core.tree import Node, Tree
 from thinktree.core.usage import Budget, Usage
 
+T = TypeVar("T", default=Any)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Generic[T]):
     run: str
     status: Literal["solved", "answered", "no_answer"]
     stopped: Literal["finished", "budget", "interrupted", "error", "running"]
@@ -25,7 +30,18 @@ class Result:
     tree: Tree = field(repr=False)
     best: Node | None = field(repr=False)  # the answer's node; with no answer, the closest attempt
     about: dict[str, str] = field(repr=False, default_factory=dict)  # what its method and its judge do
-    figures: dict[str, Any] = field(repr=False, default_factory=dict)  # of a climb: before, after, spread, holdout
+    figures: dict[str, Any] = field(repr=False, default_factory=dict)  # those of `_FIGURES` that the run has
+    read: Callable[[str], Any] = field(repr=False, default=str, compare=False)  # the value from the answer
+
+    @property
+    def value(self) -> T | None:
+        """The answer as an object of its `output_type` or schema. With no shape, the answer itself."""
+        return None if self.answer is None else cast(T, self.read(self.answer))
+
+    @property
+    def agreement(self) -> float | None:
+        """The share of the finished answers that equal this one. None with fewer than two, and for prose."""
+        return self.figures.get("agreement")
 
     @property
     def before(self) -> float | None:
@@ -83,6 +99,10 @@ class Result:
         """JSON values, as `--json` prints them. With `tree`: every node, call and event too."""
         record = {name: getattr(self, name) for name in _PLAIN} | self.figures
         record |= {"usage": asdict(self.usage), "paid": asdict(self.paid), "best": self.best and self.best.id}
+        if self.read is not str and self.answer is not None:
+            from pydantic_core import to_jsonable_python
+
+            record["value"] = to_jsonable_python(self.value, fallback=str)
         record |= {"counts": self.counts if self.stopped != "running" else {}, "format": FORMAT}
         return record | {"tree": tree_record(self.tree)} if tree else record
 
@@ -98,7 +118,7 @@ class Result:
         return to_notebook(self.to_dict(tree=True))
 
 
-_FIGURES = ("before", "after", "spread", "holdout", "runs")
+_FIGURES = ("before", "after", "spread", "holdout", "runs", "agreement", "escalated")
 _PLAIN = (
     "run",
     "status",
@@ -113,6 +133,7 @@ _PLAIN = (
     "settings",
     "lost_requests",
     "overspent",
+    "agreement",
     "about",
 )
 
@@ -127,6 +148,7 @@ def read_result(record: Record) -> Result:
             },
             about=record.get("about") or registry.about(record["settings"]),
             figures={name: record[name] for name in _FIGURES if name in record},
+            read=(lambda _: record["value"]) if "value" in record else str,
             usage=Usage(**record["usage"]),
             paid=Usage(**record["paid"]),
             tree=tree,

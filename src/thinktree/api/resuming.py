@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +21,18 @@ _REASON = "the task 'reason'"
 _OF_ONE_MODEL = ("base_url", "price", "extra_body", "reasoning_effort", "context")
 _CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "judge_extra_body", "judge_reasoning_effort", "precision")
 _CHANGE_DEFAULTS = {"task", "method", "preset", "model", "models", "judge_model"}
-_KEEP_PROMPTS = ("budget_", "base_url", "judge_base_url", "header", "api_key", "timeout", "concurrency", "rpm", "tpm")
+_KEEP_PROMPTS = (
+    "budget_",
+    "base_url",
+    "judge_base_url",
+    "escalate_base_url",
+    "header",
+    "api_key",
+    "timeout",
+    "concurrency",
+    "rpm",
+    "tpm",
+)
 
 
 class Resumed(NamedTuple):
@@ -40,6 +52,8 @@ def without_secrets(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
     for name, sampler in (("base_url", plan.sampler), ("judge_base_url", plan.judge_sampler)):
         if public.pop(name, None) and hasattr(sampler.model, "base_urls"):
             public[name] = list(sampler.model.base_urls)
+    if "escalate_base_url" in public:
+        public["escalate_base_url"] = [re.sub(r"(?<=//)[^/]*@|\?.*", "", url) for url in public["escalate_base_url"]]
     return public
 
 
@@ -54,8 +68,14 @@ def write_setup(problem: str, recipe: Recipe, assembly: Assembly) -> Record:
     defaults = {str(part): {each.field: each.default for each in part.options.values()} for part in assembly.parts}
     defaults = {part: own | recipe.kept.get("defaults", {}).get(part, {}) for part, own in defaults.items()}
     samplers = [("model", each) for each in assembly.plan.samplers.values()] + [("judge", assembly.plan.judge_sampler)]
+    samplers += [("model", assembly.escalation.plan.sampler)] if assembly.escalation else []
+    settings |= {"tools": [str(recipe.folder / path) for path in settings["tools"]]} if "tools" in settings else {}
     objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
-    data = {name: objects.pop(name) for name in ("history", "schema", *COMMANDS) if not callable(objects.get(name, id))}
+    data = {
+        name: objects.pop(name)
+        for name in ("history", "schema", "output_schema", *COMMANDS)
+        if not callable(objects.get(name, id))
+    }
     return {
         "problem": problem,
         "settings": settings,

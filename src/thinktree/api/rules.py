@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,20 @@ from thinktree.api import tuning
 from thinktree.api.recipe import COMMANDS, Recipe, signature
 from thinktree.api.registry import BUILT_IN, Part
 from thinktree.api.session import Session
-from thinktree.api.task_files import blaming
+from thinktree.api.task_files import blaming, functions_in
 from thinktree.checks.command import CommandCheck, CommandMetric
 from thinktree.checks.metric import FunctionMetric
 from thinktree.checks.schema import SchemaCheck
+from thinktree.checks.shape import Shape, Typed, of_choices
 from thinktree.core.errors import InputError
 from thinktree.core.options import parameters_of
 from thinktree.core.task import Task
 from thinktree.runtime.verifier import Checker, none_fails
 from thinktree.tasks.edit import Commands, Edit
 from thinktree.tasks.reason import Reason
+from thinktree.tasks.shaped import Shaped
+from thinktree.tasks.tools import Toolbox, WithTools
+from thinktree.tasks.tools.mcp_server import McpServer
 from thinktree.tasks.whole_answer import WholeAnswer
 
 
@@ -49,9 +53,49 @@ def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = 
         if command:  # shared, since a command runs on one answer at a time
             make = functools.partial(_checker, command, recipe.folder, seconds or 60, bool(scores))
             checkers.append(session.once(("check", scores, repr(command)), make))
+    shape, toolbox = _shape(recipe, session), _toolbox(recipe, session)
+    if (shape or toolbox) and type(task) is not Reason:
+        raise InputError(
+            f"Typed answers and tools are for plain questions, not for the task '{task.name}'. Leave one out."
+        )
+    if toolbox:
+        task = WithTools(toolbox, shape, capabilities, settings.tool_calls or 50, settings.tool_seconds or 30)
+    elif shape:
+        task = Shaped(shape, capabilities)
     if checkers and type(task) is Reason:
         task = WholeAnswer(fits and fits.schema, capabilities)
     return task, checkers
+
+
+def _shape(recipe: Recipe, session: Session) -> Shape | None:
+    settings, objects = recipe.settings, recipe.objects
+    ways = {
+        Typed: objects.get("output_type"),
+        Shape: objects.get("output_schema", settings.output_schema),
+        of_choices: settings.choices,
+    }
+    given: list[tuple[Any, Any]] = [(make, value) for make, value in ways.items() if value is not None]
+    if len(given) > 1:
+        raise InputError("Give the answer one shape: output_type, --output-schema or --choices.")
+    if not given:
+        return None
+    make, value = given[0]
+    fresh: Callable[[], Shape] = functools.partial(make, value)
+    return fresh() if isinstance(value, Mapping) else session.once(("shape", repr(value)), fresh)  # a server meets many
+
+
+def _toolbox(recipe: Recipe, session: Session) -> Toolbox | None:
+    given, commands = recipe.objects.get("tools", recipe.settings.tools) or (), recipe.settings.mcp or ()
+
+    def make() -> Toolbox:
+        functions = [
+            each for item in given for each in (functions_in(recipe.folder / item) if isinstance(item, str) else [item])
+        ]
+        servers = [McpServer(command, recipe.folder) for command in commands]
+        session.closers.append((toolbox := Toolbox(functions, servers, recipe.settings.mcp_allow or ())).close)
+        return toolbox
+
+    return session.once(("tools", repr(given), repr(commands)), make) if given or commands else None
 
 
 def version(recipe: Recipe, session: Session, task: Task, checkers: list[Checker]) -> str:

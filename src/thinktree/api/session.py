@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from thinktree.api.models import make_model
@@ -33,6 +33,7 @@ class Session:
         """`identities` are those that earlier runs gave the models, by role and name, so that a server may move."""
         self._store, self.outer, self.identities = store, outer, identities
         self.loaded: dict[int, Model] = {}  # by id
+        self.closers: list[Callable[[], Awaitable[None]]] = []
         self._made: dict[Any, Any] = {}
         self._given: set[int] = set()
 
@@ -88,11 +89,12 @@ class Session:
         second = recipe.objects.get("judge_model", settings.judge_model)
         own = {"reasoning_effort": settings.judge_reasoning_effort, "extra_body": settings.judge_extra_body}
         judge = None if second is None else make(second, settings.judge_base_url, settings.judge_price, **own)
+        own_price = "--price (of a second model, --escalate-price)"
         for model in (*models, judge) if settings.budget_usd is not None else ():
             if model and model.price is None:
                 raise InputError(
                     f"A dollar budget needs the price of {model.name}, which is unknown. "
-                    f"Give {'--price' if model in models else '--judge-price'} IN,OUT in dollars per million tokens "
+                    f"Give {own_price if model in models else '--judge-price'} IN,OUT in dollars per million tokens "
                     "(a Model of your own has `price`), or set --budget-tokens."
                 )
         return models, None if judge is models[0] else judge
@@ -101,6 +103,8 @@ class Session:
         """A model that the user made stays open for as long as its event loop does."""
         if (store := vars(self).get("store")) and store is not self._store:
             store.close()
+        for close in self.closers:
+            await close()
         for model in self.loaded.values():
             if loop_ends or id(model) not in self._given:
                 await model.close()

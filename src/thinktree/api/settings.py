@@ -19,6 +19,13 @@ class TaskOptions:
     maximize: str | None = option("Likewise, a score to bring up.")
     holdout: str | None = option("improve: a command that only the start and the finalists meet, unseen by the model.")
     schema: str | None = option("A JSON Schema file that the answer must fit.")
+    output_schema: str | None = option("A JSON Schema file: the answer's shape. Unlike --schema, it confirms nothing.")
+    choices: list[str] | None = option("The answer is one of these. Use commas.")
+    tools: list[str] | None = option("A Python file whose functions the model may call. They must be safe to repeat.")
+    mcp: list[str] | None = option("The command of an MCP server, whose read-only tools the model may call.")
+    mcp_allow: list[str] | None = option("A tool of that server to offer although it is not marked read-only.")
+    tool_calls: int | None = option("Most different calls of tools in a search (50).", 1)
+    tool_seconds: float | None = option("Time limit of one call (30).", 0.001)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +45,7 @@ class SearchOptions:
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     model: str | None = option("local:NAME_OR_FOLDER, openai:NAME, or a preset such as ollama:NAME. (THINKTREE_MODEL)")
+    model_name: str | None = option("In Python, of an openai client that is given as the model.")
     base_url: list[str] | None = option("The server's address. Repeat it to spread the load.")
     header: list[str] | None = option("'Name: value', sent with each request and never stored.")
     extra_body: str | None = option("A JSON object to add to each request.")
@@ -60,6 +68,10 @@ class PromptOptions:
     judge_price: str | None = option("Its price, as --price.")
     judge_reasoning_effort: str | None = option("As --reasoning-effort, which only a model of the same name shares.")
     judge_extra_body: str | None = option("As --extra-body, which only a model of the same name shares.")
+    escalate_to: str | None = option("A second model, asked where the first fails the check or its paths disagree.")
+    escalate_below: float | None = option("The agreement below which it is asked (0.75).", 0, 1)
+    escalate_base_url: list[str] | None = option("Its server, if that is not the first model's.")
+    escalate_price: str | None = option("Its price, as --price.")
     system: str | None = option("A system prompt.")
     temperature: float | None = option("Of sampling (0.7).", 0, 2)
     top_p: float | None = option("Sample from the fewest tokens that make up this share (the model's own).", 0.001, 1)

@@ -4,15 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from thinktree.api.blocking import block
+from typing_extensions import TypeForm
+
 from thinktree.api.job import Job, Progress
-from thinktree.api.result import Result
+from thinktree.api.result import Result, T
 from thinktree.api.stores import StoreArgument
 from thinktree.core.model import Model
 from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import JudgeFunction
 from thinktree.models.function import ModelFunction
+from thinktree.runtime.blocking import block
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import Search
 from thinktree.runtime.verifier import Checker
@@ -24,28 +26,36 @@ def solve(
     task: str | os.PathLike[str] | Task | type[Task] | None = None,
     method: str | Search | None = None,
     judge: str | Judge | JudgeFunction | None = None,
-    model: str | Model | ModelFunction | None = None,
+    model: str | Model | ModelFunction | object = None,
     check: Checker | str | Sequence[str] | None = None,
     schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    output_type: TypeForm[T] | None = None,
     budget: Budget | None = None,
     store: StoreArgument = None,
     on_progress: Progress | None = None,
     **options: Any,
-) -> Result:
+) -> Result[T]:
     """Search for an answer. Every flag of `thinktree solve` is an option here, as in `width=5` or `seed=1`.
 
     A spent budget or Ctrl-C returns the best answer so far; `stopped` says which. `store=False` saves nothing.
     Raises `InputError` for bad input, and `ModelError` if the model fails, with the search so far as its `result`.
     """
     parts = {"task": task, "method": method, "judge": judge, "model": model, "check": check, "schema": schema}
-    return run_job(Job.alone(problem, parts | {"budget": budget} | options, store, on_progress))
+    return run_job(
+        Job.alone(problem, parts | {"budget": budget, "output_type": output_type} | options, store, on_progress)
+    )
 
 
 async def asolve(
-    problem: str, *, store: StoreArgument = None, on_progress: Progress | None = None, **options: Any
-) -> Result:
+    problem: str,
+    *,
+    output_type: TypeForm[T] | None = None,
+    store: StoreArgument = None,
+    on_progress: Progress | None = None,
+    **options: Any,
+) -> Result[T]:
     """`solve`, on the running event loop. Cancelling it saves the run as interrupted."""
-    return await _run(Job.alone(problem, options, store, on_progress), loop_ends=False)
+    return await _run(Job.alone(problem, options | {"output_type": output_type}, store, on_progress), loop_ends=False)
 
 
 def resume(

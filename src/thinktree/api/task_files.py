@@ -1,10 +1,12 @@
-"""Loads a task from the user's own file."""
+"""Loads a task, or tools, from the user's own file."""
 
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from thinktree.core.errors import InputError, ThinktreeError, unknown
@@ -46,7 +48,18 @@ def blame(path: Path, error: BaseException) -> InputError | None:
     return InputError(f"{path}, line {lines[-1]}: {type(error).__name__}: {error}") if lines else None
 
 
-def _task_class(path: Path, name: str | None) -> Any:
+def functions_in(path: Path) -> list[Any]:
+    """Those in the file's `__all__`, or else the public ones that it defines."""
+    module = blaming(path, lambda: _module(path))
+    own = [
+        name for name, each in vars(module).items() if inspect.isroutine(each) and each.__module__ == module.__name__
+    ]
+    if not (names := getattr(module, "__all__", [name for name in own if not name.startswith("_")])):
+        raise InputError(f"{path} defines no function. Write each tool there as one.")
+    return [getattr(module, name) for name in names]
+
+
+def _module(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"thinktree_task_{path.stem}", path.resolve())
     if not path.is_file() or not spec or not spec.loader:
         raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
@@ -54,10 +67,15 @@ def _task_class(path: Path, name: str | None) -> Any:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # it may import the files beside it, as a script can
     spec.loader.exec_module(module)
+    return module
+
+
+def _task_class(path: Path, name: str | None) -> Any:
+    module = _module(path)
     tasks = {
         key: value
         for key, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Task) and (value.__module__ == spec.name or key == name)
+        if isinstance(value, type) and issubclass(value, Task) and (value.__module__ == module.__name__ or key == name)
     }
     if not tasks:
         raise InputError(f"{path} defines no task. Write a subclass of thinktree.Task there.")

@@ -20,13 +20,22 @@ AXES = ("judge", "width", "samples", "budget_tokens", "budget_usd")  # and any n
 MOST_ARMS = 200
 
 _OF_THE_JUDGE = ("judge_base_url", "judge_price", "judge_reasoning_effort", "judge_extra_body")
-_COMMON = {*options_of(ModelOptions), *options_of(TaskOptions), "seed", *_OF_THE_JUDGE}
+_COMMON = {
+    *options_of(ModelOptions),
+    *options_of(TaskOptions),
+    "seed",
+    "escalate_to",
+    "escalate_base_url",
+    "escalate_price",
+    *_OF_THE_JUDGE,
+}
 
 
 class Arm(NamedTuple):
     name: str
     options: dict[str, Any]  # on top of those that all arms share; None unsets one
     modelless: bool = False
+    second: bool = False  # it runs on the model of --escalate-to
 
 
 def listed(value: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from thinktree.api.data import Row, layouts
 from thinktree.api.data.tables import column_name
 from thinktree.api.job import Job
 from thinktree.api.preview import preview
-from thinktree.api.recipe import Recipe, plain_options, signature
+from thinktree.api.recipe import INCIDENTAL, Recipe, pinned, plain_options, signature
 from thinktree.api.session import Session
 from thinktree.bench import arms as arming
 from thinktree.bench.arms import Arm, listed
@@ -24,6 +25,7 @@ from thinktree.core.abilities import Checks, Grades
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
+from thinktree.core.options import flag
 from thinktree.core.records import Record
 from thinktree.core.text import clip
 from thinktree.models.local.files import fingerprint
@@ -33,12 +35,7 @@ from thinktree.tasks.toml_task import TomlTask
 
 ESTIMATED_FROM = 3  # problems
 
-# These change how fast the answers come, or where from, but not what they are.
-_INCIDENTAL = (
-    *("base_url", "judge_base_url", "header", "api_key", "rpm", "tpm", "concurrency", "timeout", "device", "cache_mb"),
-    "seed",
-    "examples",  # the manifest has it once, for all arms
-)
+_INCIDENTAL = (*INCIDENTAL, "seed", "examples")  # the manifest has these two once, for all arms
 
 
 class Design:
@@ -67,7 +64,7 @@ class Design:
                 axes[name] = listed(options.pop(name))
                 options |= {name: axes.pop(name)[0]} if len(values) == 1 else {}
         self.seeds = list(dict.fromkeys(Recipe.of({"seed": seed}).settings.seed or 0 for seed in seeds))
-        self.options, self._common = _pinned(options), Recipe.of(options)
+        self.options, self._common = pinned(options), Recipe.of(options)
         self._session = Session()
         common = assemble(self._common, self._session)
         self.task, self.checkers, usual = common.plan.task, common.plan.checkers, common.options
@@ -82,6 +79,9 @@ class Design:
         idle = {name for name in axes if axes[name] and name != "judge"} - {n for arm in self.arms for n in arm.options}
         idle |= common.unused.intersection(*(each.unused for each in built.values()))
         tuning.refuse(idle, [part for each in built.values() for part in each.parts])
+        second = common.escalation and common.escalation.plan.sampler.model.name
+        self._escalations = {arm.name: f"{arm.name} on {second}" for arm in self.arms if second}
+        self.arms += [arm._replace(name=self._escalations[arm.name], second=True) for arm in self.arms if second]
         self.described = {arm.name: self._describe(arm) for arm in self.arms}
         beams = [each.options for each in built.values() if registry.traits(each.options["method"]).beam]
         widths = sorted({settings["width"] for settings in beams}) or [usual.get("width", 5)]
@@ -161,6 +161,8 @@ class Design:
             "data": self.source,
             "rows": None if self._selection[1] is None else str(self._selection[1]),
             "measure": passing if self.ungraded else "right",
+            "escalations": self._escalations,
+            "command": {arm.name: _flags(self.options, arm) for arm in self.arms if not arm.modelless},
             "priced": all(model.price for model in self.models.values()),
             "identities": {key: model.identity for key, model in self.models.items()},
             "settings": settings,
@@ -190,6 +192,16 @@ class Design:
         return _mean_bound(views, "tokens"), _mean_bound(views, "usd")
 
 
+def _flags(options: Record, arm: Arm) -> str:
+    """The options of `solve` that give an arm. Python objects and addresses, which may hold keys, are left out."""
+    recipe, words = recipe_of(options, arm), []
+    for name, value in (recipe.settings.given | recipe.tuning).items():
+        if name not in INCIDENTAL and name != "seed" and not name.startswith("escalate"):
+            for each in listed(value):
+                words += [flag(name if each else f"no_{name}")] if isinstance(each, bool) else [flag(name), str(each)]
+    return shlex.join(words)
+
+
 def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:
     """How the first row was read, so that the user can see a wrong guess before paying for it."""
     used = {*(row.arranged.used if row.arranged else ()), column_name(target_column or "")}
@@ -203,11 +215,3 @@ def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:
 def _mean_bound(views: Sequence[Record], unit: str) -> float:
     bounds = [[part[unit] for part in (view["estimate"], view["most"]) if part] for view in views]
     return float(sum(min((bound for bound in some if bound is not None), default=0) for some in bounds) / len(views))
-
-
-def _pinned(options: dict[str, Any]) -> dict[str, Any]:
-    """With what this process's environment says of the model, which a worker's may not."""
-    if not (model := Recipe.of(options).settings.model):
-        return options
-    address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
-    return ({"base_url": address} if address else {}) | options | {"model": model}

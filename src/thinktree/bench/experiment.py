@@ -14,30 +14,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import registry
-from thinktree.api.blocking import block
+from thinktree.api import registry, transfer
+from thinktree.api.scheduler import FAILURES_IN_A_ROW, PARALLEL, PARALLEL_LOCAL, Each, connected, schedule, shared
 from thinktree.api.stores import store_path
-from thinktree.bench import transfer
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
 from thinktree.bench.folder import Folder, began_with_examples
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
-from thinktree.bench.scheduler import Each, connected, schedule, shared
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, Worker
 from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
+from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import FREE, PICO, Ledger, Remote
 from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
 log = logging.getLogger("thinktree")
 
-PARALLEL, PARALLEL_LOCAL = 16, 4
 FORECAST_AFTER = 3  # problems
-FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fault is not theirs
 MOST_CHAINS = 1000  # of the vote that matches the dearest method
 SAVE_SECONDS = 0.5
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 
 from thinktree.bench.tables import bought, heading, tables
+from thinktree.core.answers import marked_answer
 from thinktree.core.records import Record
 from thinktree.core.text import clip, printable
 from thinktree.viewer.page import policy_hash
@@ -20,16 +21,17 @@ def report_page(summary: Record, runs: Sequence[Record], footer: str, has_pairs:
     parts = [
         f"<h1>Does search pay?</h1><p class=muted>{_text(heading(summary))}</p>",
         f"<p class=verdict>{_text(summary['verdict']['sentence'])}</p>",
+        f"<pre class=command>{_text(summary['verdict']['command'])}</pre>" * bool(summary["verdict"]["command"]),
         "<ul>" + "".join(f"<li>{_text(note)}" for note in (*summary["notes"], bought(summary))) + "</ul>",
         "<p><a href=pairs.html>Compare the passages side by side, blind</a></p>" * has_pairs,
     ]
     for table in tables(summary):
         parts.append(f"<h2>{_text(table.title)}</h2>")
-        if svg := drawn.get(table.title):
-            source = base64.b64encode(svg.encode()).decode()
-            parts.append(f'<img alt="A plot of the table below" src="data:image/svg+xml;base64,{source}">')
+        sources = [base64.b64encode(svg.encode()).decode() for svg in drawn.get(table.title, ())]
+        plots = "".join(f'<img alt="A plot of the table below" src="data:image/svg+xml;base64,{s}">' for s in sources)
+        parts.append(f"<div class=plots>{plots}</div>")
         parts += [_table(table.header, [map(_text, row) for row in table.rows]), _caption(table.caption)]
-    header = ("row", "problem", "method", "seed", "answer", "result", "tree")
+    header = ("row", "problem", "method", "seed", "answer", "target", "result", "tree")
     parts += ["<h2>Runs</h2>", _caption(footer), _table(header, map(_run, runs), "runs")]
     return _page("thinktree bench: " + summary["task"], "".join(parts))
 
@@ -45,13 +47,27 @@ def _run(run: Record) -> list[str]:
     step = f", step {run['step']}" if run["step"] else ""
     result = "right" if run["correct"] else run["error"] or f"{run['cause']}{step}" + ", on a tie" * bool(run["tie"])
     tree = f'<a href="{_text(run["tree"])}">{_text(run["run"])}</a>' if run["tree"] else _text(run["run"] or "")
-    cells = (run["row"], clip(run["problem"], 70), run["arm"], run["seed"], clip(run["answer"] or "", 50))
+    cells = (
+        run["row"],
+        clip(run["problem"], 70),
+        run["arm"],
+        run["seed"],
+        clip(run["answer"] or "", 50),
+        clip(_short(run["target"]), 50),
+    )
     return [*map(_text, cells), f"<span class={'good' if run['correct'] else 'bad'}>{_text(result)}</span>", tree]
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]], kind: str = "figures") -> str:
+def _short(target: str | None) -> str:
+    return marked_answer(target or "") or target or ""
+
+
+def _table(header: Sequence[str], rows: Iterable[Iterable[str]], kind: str = "figures") -> str:
     head = "".join(f"<th>{_text(name)}" for name in header)
-    body = "".join("<tr>" + "".join(f"<td>{cell}" for cell in row) for row in rows)
+    body = "".join(
+        "<tr>" + "".join(f'<td data-name="{_text(n)}">{cell}' for n, cell in zip(header, row, strict=True))
+        for row in rows
+    )
     return f"<div class=scroll><table class={kind}><thead><tr>{head}<tbody>{body}</table></div>"
 
 

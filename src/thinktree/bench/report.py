@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from thinktree.api.data.tables import csv_cell
 from thinktree.bench.folder import Folder
 from thinktree.bench.pages import pairs_page, report_page
 from thinktree.bench.summary import COSTS, Totals
 from thinktree.bench.tables import as_text
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
-from thinktree.core.text import printable
 from thinktree.runtime.store import Store
 from thinktree.viewer import to_html
 
@@ -29,7 +29,21 @@ TREES = 300  # pages, of about 70 kB each
 LISTED = 2000  # runs on the report's page
 PAIRS = 500
 
-_RUN = ("state", "correct", "any", "cause", "step", "tie", "error", "answer", "status", "stopped", *COSTS, "run")
+_RUN = (
+    "state",
+    "correct",
+    "any",
+    "cause",
+    "step",
+    "tie",
+    "error",
+    "answer",
+    "status",
+    "stopped",
+    *COSTS,
+    "run",
+    "agreement",
+)
 _FIGURES = ("accuracy", "any_of_b", "pass_at_k", "vote_alone", "vs_cot", "vs_voting", *COSTS)
 
 
@@ -72,7 +86,7 @@ def publish(folder: Folder, trees: int) -> Report:
             ):
                 kind.append(run)
         listed = list(itertools.chain(*kinds))
-        pages = _write_trees(folder, [run["run"] for run in listed if run["run"]][: max(trees, 0)])
+        pages = _write_trees(folder, [run for run in listed if run["run"]][: max(trees, 0)])
         for run in listed:
             run["tree"] = pages.get(run["run"])
         _write_csv(path / "runs.csv", (_spread(run, measures, pages) for run in _runs(folder)))
@@ -106,15 +120,16 @@ def _footer(folder: Folder) -> str:
     )
 
 
-def _write_trees(folder: Folder, runs: list[str]) -> dict[str, str]:
-    pages = {run: f"trees/{run}.html" for run in runs if run.isalnum()}
+def _write_trees(folder: Folder, runs: list[Record]) -> dict[str, str]:
+    graded = {run["run"]: {"target": run["target"], "correct": run["correct"]} for run in runs}
+    pages = {run: f"trees/{run}.html" for run in graded if run.isalnum()}
     if (missing := [run for run in pages if not (folder.path / pages[run]).exists()]) and folder.store:
         (folder.path / "trees").mkdir(exist_ok=True)
         try:
             with contextlib.closing(Store(folder.store, create=False)) as store:
                 for run in missing:
                     with contextlib.suppress(InputError):  # it was deleted
-                        page = to_html(store.record(run))
+                        page = to_html(store.record(run) | {"graded": graded[run]})
                         (folder.path / pages[run]).write_text(page, encoding="utf-8", errors="replace")
         except StoreError as error:
             log.warning("The report links to no new trees. %s", error)
@@ -161,8 +176,4 @@ def _write_csv(path: Path, rows: Iterable[Record]) -> None:
 
 
 def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
-    if not isinstance(value, str):
-        return int(value) if isinstance(value, bool) else value
-    text = printable(value)
-    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\n")) else text
+    return int(value) if isinstance(value, bool) else csv_cell(value)

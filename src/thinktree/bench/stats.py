@@ -49,6 +49,13 @@ def difference(gaps: Moments, alpha: float = ALPHA) -> Record:
     return _interval(gaps.mean, max(-1.0, padded.mean - reach), min(1.0, padded.mean + reach))
 
 
+def rows_needed(gaps: Moments, least: float, alpha: float = ALPHA) -> int:
+    """The problems that would show, four times in five, the difference seen so far, or else one of `least`."""
+    padded = Moments(gaps.n + 2, gaps.total, gaps.squares + 2)
+    rows = (_z(alpha) + NormalDist().inv_cdf(0.8)) ** 2 * padded.variance / max(abs(padded.mean), least) ** 2
+    return 10 * math.ceil(max(rows, 1.5 * gaps.n) / 10)
+
+
 def average(values: Moments) -> Record:
     """Student's interval, for a quantity that cannot be negative. One problem gives none."""
     from scipy.special import stdtrit  # type: ignore[import-untyped, unused-ignore]

@@ -10,6 +10,7 @@ from thinktree.bench import stats
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
 from thinktree.bench.stats import Moments
+from thinktree.bench.thresholds import Thresholds
 from thinktree.bench.verdict import is_baseline, notes, verdict
 from thinktree.core.records import Record
 from thinktree.runtime.budget import PICO
@@ -182,12 +183,26 @@ class Totals:
         at = bisect.bisect_right(costs, tokens)
         return max(at, 1) if at in (0, len(costs)) else at + (tokens - costs[at - 1]) / (costs[at] - costs[at - 1])
 
+    def _against_votes(self, arm: str) -> list[Moments]:
+        """How far an arm is ahead of the vote of 1, 2, ... chains."""
+        gaps = [Moments() for _ in self.curve]
+        for runs in self.finished():
+            for chains, gap in enumerate(gaps, 1):
+                gap.add(
+                    sum(run["correct"] for run in runs[arm]) / len(self.seeds)
+                    - _vote_of(runs[self.voter or ""], chains)[1]
+                )
+        return gaps
+
     def summary(self) -> Record:
         manifest, names = self._folder.manifest, list(self.tallies)
         equal = {name: chains for name, mean in self._rivals().items() if (chains := self._equal_chains(mean))}
         gaps = {pair: Moments() for pair in itertools.permutations(names, 2)}
         voting_gaps = {name: Moments() for name in equal}
-        for runs in self.finished() if gaps else ():
+        thresholds = {name: Thresholds(manifest.get("escalations", {}).get(name)) for name in names}
+        for runs in self.finished():
+            for name in names:
+                thresholds[name].add(runs[name], runs)
             shares = {name: sum(run["correct"] for run in runs[name]) / len(self.seeds) for name in names}
             for (first, second), gap in gaps.items():
                 gap.add(shares[first] - shares[second])
@@ -200,6 +215,7 @@ class Totals:
             | self.tallies[name].record(self.arms[name]["settings"], len(self.seeds))
             | ({} if manifest["priced"] else {"usd": None})
             | {
+                "thresholds": thresholds[name].record(),
                 "vs_cot": stats.difference(gaps[name, cot]) if cot and name != cot else None,
                 "vs_voting": stats.difference(voting_gaps[name]) | {"chains": equal[name]} if name in equal else None,
             }
@@ -224,10 +240,11 @@ class Totals:
             },
             "overspent": self._folder.noted("overspent", None),
             "cot": cot,
+            "command": manifest.get("command", {}),
             "arms": arms,
             "voting": self.curve,
         }
-        return summary | {"notes": notes(summary), "verdict": verdict(summary, gaps, voting_gaps)}
+        return summary | {"notes": notes(summary), "verdict": verdict(summary, gaps, voting_gaps, self._against_votes)}
 
 
 def _vote_of(runs: Sequence[Record], chains: int) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from thinktree.bench.diagnosis import CAUSES, PRUNED
 from thinktree.core.records import Record
 from thinktree.core.text import count, dollars, printable
 
+THRESHOLDS = "Keeping only the answers whose paths agree"
 WIDTH = 110  # of prose in a terminal
 
 
@@ -45,11 +46,13 @@ def tables(summary: Record) -> list[Table]:
             arms,
             {
                 f"% {summary['measure']}": lambda arm: _percent(arm["accuracy"]),
-                "vs cot": lambda arm: _percent(arm["vs_cot"], "+"),
-                "vs voting at equal tokens": _against_voting,
+                "points above one chain (cot)": lambda arm: _percent(arm["vs_cot"], "+"),
+                "above a vote of equal tokens": _against_voting,
             },
-            "The answer that a run returned, with 95% intervals. Differences are in points, paired by problem.",
+            "Of the answer that a run returned. In brackets is the 95% interval: the range that the true figure "
+            "likely lies in. A difference is real only if its interval leaves out 0.",
         ),
+        _thresholds(arms),
         _table(
             "Cost of a run",
             arms,
@@ -57,21 +60,22 @@ def tables(summary: Record) -> list[Table]:
                 "tokens": lambda arm: f"{arm['tokens']['value']:,.0f}",
                 "dollars": lambda arm: dollars(arm["usd"]["value"]) if arm["usd"] and arm["usd"]["value"] else "",
                 "seconds": lambda arm: "~" * arm["reused"] + f"{arm['seconds']['value']:,.2f}",
-                "nodes": lambda arm: f"{arm['nodes']['value']:,.1f}",
-                "illegal": lambda arm: _number(arm["illegal"], ".1%"),
+                "thoughts": lambda arm: f"{arm['nodes']['value']:,.1f}",
+                "against the rules": lambda arm: _number(arm["illegal"], ".1%"),
                 "repeated": lambda arm: _number(arm["repeated"], ".1%"),
             },
-            "Means, with stored samples counted as if they were bought. Illegal and repeated are shares of proposals.",
+            "Means, with stored samples counted as if they were bought. A thought is a step or an answer in the tree. "
+            "The shares are of the thoughts that broke the task's rules, and of those that were repeats.",
         ),
         _table(
-            "Other ways to count",
+            "Was a right answer among those written?",
             [arm for arm in arms if arm["role"] != "control"],
             {
-                "any-of-b": lambda arm: _percent(arm["any_of_b"]),
-                "pass@k": lambda arm: _percent(arm["pass_at_k"]),
-                "vote alone": lambda arm: _percent(arm["vote_alone"]) if arm["checked"] else "",
+                "% in a tree (any-of-b)": lambda arm: _percent(arm["any_of_b"]),
+                "% among the chains (pass@k)": lambda arm: _percent(arm["pass_at_k"]),
+                "% won by the vote alone": lambda arm: _percent(arm["vote_alone"]) if arm["checked"] else "",
             },
-            "Any-of-b and pass@k let the grader pick among a tree's answers or k chains, so they are upper bounds.",
+            "Here the grader picks among the answers, so these are upper bounds: what a perfect judge would reach.",
         ),
         _table(
             "The task's measures",
@@ -84,7 +88,8 @@ def tables(summary: Record) -> list[Table]:
             "Why runs failed",
             arms,
             {cause: _cause(cause) for cause in CAUSES},
-            "Numbers of runs." + " With no oracle, a good step that was pruned shows as never proposed." * (not steps),
+            "Numbers of runs. Never proposed: the model wrote no right step or answer. Pruned: it did, and the search "
+            "dropped it." + " With no exact solver, a good step that was pruned shows as never proposed." * (not steps),
         ),
         _table(
             "Failures by step",
@@ -100,10 +105,11 @@ def tables(summary: Record) -> list[Table]:
                 "AUC": lambda arm: _number(arm["judge"]["auc"], ".2f") or "unknown",
                 "by step": _by_step,
                 "calibration error": lambda arm: _number(arm["judge"]["calibration_error"], ".2f"),
-                "good, bad": lambda arm: f"{arm['judge']['good']:,}, {arm['judge']['bad']:,}",
-                "s a judgment": lambda arm: _number(arm["judge"]["seconds"], ".2g"),
+                "good and bad states": lambda arm: f"{arm['judge']['good']:,}, {arm['judge']['bad']:,}",
+                "seconds a judgment": lambda arm: _number(arm["judge"]["seconds"], ".2g"),
             },
-            "On the judged states whose truth is known. An AUC of 0.5 is chance, and 1 is perfect.",
+            "On the judged states whose truth is known. AUC is the chance that a good state scores above a bad one: "
+            "0.5 is a guess, and 1 is perfect. The calibration error is how far scores are from the share that is good.",
         ),
     ]
     return [table for table in everything if table.rows]
@@ -122,7 +128,43 @@ def as_text(summary: Record) -> str:
     lines.append("")
     for note in (*summary["notes"], bought(summary)):
         lines += textwrap.wrap(note, WIDTH)
-    return printable("\n".join([*lines, "", summary["verdict"]["sentence"]]))
+    command = summary["verdict"]["command"]
+    return printable(
+        "\n".join(
+            [*lines, "", *([f"To run the advice below: {command}"] if command else []), summary["verdict"]["sentence"]]
+        )
+    )
+
+
+def _thresholds(arms: Sequence[Record]) -> Table:
+    rows, escalates = [], False
+    for arm in arms:
+        points = arm["thresholds"]["points"] if arm["thresholds"] and arm["role"] == "method" else []
+        for point in points if len(points) > 1 else ():
+            below = f"{point['below']:g}" + " (recommended)" * (point["below"] == arm["thresholds"]["recommended"])
+            rows.append([title(arm), below, f"{100 * point['kept']:.0f}", _percent(point["accuracy"])])
+            if both := point.get("escalated"):
+                escalates, money = True, f", {dollars(both['usd'])}" if both["usd"] else ""
+                rows[-1] += [
+                    _percent(both["accuracy"]),
+                    f"{both['tokens']:,.0f} tokens{money}, {both['seconds']:.1f} s",
+                ]
+    header = [
+        "",
+        "least agreement",
+        "% of rows kept",
+        "% of those right",
+        *["% right with the second model", "cost"] * escalates,
+    ]
+    caption = (
+        "Agreement is the share of a run's answers that equal the one returned. Rows under the threshold are set aside"
+    )
+    caption += (
+        ", and go to the second model: give the figure as --escalate-below."
+        if escalates
+        else ", for a person or a stronger model."
+    )
+    return Table(THRESHOLDS, header, [row + [""] * (len(header) - len(row)) for row in rows], caption)
 
 
 def _table(name: str, arms: Sequence[Record], columns: dict[str, Callable[[Record], str]], caption: str) -> Table:

@@ -1,12 +1,14 @@
 """The report's words: what a reader must know to trust its figures, and what to use."""
 
-from collections.abc import Mapping
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 
 from thinktree.api.registry import VOTE, traits
 from thinktree.bench import stats
 from thinktree.bench.diagnosis import ERROR
 from thinktree.core.records import Record
-from thinktree.core.text import amounts
+from thinktree.core.text import amounts, count
 
 NEGLIGIBLE = 0.05  # a gain that is surely below this does not earn a dearer method its tokens
 
@@ -48,7 +50,7 @@ def notes(summary: Record) -> list[str]:
     ):
         said.append(
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
-            "vote. 'Vote alone' ignores the check, as the papers do."
+            "vote. 'The vote alone' ignores the check, as the papers do."
         )
     if summary["task"] == "writing":
         said.append("A right passage is one that meets all four endings. The verdict does not weigh coherence.")
@@ -72,35 +74,52 @@ def notes(summary: Record) -> list[str]:
 
 
 def verdict(
-    summary: Record, gaps: Mapping[tuple[str, str], stats.Moments], voting_gaps: Mapping[str, stats.Moments]
+    summary: Record,
+    gaps: Mapping[tuple[str, str], stats.Moments],
+    voting_gaps: Mapping[str, stats.Moments],
+    against_votes: Callable[[str], Sequence[stats.Moments]],
 ) -> Record:
-    """`use` is an arm's name, or None where the data cannot tell."""
+    """`use` is an arm's name, or None where the data cannot tell. `command` runs it."""
     methods = [arm for arm in summary["arms"] if arm["role"] == "method"]
     if len(methods) < 2:
         lack = "a comparison needs two methods that are neither controls nor ceilings"
-        return _said(
-            None, f"The data cannot yet tell what to use: {lack if summary['arms'] else 'no problem is finished'}."
-        )
+        why = lack if summary["arms"] else "no problem is finished"
+        return {"use": None, "sentence": f"The data cannot yet tell what to use: {why}.", "command": None}
     base = next((arm for arm in methods if arm["name"] == summary["cot"]), None) or min(methods, key=_tokens)
     others = [arm for arm in methods if arm is not base]
     alpha = stats.ALPHA / len(others)  # the best of many looks better than it is
     gains = {arm["name"]: stats.difference(gaps[arm["name"], base["name"]], alpha) for arm in others}
     winners = [arm for arm in others if gains[arm["name"]]["low"] > 0]
-    best = max(winners or others, key=lambda arm: (arm["accuracy"]["value"], -_tokens(arm)))
-    if winners:  # of those that are as good as the best for all practical purposes, the cheapest
-        close = [
-            a for a in winners if a is best or stats.difference(gaps[best["name"], a["name"]])["high"] < NEGLIGIBLE
-        ]
+    leader = best = max(winners or others, key=lambda arm: (arm["accuracy"]["value"], -_tokens(arm)))
+    if winners:  # the cheapest that is not shown to be worse
+        close = [a for a in winners if a is best or stats.difference(gaps[best["name"], a["name"]])["low"] <= 0]
         best = min(close, key=_tokens)
     name, gain = best["name"], _points(gains[best["name"]])
-    use: str | None = None
+    use, chains = None, None
     if winners:
-        against = stats.difference(voting_gaps[name], alpha) if name in voting_gaps else None
-        use, text = _against_voting(best, f"beats {base['name']} by {gain}", against, base)
+        price = f", for {_tokens(best) / _tokens(base):.1f} times the tokens" if _tokens(base) else ""
+        use, text = name, f"Use {name}: it beats {base['name']} by {gain}{price}"
+        if vote := _cheapest_vote(summary["voting"], against_votes(leader["name"]), best):
+            use, chains = VOTE, vote["chains"]
+            text = (
+                f"Use {VOTE} with {count(chains, 'chain')}: at {vote['accuracy']['value']:.0%} and "
+                f"{vote['tokens']:,.0f} tokens, it is the cheapest that is not shown to be worse than the best "
+                f"({leader['accuracy']['value']:.0%}), which beats {base['name']} by {_points(gains[leader['name']])}"
+            )
+        elif name in voting_gaps:
+            text += (
+                f", and differs from {VOTE} at equal tokens by {_points(stats.difference(voting_gaps[name], alpha))}"
+            )
+        elif not is_baseline(best):
+            text += f", though it was not held against {VOTE} at equal tokens"
     elif all(gains[a["name"]]["high"] < (NEGLIGIBLE if _tokens(a) >= _tokens(base) else 0) for a in others):
         use, text = base["name"], f"Use {base['name']}: the best of the others, {name}, differs from it by {gain}"
     else:
-        text = f"The data cannot yet tell what to use: {name} differs from {base['name']} by {gain}, so add rows"
+        rows = stats.rows_needed(gaps[name, base["name"]], NEGLIGIBLE, alpha)
+        text = (
+            f"The data cannot yet tell what to use: {name} differs from {base['name']} by {gain}, so add rows. "
+            f"About {rows:,} in all would do"
+        )
     leader = max(methods, key=lambda arm: arm["accuracy"]["value"])
     free = [arm for arm in summary["arms"] if arm["role"] == "control" and not _tokens(arm)]
     control = max(free, key=lambda arm: arm["accuracy"]["value"], default=None)
@@ -108,32 +127,36 @@ def verdict(
         text += f"; no method is shown to beat the control '{control['name']}', at {control['accuracy']['value']:.0%}"
     if any(arm["failures"][ERROR] for arm in methods):
         text += "; errors count as wrong here, and may have swayed this"
-    return _said(use, text + ".")
+    return {"use": use, "sentence": f"{text}.", "command": use and _command(summary, use, chains)}
 
 
-def _against_voting(best: Record, beats: str, against: Record | None, base: Record) -> tuple[str | None, str]:
-    name = best["name"]
-    price = f", for {_tokens(best) / _tokens(base):.1f} times the tokens" if _tokens(base) else ""
-    if is_baseline(best):
-        return name, f"Use {name}: it {beats}{price}"
-    if against is None:
-        return name, f"Use {name}: it {beats}{price}, though it was not held against {VOTE} at equal tokens"
-    if against["low"] > 0:
-        return name, f"Use {name}: it {beats}{price}, and {VOTE} at equal tokens by {_points(against)}"
-    if against["high"] < NEGLIGIBLE:
-        chains = round(best["vs_voting"]["chains"])
-        return (
-            VOTE,
-            f"Use {VOTE} with {chains} chains: at equal tokens, {name} differs from it by {_points(against)}",
-        )
-    return None, (
-        f"{name} {beats}, but the data cannot yet tell whether it beats {VOTE} at equal tokens: "
-        f"the difference is {_points(against)}, so add rows"
+def _cheapest_vote(curve: Sequence[Record], behind: Sequence[stats.Moments], best: Record) -> Record | None:
+    """The shortest vote that is not shown to be worse than the leader, nor far behind it, if it costs no more."""
+    gaps = [stats.difference(gap) for gap in behind]
+    fair = [vote for vote, gap in zip(curve, gaps, strict=True) if gap["low"] <= 0 and gap["value"] < NEGLIGIBLE]
+    return next((vote for vote in fair if vote["tokens"] <= _tokens(best) + 1), None)
+
+
+def _command(summary: Record, use: str, chains: int | None) -> str:
+    known = summary["command"]
+    if chains is None and use in known:
+        return f'thinktree solve {known[use]} "PROBLEM"'
+    settings = next(
+        a["settings"]
+        for a in summary["arms"]
+        if (traits(a["settings"]["method"]).votes if chains else a["name"] == use)
     )
-
-
-def _said(use: str | None, sentence: str) -> Record:
-    return {"use": use, "sentence": sentence}
+    like = next((flags for flags in known.values() if f"--method {settings['method']}" in flags), None)
+    flags = like or shlex.join(
+        ["--task", summary["task"], "--model", settings["model"], "--method", settings["method"]]
+    )
+    chains = chains or settings.get("chains")
+    return (
+        "thinktree solve "
+        + re.sub(r" ?--(?:samples|branch) \d+", "", flags)
+        + f" --samples {chains}" * bool(chains)
+        + ' "PROBLEM"'
+    )
 
 
 def _points(gap: Record) -> str:

@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from thinktree.api import transfer
 from thinktree.api.grading import Grader
 from thinktree.api.job import Job
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
 from thinktree.api.session import Session
-from thinktree.bench import transfer
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.outcome import examine, seconds
@@ -42,7 +42,8 @@ class Work(NamedTuple):
 
 def recipe_of(options: dict[str, Any], arm: Arm) -> Recipe:
     nobody = {"model": _NOBODY} if arm.modelless else {}
-    return Recipe.of(options | arm.options | nobody)
+    recipe = Recipe.of(options | arm.options | nobody)
+    return recipe.escalated() if arm.second else recipe.first_alone()
 
 
 class Worker:
@@ -109,6 +110,7 @@ def _costs(result: Result, saved: bool) -> Record:
         "run": result.run if saved else None,
         "answer": result.answer,
         "status": result.status,
+        "agreement": result.agreement,
         "stopped": result.stopped,
         "tokens": result.usage.tokens,
         "usd": result.usage.usd,

@@ -18,6 +18,7 @@ from thinktree.core.errors import ModelError, ThinktreeError, unknown
 COMMANDS = {
     "solve": ("solve", "Search for an answer"),
     "improve": ("improve", "Search over edits to your files, judged by your command"),
+    "batch": ("batch", "Solve a problem for each row of a file"),
     "resume": ("solve", "Go on with a stopped run"),
     "runs": ("runs", "List stored runs"),
     "show": ("runs", "Print a run's tree"),

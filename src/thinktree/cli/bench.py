@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from thinktree.cli import options
 from thinktree.cli.output import complain, console, say, say_json
@@ -17,7 +17,6 @@ from thinktree.core.usage import Budget
 if TYPE_CHECKING:
     from thinktree.bench.experiment import Progress
 
-_TOTAL = Group("Caps on the whole bench", sort_key=0)
 _SEVERAL = ("method", "judge", "budget_tokens", "budget_usd", "seed")
 
 
@@ -32,17 +31,17 @@ def bench(
     problem_column: Annotated[str | None, Parameter(help="The problem's column, if it has another name.")] = None,
     target_column: Annotated[str | None, Parameter(help="The target's column (target, else answer).")] = None,
     encoding: options.Encoding = None,
-    parallel: Annotated[int | None, Parameter(help="Problems at a time on a worker (16; embedded model: 4).")] = None,
-    ray: Annotated[str | None, Parameter(help="Spread the problems over the Ray cluster at this address.")] = None,
+    parallel: options.Parallel = None,
+    ray: options.Ray = None,
     controls: Annotated[bool, Parameter(help="Add the task's controls that need no model.")] = True,
     match: Annotated[bool, Parameter(help="Lengthen self-consistency to the dearest method's tokens.")] = True,
     trees: Annotated[int, Parameter(help="Runs whose trees get a page, failures first (300).")] = 300,
     dry_run: Annotated[bool, Parameter(negative="", help="Check the input and estimate the cost.")] = False,
     json: options.Json = False,
     store: Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINKTREE_STORE, else in --out)")] = None,
-    total_usd: Annotated[float | None, Parameter(group=_TOTAL, help="Dollars.")] = None,
-    total_tokens: Annotated[int | None, Parameter(group=_TOTAL, help="Prompt and reply tokens.")] = None,
-    total_requests: Annotated[int | None, Parameter(group=_TOTAL, help="Requests.")] = None,
+    total_usd: options.TotalUsd = None,
+    total_tokens: options.TotalTokens = None,
+    total_requests: options.TotalRequests = None,
     **given: Any,
 ) -> int:
     """Compare methods on a data set: whether search pays, and why it fails.

@@ -35,6 +35,8 @@ def doctor(*, json: options.Json = False, **given: Any) -> int:
             if json:
                 say_json({"ok": False, "url": url, "model": model.name, "error": str(error)})
         else:
+            if checkup.shutdown_date:
+                complain(f"{model.name} is listed to shut down on {checkup.shutdown_date}. Move to its successor.")
             if json:
                 say_json({"ok": True, "url": url, **asdict(checkup)})
             else:

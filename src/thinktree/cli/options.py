@@ -16,6 +16,12 @@ Store = Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINK
 Json = Annotated[bool, Parameter(name="--json", negative="", help="Print JSON.")]
 Encoding = Annotated[str | None, Parameter(help="The file's encoding, such as cp1251, if the guess is wrong.")]
 Apply = Annotated[bool, Parameter(negative="", help="Of edits to files: also write the best to them.")]
+Parallel = Annotated[int | None, Parameter(help="Problems at a time on a worker (16; embedded model: 4).")]
+Ray = Annotated[str | None, Parameter(help="Spread the problems over the Ray cluster at this address.")]
+_TOTAL = Group("Caps on all the runs together", sort_key=0)
+TotalUsd = Annotated[float | None, Parameter(group=_TOTAL, help="Dollars.")]
+TotalTokens = Annotated[int | None, Parameter(group=_TOTAL, help="Prompt and reply tokens.")]
+TotalRequests = Annotated[int | None, Parameter(group=_TOTAL, help="Requests.")]
 Run = Annotated[str, Parameter(help="A run's id, or 'last'.")]
 
 TASK, SEARCH, BUDGET, MODEL = "Task", "Search", "Budget", "Model"

@@ -35,7 +35,7 @@ def view(
         raise InputError(f"Cannot tell the format of {out}. End its name with .html, .json or .dot.")
     result = load(run, store=store)
     if follow:
-        _follow(result.run, port, store)
+        _follow(run, port, store)
     elif file:
         write(file, formats[file.suffix.lower()](result.to_dict(tree=True)))
         say(str(file))
@@ -50,9 +50,9 @@ def _follow(run: str, port: int, store: str | None) -> None:
     from thinktree import viewer
     from thinktree.api.stores import existing
 
-    with existing(store) as opened, viewer.follow(lambda: opened.record(run), port) as url:
+    with existing(store) as opened, viewer.follow(lambda: opened.record(run) | {"latest": run == "last"}, port) as url:
         _open(url, url)
-        complain(f"Following run {run}. Press Ctrl-C to stop.")
+        complain(f"Following {'the latest run' if run == 'last' else f'run {run}'}. Press Ctrl-C to stop.")
         while True:
             time.sleep(3600)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
+from thinktree.core.tool_calls import ToolCall
 from thinktree.core.tree import Node
 
 Grade = dict[str, bool | float]  # "correct", and the task's other measures
@@ -56,6 +57,34 @@ class Computes(Ability):
     @abstractmethod
     async def run_program(self, problem: str, reply: str) -> tuple[str, str]:
         """The reply with its program's answer, as `read_attempt` reads it; and why there is none, if so."""
+
+
+class Acts(Ability):
+    """Its steps are calls of tools. Its state is `Steps`."""
+
+    most_calls: int
+
+    @abstractmethod
+    def turn_prompt(self, problem: str, steps: Sequence[str]) -> Prompt: ...
+
+    @abstractmethod
+    async def call(self, call: ToolCall) -> str:
+        """What the tool returns, or its error."""
+
+    @abstractmethod
+    def call_step(self, call: ToolCall, result: str) -> str: ...
+
+    @abstractmethod
+    def answer_step(self, reply: str) -> str: ...
+
+    @abstractmethod
+    def has_ended(self, step: str) -> bool: ...
+
+
+class Corrects(Ability):
+    @abstractmethod
+    def correction_prompt(self, root: Node, illegal: Node) -> Prompt:
+        """Asks again for a whole reply, with why this one was refused."""
 
 
 Observe = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]  # by a name; None if the run stopped first

@@ -14,6 +14,8 @@ Capability = Literal[
     "scores",  # it gives the exact logprobs of `labels` and `continuations`
     "tokens",  # it gives each token's `rivals`, and goes on `after` any tokens; with "scores", in `given` text too
     "grammars",  # it keeps to a request's `grammar`
+    "formats",  # it can be asked to keep to a `grammar` that is a schema, and may
+    "tools",  # it has its own way to call a request's `tools`
     "thinks",  # stops, prefills and grammars apply only after its thinking
     "counts",  # once it is loaded, `count` is exact
     "small",  # it judges at near chance and rambles, so it gets the defaults for small models
@@ -40,6 +42,7 @@ class Request(NamedTuple):
     given: str = ""  # text whose tokens are to be described, in place of sampling
     after: tuple[int, ...] = ()  # the ids of a reply's first tokens, which samples begin with
     grammar: Mapping[str, Any] | None = None  # {"schema": {...}}, {"regex": "..."} or {"choices": [...]}
+    tools: tuple[Mapping[str, Any], ...] = ()  # that it may call. Calls are text, as in core/tool_calls.py
 
 
 class Token(NamedTuple):
@@ -134,6 +137,7 @@ class Model(ABC):
     def count(self, request: Request) -> int:
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""
         template = 64 + 8 * len(request.messages)
+        template += 256 + len(str((request.tools, request.grammar)).encode()) if request.tools or request.grammar else 0
         return template + sum(len(message["content"].encode(errors="replace")) for message in request.messages)
 
     async def load_tokenizer(self) -> None:

@@ -1,7 +1,7 @@
 """The prompts of a task. Each takes a node, which has `problem`, `steps` and `state`."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from thinktree.core.tree import Node
 
@@ -20,6 +20,9 @@ class Prompt(NamedTuple):
     instead: str = ""
     prefill_stop: tuple[str, ...] = ()  # further stops, only where the reply is continued
     so_far: str = ""  # comes before the prefill, and is no part of the reply: the steps already taken
+    schema: Mapping[str, Any] | None = None  # of the reply, as JSON, where the model can be kept to one
+    tools: tuple[Mapping[str, Any], ...] = ()  # that the model may call
+    turns: tuple[tuple[str, str], ...] = ()  # after the text: each role, and what it said
 
 
 def as_prompt(prompt: Prompt | str) -> Prompt:

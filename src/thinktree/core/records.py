@@ -33,6 +33,7 @@ def node_record(node: Node) -> Record:
         **{name: getattr(node, name) for name in _PLAIN},
         "check": node.check._asdict() if node.check else None,
         "score": node.score._asdict() | {"samples": list(node.score.samples)} if node.score else None,
+        "vote": node.vote if node.vote != node.answer else "",
         "calls": list(node.calls),
         "other_parents": list(node.other_parents),
     }
@@ -59,6 +60,7 @@ def read_tree(record: Mapping[str, Any]) -> Tree:
         node = tree.add(None if row["parent"] is None else tree.nodes[row["parent"]], row["thought"])
         for name in _PLAIN:
             setattr(node, name, row.get(name, getattr(node, name)))  # older runs lack the newer fields
+        node.vote = row.get("vote") or node.answer or ""
         node.check = row["check"] and Check(**row["check"])
         node.score = row["score"] and Score(**row["score"] | {"samples": tuple(row["score"]["samples"])})
         node.calls, node.other_parents = row["calls"], tuple(row.get("other_parents", ()))

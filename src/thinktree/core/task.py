@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple, cast
 
 from thinktree.core.errors import Illegal
-from thinktree.core.prompts import Prompt, Prompts
-from thinktree.core.text import items
+from thinktree.core.prompts import Prompt, Prompts, as_prompt
+from thinktree.core.text import fenced, items
 from thinktree.core.tree import Check, Node
 
 Verdict = bool | float | tuple[bool | float, str] | Check | None
@@ -95,6 +95,7 @@ class Task(Rules, Prompts):
     max_depth: int = 6
     labels: Mapping[str, float] = {"sure": 1.0, "likely": 0.5, "impossible": 0.0}
     whole_answers: bool = False  # a thought is a whole answer, and its children are revisions of it
+    exact_answers: bool = False  # answers count as one in a vote only if they are the same to the letter
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
 
@@ -105,6 +106,16 @@ class Task(Rules, Prompts):
     async def prepare(self, problem: str, ask: Callable[[Prompt, int], Awaitable[list[str]]]) -> "Task":
         """The task for this one problem. `ask(prompt, n)` buys up to n replies from the run's budget."""
         return self
+
+    def read_thought(self, node: Node, reply: str) -> str:
+        """The reply's first line. All of it, where your own `sample_prompt` says nothing of lines."""
+        if type(self).sample_prompt is not Prompts.sample_prompt and "\n" in reply.strip():
+            prompt = as_prompt(self.sample_prompt(node))
+            if "\n" not in prompt.stop + prompt.prefill_stop and not re.search(
+                r"(?i)\b(?:one|single) line\b", prompt.text
+            ):
+                return next(iter(fenced(reply)), reply.strip())
+        return super().read_thought(node, reply)
 
     def direct_prompt(self, node: Node) -> Prompt | str:
         own_steps = type(self).step is not Rules.step  # such rules confirm only an answer that is written as steps

@@ -91,7 +91,8 @@ class Node:
     other_parents: tuple[int, ...] = ()  # the further answers that it was written from
     author: str = ""  # its proposer and its model, where a search chooses among several
     metric: float | None = None  # its score on the user's own scale
-    vote: str = field(default="", repr=False)  # equal for answers that count as one; not stored
+    vote: str = field(default="", repr=False)  # equal for answers that count as one
+    prose: bool = field(default=False, repr=False)  # its answer cannot be counted in a vote; not stored
     tokens: tuple[Token, ...] = field(default=(), repr=False)  # of its whole reply, if asked for; not stored
     calls: list[int] = field(default_factory=list, repr=False)  # that wrote or judged it
     children: list["Node"] = field(default_factory=list, repr=False)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinktree.core.answers import is_prose
 from thinktree.core.options import option
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import Vote
@@ -32,16 +31,12 @@ class Consensus(Judge):
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> Judgment:
         tally, total = _tally(run), len(run.finished)
-        if 2 * sum(_is_prose(node) for node in run.finished) > total and max(tally.values(), default=0) * 2 <= total:
+        if 2 * sum(node.prose for node in run.finished) > total and max(tally.values(), default=0) * 2 <= total:
             vote, why = Vote(), "the answers are prose, which goes to a vote"
             if any(node.answer is None for node in nodes):
                 return Judgment([None] * len(nodes), why)
             return Judgment(await vote.score(run, nodes, [run.temperature] * vote.samples), why)
         return Judgment([_score(node, tally, total) for node in nodes], "it is settled" * _settled(tally))
-
-
-def _is_prose(node: Node) -> bool:
-    return not node.check and is_prose(node.answer or "")
 
 
 def _tally(run: Context) -> Counter[str]:

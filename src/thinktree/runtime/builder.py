@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Hashable, Sequence
 from typing import Any, cast
 
 from thinktree.core.abilities import Computes, Weighs
-from thinktree.core.answers import Ballots, has_concluded
+from thinktree.core.answers import Ballots, has_concluded, is_prose
 from thinktree.core.errors import Illegal
 from thinktree.core.task import Step, Task
-from thinktree.core.text import clip
+from thinktree.core.text import clip, items
 from thinktree.core.tree import Check, Node, Tree
 from thinktree.runtime.climb import Climb
 from thinktree.runtime.parts import Plan, Thought
@@ -44,9 +44,9 @@ class Builder:
         node = self._add(parent, thought.text, thought.call)
         node.confidence = thought.confidence
         try:
-            if not thought.text:
-                raise Illegal(CUT if thought.cut else EMPTY)
-            step = self._task.take(parent.state, thought.text)
+            if thought.fault or not thought.text:
+                raise Illegal(thought.fault or (CUT if thought.cut else EMPTY))
+            step = self._take(parent, thought.text)
             answer = self._answer(step)
             if thought.cut and answer is not None:
                 raise Illegal(CUT)
@@ -55,6 +55,14 @@ class Builder:
         else:
             self._place(node, step, answer)
         return node
+
+    def _take(self, parent: Node, thought: str) -> Step:
+        try:
+            return self._task.take(parent.state, thought)
+        except Illegal:
+            if len(lines := items(thought)) < 2 or type(self._task).read_thought is not Task.read_thought:
+                raise
+            return self._task.take(parent.state, lines[0])  # the rest may be chatter
 
     def add_attempt(self, parent: Node, reply: Thought, guarded: bool) -> Node:
         """A whole reply. Under a finished node it is a revision, which starts from the root."""
@@ -120,7 +128,8 @@ class Builder:
     def _vote(self, nodes: Sequence[Node]) -> None:
         """A checked answer, such as a program, counts to the letter."""
         for node in nodes:
-            node.vote = (node.answer or "") if node.check else self._ballots.cast(node.answer or "")
+            answer, exact = node.answer or "", node.check or self._task.exact_answers
+            node.vote, node.prose = (answer, False) if exact else (self._ballots.cast(answer), is_prose(answer))
 
     def _verify(self, answer: str) -> Any:
         """The rules' verdict with the task's evidence for it, awaitable if a rule is."""

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from thinktree.core.abilities import AnswersInPart, Finding
-from thinktree.core.answers import is_prose
 from thinktree.core.text import clip, count
 from thinktree.core.tree import Node
 from thinktree.runtime.clock import Halt
@@ -67,6 +66,15 @@ def conclude(state: RunState, chosen: Node | None = None) -> Finding:
             Run(state).prune(node, clip(node.check.feedback, 200) if node.check else "")
         elif node.fate == "open" and not node.why:
             node.why = "the search ended before it came to this"
+    finished = state.builder.finished
+    if (
+        (best := ending.best)
+        and ending.answer is not None
+        and len(finished) > 1
+        and not (best.prose or state.experiments)
+    ):
+        agreement = sum(node.vote == best.vote for node in finished) / len(finished)
+        ending = ending._replace(figures={**ending.figures, "agreement": agreement})
     if halt:
         rest = "No answer." if halt.error and ending.answer is None else ending.reason  # the error is the only cause
         return ending._replace(reason=f"Stopped: {halt.reason.rstrip('.')}. {rest}")
@@ -149,7 +157,8 @@ async def _finish(state: RunState) -> None:
 
 
 def _best_open(state: RunState) -> Node | None:
-    tips = [node for node in state.tree if node.alive and node.answer is None and node not in state.builder.extended]
+    own = [state.tree.root, *state.tree.nodes[state.first_node :]]
+    tips = [node for node in own if node.alive and node.answer is None and node not in state.builder.extended]
     trusted = [tip if tip.score or tip.attempt or not tip.parent else tip.parent for tip in tips]
     return max(trusted, key=lambda node: (node.depth, node.value), default=None)
 
@@ -180,7 +189,7 @@ def _why_best(state: RunState, best: Node, rivals: int) -> str:
         [node.vote for node in state.builder.finished].count(best.vote),
         len(state.builder.finished),
     )
-    agreeing = 1 if is_prose(best.answer or "") else agreeing
+    agreeing = 1 if best.prose else agreeing
     if best.score and rivals > 1 and (state.plan.judge.absolute or agreeing == 1):
         return f"The judge ranks it first of {rivals} answers."
     if agreeing > 1:

@@ -12,6 +12,7 @@ from thinktree.core.errors import ContextError, InputError, ModelError, Transien
 from thinktree.core.model import Model, Request, Sample
 from thinktree.core.tree import Call, Tree
 from thinktree.core.usage import Budget, Usage
+from thinktree.runtime import tracing
 from thinktree.runtime.budget import FREE, Cost, Ledger, OuterBudget
 from thinktree.runtime.clock import LAST_SHARE, Clock, Halt
 from thinktree.runtime.journal import Bought, Journal
@@ -189,7 +190,9 @@ class Gateway:
                 return None
             started = time.monotonic()
             try:
-                reply = await (outer.complete(model, request, worst) if outer else model.complete(request))
+                with tracing.request(model, request) as span:
+                    reply = await (outer.complete(model, request, worst) if outer else model.complete(request))
+                    tracing.note_reply(span, request, reply)
             except asyncio.CancelledError:
                 self._lose(order)
                 raise

@@ -6,13 +6,17 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from thinktree.core.abilities import Acts, Corrects
 from thinktree.core.prompts import as_prompt
 from thinktree.core.tree import Node
+from thinktree.runtime.acting import Actor
+from thinktree.runtime.bridge import apart, is_bridged
 from thinktree.runtime.builder import EMPTY, Builder
 from thinktree.runtime.clock import Clock
 from thinktree.runtime.context import Context, Send
 from thinktree.runtime.parts import Expansion, Plan, Proposer, Thought
 from thinktree.runtime.sampler import RESAMPLES, Ask, Query
+from thinktree.runtime.world import World
 
 ANSWER_TOKENS = 768  # of a whole reply, where its prompt sets no limit
 
@@ -23,11 +27,17 @@ class Growth:
     context: Context
     builder: Builder
     clock: Clock
+    world: World
+
+    def __post_init__(self) -> None:
+        task, plan = self.context.task, self.plan
+        depth = plan.depth or task.max_depth
+        self._actor = Actor(task, self.world, depth, plan.step_tokens) if isinstance(task, Acts) else None
 
     async def grow(self, expansions: Sequence[Expansion]) -> list[list[Node]]:
         """The new children of each expansion, whatever their fate. Illegal and empty ones are asked for again."""
         grown: list[list[Node]] = [[] for _ in expansions]
-        todo, new = dict(enumerate(expansions)), list[Node]()
+        todo, new, task = dict(enumerate(expansions)), list[Node](), self.context.task
         for _ in range(1 + RESAMPLES):
             if not todo:
                 break
@@ -36,7 +46,12 @@ class Growth:
                 ran = iter(await self.builder.run_programs([thought for at in programs for thought in written[at]]))
                 written |= {at: [next(ran) for _ in written[at]] for at in programs}
             for at, expansion in todo.items():
-                children, missing = self._add(expansion, written[at])
+                adding = expansion, written[at]
+                children, missing = await apart(self._add, *adding) if is_bridged(task) else self._add(*adding)
+                refused = [child for child in children if child.fate == "illegal" and child.attempt]
+                if refused and isinstance(task, Corrects):
+                    expansion = expansion._replace(prompt=task.correction_prompt(self.context.root, refused[0]))
+                    missing = len(refused)
                 grown[at] += children
                 new += children
                 if missing:
@@ -85,6 +100,8 @@ class Growth:
         if model or send != context._send:
             samplers = self.plan.samplers[model] if model else self.plan.sampler, self.plan.judge_sampler
             context = dataclasses.replace(context, _samplers=samplers, _send=send)
+        if self._actor:
+            return await self._actor.write(context, [each._replace(whole=not self._proposer(each)) for each in share])
         if proposer := self._proposer(share[0]):
             return await proposer.propose(context, [(each.parents[0], each.n) for each in share])
         final = not any(each.rollout for each in share)

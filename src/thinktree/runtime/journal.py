@@ -27,10 +27,13 @@ def _new_id() -> str:
 
 
 class Journal:
-    def __init__(self, store: Store | None, resumed: str | None = None, expected: Sequence[Record] = ()) -> None:
+    def __init__(
+        self, store: Store | None, resumed: str | None = None, expected: Sequence[Record] = (), named: str | None = None
+    ) -> None:
         """`expected` are the calls that a resumed run will make again, unless a prompt has changed."""
         self.store = store
-        self.run = resumed or _new_id()
+        self.run = resumed or named or _new_id()
+        self._named = named is not None
         self._resumed, self._expected = resumed is not None, expected
         self._replaying: tuple[Record, int] | None = None  # the new setup, and the calls of the stored tree
         self._events = self._calls = 0  # saved so far
@@ -40,7 +43,9 @@ class Journal:
             if self.store and self._resumed:
                 self._replaying = setup, self.store.summary(self.run)["usage"]["requests"]
                 return
-            while self.store and not self.store.begin(self.run, setup, summary | {"run": self.run}, resumed=False):
+            while self.store and not self.store.begin(
+                self.run, setup, summary | {"run": self.run}, resumed=self._named
+            ):
                 self.run = _new_id()
         except StoreError as error:
             self.give_up(error)

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 import os
 import signal
 import socket
@@ -91,5 +92,5 @@ def in_thread(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
             except BaseException as error:
                 future.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
     return asyncio.wrap_future(future)

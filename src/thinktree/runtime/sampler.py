@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from thinktree.core.model import Message, Model, Request, Sample, Token
 from thinktree.core.prompts import Prompt
 from thinktree.core.text import until_stop, well_formed, without_thinking
+from thinktree.core.tool_calls import spelled_out
 from thinktree.core.tree import Node
 from thinktree.runtime.budget import Cost
 
@@ -80,13 +81,20 @@ class Sampler:
             turns[:0] = ({"role": "user", "content": asked}, {"role": "assistant", "content": replied})
         text = prompt.text if continues or not prompt.instead else f"{prompt.text}\n\n{prompt.instead.strip()}"
         messages = (*self._system, *turns, {"role": "user", "content": text})
+        tools, grammar = prompt.tools, ask.grammar
+        if prompt.turns:
+            messages += tuple({"role": role, "content": content} for role, content in prompt.turns)
+        if tools and "tools" not in self.model.capabilities:
+            messages, tools = spelled_out(messages, tools), ()
+        if prompt.schema and {"grammars", "formats"} & {*self.model.capabilities}:
+            grammar = {"schema": prompt.schema}
         limit = (prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens
         temperature = self.temperature if ask.temperature is None else ask.temperature
         cuts_thinking = self.thinking_tokens and "thinks" not in self.model.capabilities
         stop = () if cuts_thinking else self.stops(prompt)
         prefill = prompt.so_far + prompt.prefill if continues else ""
         usual = messages, limit, (0,), temperature, stop, ask.labels, prefill, ask.continuations, 0
-        return Request._make((*usual, *self.cutoffs, ask.rivals, ask.given, ask.after, ask.grammar))
+        return Request._make((*usual, *self.cutoffs, ask.rivals, ask.given, ask.after, grammar, tools))
 
     def stops(self, prompt: Prompt) -> tuple[str, ...]:
         return prompt.stop + prompt.prefill_stop if self._continues else prompt.stop
@@ -130,7 +138,8 @@ class Sampler:
         if self.thinking_tokens:
             can_grow = self.thinking_tokens < MOST_THINKING and "thinks" not in self.model.capabilities
             return can_grow and all(s.cut and not without_thinking(s.text) for s in samples)
-        return any((s.cut or "<think>" in s.text) and not without_thinking(s.text) for s in samples)
+        signs = [(s.cut, "<think>" in s.text, not without_thinking(s.text)) for s in samples]
+        return any(sum(each) > 1 for each in signs)  # of: cut off, having thought, and saying nothing
 
     def make_room_to_think(self) -> None:
         room = self.thinking_tokens = min(max(2 * self.thinking_tokens, THINKING_TOKENS), MOST_THINKING)

@@ -10,6 +10,7 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score, Tree
+from thinktree.runtime.bridge import bridged
 from thinktree.runtime.budget import FREE, Cost
 from thinktree.runtime.builder import Builder
 from thinktree.runtime.context import Context
@@ -27,6 +28,7 @@ class RunState:
         self.random = random.Random(f"{plan.seed} {tree.root.problem}")
         self.settled = ""  # why the judge holds that more search would not change the answer
         self.judgments, self.judge_seconds = 0, 0.0
+        self.first_node = len(tree)  # a second model's search grows the same tree
         self.world = World(gateway.journal, gateway.clock)
         self.found: Finding | None = None  # before any search
         self._begin(plan.task)
@@ -48,7 +50,7 @@ class RunState:
             _send=gateway.send,
             _state=self,
         )
-        self.growth = Growth(plan, self.context, self.builder, gateway.clock)
+        self.growth = Growth(plan, self.context, self.builder, gateway.clock, self.world)
 
     async def prepare(self, dry: bool = False) -> None:
         """Let the task fit itself to this problem, buying replies if it needs to."""
@@ -60,7 +62,7 @@ class RunState:
             return [reply.text for reply in replies]
 
         if not self.experiments:
-            self._begin(await self.task.prepare(root.problem, ask))
+            self._begin(bridged(await self.task.prepare(root.problem, ask)))
         elif isinstance(begun := await self.experiments.begin(root, self.world.observe_one, dry), Finding):
             self.found = begun
         else:
@@ -68,7 +70,7 @@ class RunState:
 
     async def score(self, nodes: Sequence[Node], temperatures: Sequence[float] | None = None) -> None:
         """Have the judge score nodes, and keep what it finds even if the run halts meanwhile."""
-        if not nodes:
+        if not nodes or self.gateway.clock.left() == 0:
             return
         judge, clock, calls = self.plan.judge, self.gateway.clock, len(self.tree.calls)
         temperatures, started = temperatures or [self.context.temperature] * judge.samples, clock.elapsed

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thinktree.core.abilities import Computes
-from thinktree.core.answers import is_prose
 from thinktree.core.options import option
 from thinktree.core.text import count
 from thinktree.core.tree import Node
@@ -65,4 +64,4 @@ def _decided(finished: Sequence[Node]) -> bool:
 
 
 def _mostly_prose(finished: Sequence[Node]) -> bool:
-    return 2 * sum(not node.check and is_prose(node.answer or "") for node in finished) > len(finished)
+    return 2 * sum(node.prose for node in finished) > len(finished)

@@ -44,6 +44,7 @@ _OPTIONS = {*options_of(Settings), *registry.built_in_owners()} - {
     "reasoning_effort",
     "top_p",
     "min_p",
+    "tools",
 }
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}

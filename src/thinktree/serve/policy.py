@@ -81,7 +81,14 @@ class Policy:
         if chat.schema is not None and "schema" in self.defaults and chat.schema != ANY_OBJECT:
             raise unsupported("response_format", "This server has a schema of its own. Leave response_format out.")
         system = "\n\n".join(filter(None, (self.defaults.get("system"), chat.system)))
-        return {"schema": chat.schema} | options | {"system": system or None, "history": chat.history or None}
+        plain = options.get("task", "reason") == "reason" and not {"schema", "check", "choices", "output_schema"} & {
+            *options
+        }
+        return (
+            {"output_schema" if plain else "schema": chat.schema}
+            | options
+            | {"system": system or None, "history": chat.history or None}
+        )
 
     def _checked(self, name: str, value: Any, param: str) -> Any:
         if name not in self.allowed:

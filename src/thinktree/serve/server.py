@@ -9,6 +9,7 @@ import uvicorn
 
 from thinktree.core.errors import InputError
 from thinktree.serve.app import make_app
+from thinktree.serve.connections import IDLE_SECONDS, Connection, file_descriptors
 from thinktree.serve.guard import Guard, is_loopback
 from thinktree.serve.service import Service
 
@@ -41,16 +42,20 @@ class Server(uvicorn.Server):
             raise InputError(f"--max-body-mb must be from 0.001 to 1,000, not {max_body_mb}.")
         names |= {host, socket.gethostname().lower()} if public else set()
         app = Guard(make_app(service, int(max_body_mb * 1e6)), api_key, names, public)
+        descriptors = file_descriptors()
         super().__init__(
             uvicorn.Config(
                 app,
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
+                # Half of the descriptors stay free for the model's server, the store, and connections being accepted.
+                http=type("Connection", (Connection,), {"most": descriptors // 2}),
+                backlog=min(descriptors // 16, 2048),
                 log_config=None,
                 log_level="error",
                 server_header=False,
-                timeout_keep_alive=75,  # longer than clients keep a connection, so none sends just as it closes
+                timeout_keep_alive=IDLE_SECONDS,
                 timeout_graceful_shutdown=GRACE_SECONDS,
             )
         )

@@ -14,15 +14,17 @@ from thinktree.api.session import Session
 from thinktree.api.stores import store_path
 from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
-from thinktree.runtime.store import Store
+from thinktree.runtime.processes import in_thread
 from thinktree.serve.chat import FIELD, Chat
 from thinktree.serve.errors import ApiError, for_client, invalid, without_places
 from thinktree.serve.policy import Policy
+from thinktree.serve.store import QueuedStore
 
 log = logging.getLogger("thinktree")
 
 CONCURRENCY = 128  # requests in flight at a model's server, over all searches, unless --concurrency says otherwise
 VIEWABLE = 10_000  # of the latest runs
+STORE_SECONDS = 0.25  # that a reply waits for its run to be saved
 LONGEST_TOKEN = 16  # characters: no real text averages more, so a longer prompt is refused before it is tokenized
 
 _FAILED = "The search failed. The server's log says why."
@@ -68,7 +70,7 @@ class Service:
             {name: assembly.given.get(name, value) for name, value in options.items()}, self.model.name
         )
         self._task_file = recipe.files().get("task")
-        self._store = self._session.store = Store(path) if (path := store_path(store)) else None
+        self._store = self._session.store = QueuedStore(path) if (path := store_path(store)) else None
         self.max_searches, self._on_result = max_searches, on_result
         self.searches: dict[Underway, asyncio.Task[None]] = {}
         self._viewable: dict[str, None] = {}
@@ -111,6 +113,8 @@ class Service:
 
     def record(self, run: str) -> Record:
         """A run to draw. The store also holds its owner's other runs, which are not for clients."""
+        if self._store:
+            self._store.catch_up(STORE_SECONDS)
         try:
             record = self._store.record(run) if self._store and run in self._viewable else None
         except InputError:  # it has been deleted
@@ -141,6 +145,8 @@ class Service:
                 search.report(error.result)
             search.error = self._explained(error)
         finally:
+            if self._store:
+                await in_thread(self._store.catch_up, STORE_SECONDS)
             del self.searches[search]
             search.began.set()
             search.ended.set()

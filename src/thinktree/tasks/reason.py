@@ -19,7 +19,7 @@ from thinktree.tasks.guardrail import guard, repair
 from thinktree.tasks.reason_examples import examples_for
 
 _HOW = "Reason in short steps, one a line. End with 'Answer: ' and the answer alone."
-_PROGRAM = "Write a short Python program that works this out, with no comments. It prints the answer alone."
+_PROGRAM = "Work this out in Python, one named quantity a line, with no comments. Print the answer alone."
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
 _ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(

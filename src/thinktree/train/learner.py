@@ -1,6 +1,8 @@
 """What the training loop asks of a judge or a proposer, and the adapters that both learn in."""
 
+import logging
 import random
+import re
 import warnings
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -13,6 +15,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from thinktree.core.errors import InputError
 from thinktree.models.scorer import pretrained
 from thinktree.train.options import Options
+
+_APART = re.compile(r"experts|router|\.gate$|vision|visual|audio|projector")
 
 
 class Batch(NamedTuple):
@@ -34,6 +38,14 @@ class Learner(ABC):
         """Measures on held-out states. The first call settles how many: as many as fit in `seconds`."""
 
 
+def _adaptable(network: Any) -> str | list[str]:
+    """All linear layers of the text model, but not a router or its experts, each of which sees few of the tokens."""
+    if not any(_APART.search(name) for name, _ in network.named_modules()):
+        return "all-linear"
+    linear = [name for name, module in network.named_modules() if isinstance(module, torch.nn.Linear)]
+    return [name for name in linear if ".layers." in name and not _APART.search(name)]
+
+
 def adapted(options: Options, judge: bool) -> tuple[Any, Any]:
     """The base model with new LoRA adapters, and its tokenizer."""
     kind, source = AutoModelForSequenceClassification if judge else AutoModelForCausalLM, str(options.model)
@@ -42,12 +54,14 @@ def adapted(options: Options, judge: bool) -> tuple[Any, Any]:
         torch.manual_seed((options.seed or 0) % 2**63)
         network, tokenizer = pretrained.load(kind, source, str(options.device), bool(options.four_bit), judge)
         layers = getattr(network.base_model, "layers", ())
+        if options.layers and not layers:
+            logging.getLogger("thinktree").warning("The layers of %s cannot be cut short, so all are used.", source)
         config = LoraConfig(
             task_type="SEQ_CLS" if judge else "CAUSAL_LM",
             r=options.rank or 1,
             lora_alpha=options.alpha or 1,
             lora_dropout=options.dropout or 0,
-            target_modules="all-linear",
+            target_modules=_adaptable(network),
             # peft's own way to say which layers make up the model, so that peft alone can load the folder.
             layer_replication=[(0, options.layers)] if options.layers and options.layers < len(layers) else None,
         )

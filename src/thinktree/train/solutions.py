@@ -9,15 +9,15 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from thinktree.api import stores
-from thinktree.api.blocking import block
 from thinktree.api.grading import Grader
 from thinktree.api.result import Result, read_result
+from thinktree.api.scheduler import connected, schedule
 from thinktree.api.solving import asolve
 from thinktree.bench.folder import Folder
-from thinktree.bench.scheduler import connected, schedule
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem
+from thinktree.runtime.blocking import block
 from thinktree.runtime.files import user_path
 from thinktree.runtime.verifier import Checker
 from thinktree.train.labels import Label, State, follow, start

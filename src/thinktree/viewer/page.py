@@ -13,7 +13,7 @@ from thinktree.core.records import Record
 from thinktree.core.text import clip, printable
 
 # Joined in this order into one script, so a file may use what the files before it define.
-_SCRIPTS = "text run layout marks paint stage gestures parts story details app start"
+_SCRIPTS = "text diff run layout marks paint stage gestures parts story details app start"
 _CALL = ("role", "temperature", "prompt_tokens", "completion_tokens", "usd", "seconds")
 
 

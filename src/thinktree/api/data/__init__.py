@@ -3,18 +3,15 @@
 import itertools
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import layouts, sheets, tables
+from thinktree.api.data import layouts, records, sheets, tables
 from thinktree.api.data.tables import LARGEST, PROBLEM_COLUMNS, Wanted, column_name, missing
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.runtime.files import read_text
-
-_VALUE = re.compile(r"[^\s,]")
 
 
 class Row(NamedTuple):
@@ -29,13 +26,13 @@ class Row(NamedTuple):
         if column and self.arranged and column_name(column) in self.arranged.used:
             value = self.arranged.target  # an option's index is its letter by now
         if alternatives and isinstance(value, list) and len(value) > 1 and not "".join(map(str, value)).isdigit():
-            return json.dumps({ANY_OF: [*map(_text, value)]}, ensure_ascii=False)
-        return None if value is None or not (text := _text(value)).strip() else text
+            return json.dumps({ANY_OF: [*map(as_text, value)]}, ensure_ascii=False)
+        return None if value is None or not (text := as_text(value)).strip() else text
 
     def text(self, *columns: str) -> str | None:
         """The first of these columns that the row fills."""
         values = (self.cells.get(column_name(column)) for column in columns)
-        return next((text for value in values if value is not None and (text := _text(value)).strip()), None)
+        return next((text for value in values if value is not None and (text := as_text(value)).strip()), None)
 
 
 def read_rows(
@@ -46,19 +43,17 @@ def read_rows(
 ) -> Iterator[Row]:
     """The rows of a file, each with a problem and a column for each of `needs`."""
     columns = (column_name(problem_column),) if problem_column else PROBLEM_COLUMNS
-    records = _records(Path(path), Wanted(columns, {"target", "answer", *map(column_name, needs)}), encoding)
-    rows = arranged(((f"{path}, {place}", cells) for place, cells in records), problem_column, needs)
+    found = _records(Path(path), Wanted(columns, {"target", "answer", *map(column_name, needs)}), encoding)
+    rows = arranged(((f"{path}, {place}", cells) for place, cells in found), problem_column, needs)
     if (first := next(rows, None)) is None:
         raise InputError(f"{path} has no rows.")
     yield from itertools.chain([first], rows)
 
 
-def arranged(
-    records: Iterable[tuple[str, Any]], problem_column: str | None, needs: Sequence[str] = ()
-) -> Iterator[Row]:
+def arranged(found: Iterable[tuple[str, Any]], problem_column: str | None, needs: Sequence[str] = ()) -> Iterator[Row]:
     """Rows from records and their places, each with the whole of its problem."""
     columns = (column_name(problem_column),) if problem_column else PROBLEM_COLUMNS
-    rows = (Row(where, "", _as_cells(record, where)) for where, record in records)
+    rows = (Row(where, "", _as_cells(record, where)) for where, record in found)
     sample = list(itertools.islice(rows, 1))
     if sample and layouts.options_of(sample[0].cells, "question"):
         sample += itertools.islice(rows, tables.SAMPLE_ROWS)
@@ -81,53 +76,24 @@ def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple
     if suffix in sheets.SPREADSHEETS:
         return tables.of_sheets(sheets.sheets(path, LARGEST), path, wanted)
     text = read_text(path, LARGEST, encoding)
-    if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(('{"', "[{", "[\n", "{\n")):
-        return _json(text, path)
+    if records.is_json(suffix, text):  # numbers stay as they are written
+        return records.of_json(text, path, json.JSONDecoder(parse_float=str, parse_int=str, strict=False))
     if table := tables.of_text(text, path, wanted, must=suffix in (".csv", ".tsv")):
         return table
     return ((f"line {at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
-def _json(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    """One array, or values one after another: that covers JSON Lines, pretty-printed or not."""
-    decoder, at, line = json.JSONDecoder(parse_float=str, parse_int=str, strict=False), 0, 1
-    while start := _VALUE.search(text, at):
-        line += text.count("\n", at, start.start())
-        try:
-            value, at = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Fix or delete the row."
-            ) from None
-        except RecursionError:
-            raise InputError(f"{path}, line {line}: nested too deeply to be a row.") from None
-        if isinstance(value, dict) and not {*map(column_name, value)} & {*PROBLEM_COLUMNS, *layouts.QUESTIONS}:
-            lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
-            value = lists[0] if len(lists) == 1 else value  # {"name": "...", "examples": [...]}
-        if isinstance(value, list) and not _is_crossword(value):
-            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
-        else:
-            yield f"line {line}", value
-        line += text.count("\n", start.start(), at)
-
-
 def _as_cells(record: Any, where: str) -> dict[str, Any]:
     if isinstance(record, str):
         return {"problem": record}
-    if _is_crossword(record):
+    if records.is_crossword(record):
         return {"problem": "\n".join(record[0]), "target": "".join(record[1])}
     if not isinstance(record, dict):
         raise InputError(f'{where}: a row must be an object, as in {{"problem": "..."}}, or a string.')
     return {column_name(str(name)): value for name, value in record.items()}
 
 
-def _is_crossword(record: Any) -> bool:
-    """Ten clues and 25 letters, as the Tree of Thoughts data has them."""
-    shape = [len(part) if isinstance(part, list) else 0 for part in record] if isinstance(record, list) else []
-    return shape == [10, 25] and all(isinstance(text, str) for part in record for text in part)
-
-
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return (" " if all(item.isdigit() for item in value) else "\n").join(value)
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

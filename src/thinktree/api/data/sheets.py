@@ -17,23 +17,30 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 def sheets(path: Path, limit: int) -> dict[str, str]:
     """Each sheet as CSV text, by its name."""
+    return {name: as_csv(rows) for name, rows in cells(path, limit).items()}
+
+
+def as_csv(rows: list[list[Any]]) -> str:
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows((f"{cell:.15g}" if isinstance(cell, float) else cell for cell in row) for row in rows)
+    return text.getvalue()
+
+
+def cells(path: Path, limit: int) -> dict[str, list[list[Any]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    file, texts = io.BytesIO(read_bytes(path, limit)), {}
+    file, found = io.BytesIO(read_bytes(path, limit)), {}
     try:
         if zipfile.is_zipfile(file):
             check_size(sum(part.file_size for part in zipfile.ZipFile(file).infolist()), f"{path}, unpacked,", limit)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         for name in book.sheet_names:
-            writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-            for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False):
-                writer.writerow(f"{cell:.15g}" if isinstance(cell, float) else cell for cell in row)
-                check_size(text.tell(), f"{path}, unpacked,", limit)
-            texts[name] = text.getvalue()
+            found[name] = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            check_size(sum(len(str(cell)) + 1 for row in found[name] for cell in row), f"{path}, unpacked,", limit)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a spreadsheet: {clip(str(error), 200)}. Save it as CSV.") from None
-    return texts
+    return found
 
 
 def parquet(path: Path, limit: int) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from thinktree.api.data import layouts
 from thinktree.api.data.numerals import Numerals
 from thinktree.core.errors import InputError
-from thinktree.core.text import clip
+from thinktree.core.text import clip, printable
 from thinktree.runtime.files import MEGABYTE
 
 LARGEST = 500 * MEGABYTE
@@ -33,7 +34,7 @@ class Header(NamedTuple):
 
 def of_text(text: str, path: Path, wanted: Wanted, must: bool) -> Iterator[tuple[str, Any]] | None:
     """None if the text is plain lines, unless it `must` be a table."""
-    header = _header(text, wanted.problems)
+    header = find_header(text, wanted.problems)
     if must and header and not set(header.names) & set(wanted.problems):
         for mark in ",\t;":
             lines = csv.reader(io.StringIO(text), delimiter=mark)
@@ -44,7 +45,7 @@ def of_text(text: str, path: Path, wanted: Wanted, must: bool) -> Iterator[tuple
 
 
 def of_sheets(texts: dict[str, str], path: Path, wanted: Wanted) -> Iterator[tuple[str, Any]]:
-    headers = {name: header for name, text in texts.items() if (header := _header(text, wanted.problems, ","))}
+    headers = {name: header for name, text in texts.items() if (header := find_header(text, wanted.problems, ","))}
     tables = [name for name, header in headers.items() if set(header.names) & set(wanted.problems)]
     if len(tables) > 1:
         raise InputError(f"{path} has problems on several sheets: {clip(', '.join(tables), 300)}. Save one alone.")
@@ -52,7 +53,7 @@ def of_sheets(texts: dict[str, str], path: Path, wanted: Wanted) -> Iterator[tup
     return _table(texts.get(name, ""), path, headers.get(name), wanted)
 
 
-def _header(text: str, columns: Sequence[str], marks: str = ",;\t|") -> Header | None:
+def find_header(text: str, columns: Sequence[str], marks: str = ",;\t|") -> Header | None:
     """The first line that, split by some delimiter, names a problem column. Else the one with the most cells."""
     csv.field_size_limit(LARGEST)
     top = [(at, line) for at, line in enumerate(text[:100_000].split("\n")) if line.strip(" ,;\t")][: TITLE_ROWS + 1]
@@ -87,17 +88,17 @@ def _table(text: str, path: Path, header: Header | None, wanted: Wanted) -> Iter
         return
     if not set(header.names) & set(wanted.problems):
         raise missing(str(path), wanted.problems, header.names)
-    rows, answers = _table_rows(text, path, *header[:3]), set(header.names) & set(wanted.answers) - set(wanted.problems)
+    rows, answers = rows_under(text, path, *header[:3]), set(header.names) & set(wanted.answers) - set(wanted.problems)
     first = list(itertools.islice(rows, SAMPLE_ROWS))
     numerals = Numerals([(cells[name] or "").strip() for _, cells in first for name in answers], header.mark == ";")
     for place, cells in itertools.chain(first, rows):
         yield place, cells | {name: numerals.plain(cells[name], f"{path}, {place}") for name in answers if cells[name]}
 
 
-def _table_rows(text: str, path: Path, skip: int, mark: str, names: list[str]) -> Iterator[tuple[str, Any]]:
+def rows_under(text: str, path: Path, skip: int, mark: str, names: list[str]) -> Iterator[tuple[str, Any]]:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path}, line {skip + 1}: two columns are named '{twice[0]}'. Rename one.")
-    lines = itertools.islice(io.StringIO(text), skip + 1, None)
+    lines, plain = itertools.islice(_lines(text), skip + 1, None), [*map(column_name, names)]
     reader, line = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True), skip + 2
     try:
         for cells in reader:
@@ -108,7 +109,7 @@ def _table_rows(text: str, path: Path, skip: int, mark: str, names: list[str]) -
                     f"{path}, line {line}: {len(cells)} cells under {len(names)} columns. "
                     f"Put quotes around text that holds '{mark}'."
                 )
-            if any(cell.strip() for cell in cells) and [column_name(cell) for cell in cells] != names:
+            if any(cell.strip() for cell in cells) and [*map(column_name, cells)] != plain:
                 yield f"line {line}", {name: cell for name, cell in itertools.zip_longest(names, cells) if name}
             line = skip + 2 + reader.line_num
     except csv.Error as error:
@@ -126,3 +127,16 @@ def missing(where: str, wanted: Sequence[str], found: Iterable[str]) -> InputErr
 
 def column_name(column: str) -> str:
     return "_".join(column.replace("-", " ").casefold().split())
+
+
+def csv_cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    if not isinstance(value, str) or re.fullmatch(r"-[\d.,]+", value):
+        return value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\n")) else text
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Without the copy, four times its size, that `StringIO` would make."""
+    return (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))

@@ -70,9 +70,8 @@ function save() {
   link.click();
 }
 
-$("pick-left").onclick = () => pick(0);
-$("pick-right").onclick = () => pick(1);
-$("pick-same").onclick = () => pick(null);
+for (const [id, side] of [["pick-left", 0], ["pick-right", 1], ["pick-same", null]])
+  $(id).onclick = (event) => event.detail <= 1 && pick(side); // a second click would fall on a pair not yet seen
 $("undo").onclick = () => change(() => picks.pop());
 $("reveal").onclick = () => change(() => (revealed = !revealed));
 $("save").onclick = save;

@@ -23,6 +23,7 @@ class Grammars:
             match grammar:
                 case {"schema": dict(schema)}:  # with free white space, a small model may never leave it
                     spacing: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+                    spacing["lenient"] = True  # what it cannot enforce is validated afterwards
                     text = matchers.grammar_from_json_schema(schema, spacing)
                 case {"regex": str(pattern)}:
                     text = matchers.grammar_from_regex(pattern)

@@ -30,7 +30,7 @@ class LocalModel(Model):
     """A causal chat model run in this process. `source` is a Hugging Face name, a folder or a LoRA adapter's folder."""
 
     embedded = True
-    capabilities = EMBEDDED | {"tokens", "grammars", "thinks"}
+    capabilities = EMBEDDED | {"tokens", "grammars", "thinks", "tools"}
     price = Price(0, 0)
     concurrency = 4096  # the engine queues what does not fit in a pass
 

@@ -1,5 +1,6 @@
 """Text to tokens and back: chat templates, continuations and the openings of labels."""
 
+import json
 import re
 import threading
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from jinja2 import TemplateError
 from thinktree.core.errors import InputError
 from thinktree.core.model import Message, Request
 from thinktree.core.text import clip, well_formed
+from thinktree.core.tool_calls import OPENING, Described, spelled_out
 
 Tokens = tuple[int, ...]
 _Turns = tuple[tuple[str, str], ...]
@@ -56,14 +58,19 @@ class ChatTokenizer:
     def opening(self, request: Request, thinking: bool = False) -> Tokens:
         """The tokens before a request's first sampled one. A model that thinks is prefilled only after its thought."""
         thinks = self.thinks(request, thinking)
-        return self.prompt(request.messages, "" if thinks else request.prefill, thinks)
+        return self.prompt(request.messages, "" if thinks else request.prefill, thinks, request.tools)
 
     def count(self, request: Request, thinking: bool = False) -> int:
         later = request.given or (request.prefill if self.thinks(request, thinking) else "")
         return len(self.opening(request, thinking)) + len(request.after) + (len(self.piece(later)) if later else 0)
 
-    def prompt(self, messages: Sequence[Message], prefill: str = "", thinking: bool = False) -> Tokens:
-        return self._prompt(tuple((message["role"], message["content"]) for message in messages), prefill, thinking)
+    def prompt(
+        self, messages: Sequence[Message], prefill: str = "", thinking: bool = False, tools: Sequence[Described] = ()
+    ) -> Tokens:
+        if tools and OPENING not in self._template:  # it would write its calls in a form that we do not read
+            messages, tools = spelled_out(messages, tools), ()
+        turns = tuple((message["role"], message["content"]) for message in messages)
+        return self._prompt(turns, prefill, thinking, json.dumps(tools, ensure_ascii=False))
 
     def marked(self, text: str) -> Tokens:
         """Tokens of our own text, in which special tokens count as such."""
@@ -79,7 +86,7 @@ class ChatTokenizer:
         """The inverse of `piece`."""
         return self._decode((*self._anchor, *tokens))[len(self._anchor_text) :]
 
-    def _prompt_uncached(self, turns: _Turns, prefill: str, thinking: bool) -> Tokens:
+    def _prompt_uncached(self, turns: _Turns, prefill: str, thinking: bool, tools: str) -> Tokens:
         """Only the template may write special tokens, so those in the text are hidden from it and spelled out."""
         hidden: list[str] = []
 
@@ -90,7 +97,10 @@ class ChatTokenizer:
         def escape(text: str) -> str:
             return self._needs_escape.sub(hide, well_formed(text))
 
-        text = self._render([{"role": role, "content": escape(content)} for role, content in turns], thinking)
+        described = [{"type": "function", "function": tool} for tool in json.loads(escape(tools))]
+        text = self._render(
+            [{"role": role, "content": escape(content)} for role, content in turns], thinking, described
+        )
         text += "<think>\n" if thinking and not text.rstrip().endswith("<think>") else escape(prefill)
         if not hidden:
             return self._encode(text, special=True)
@@ -102,10 +112,11 @@ class ChatTokenizer:
                 tokens += self._encode(_ESCAPED.sub(lambda match: hidden[int(match[1])], part))
         return tuple(tokens)
 
-    def _render(self, messages: list[Message], thinking: bool) -> str:
+    def _render(self, messages: list[Message], thinking: bool, tools: Sequence[Described] = ()) -> str:
         try:
             text: str = self.inner.apply_chat_template(
                 messages,
+                tools=tools or None,
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=thinking,
@@ -118,7 +129,9 @@ class ChatTokenizer:
             text = ""
         if _opens_with_system(messages) and (not text or messages[0]["content"].strip() not in text):
             system, first, *rest = messages  # refused or silently dropped, so the user says it
-            return self._render([first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest], thinking)
+            return self._render(
+                [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest], thinking, tools
+            )
         return text
 
     def _openings(self, labels: tuple[str, ...], space: str = "") -> dict[str, set[Tokens]]:

@@ -1,5 +1,6 @@
 """Write a request as one server wants it, and learn from what it refuses."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 from thinktree.core.model import Message, Request
 from thinktree.core.text import well_formed
+from thinktree.core.tool_calls import read_call, spelled_out
 from thinktree.models.server.presets import Quirks
 from thinktree.models.server.tokens import text_of
 
@@ -15,7 +17,7 @@ Body = dict[str, Any]
 # How servers speak of each field that we can do without, or send in another form.
 _MENTIONS = {
     "max_tokens": r"\bmax_(completion_|new_|output_?)?tokens\b|maxOutputTokens",
-    "n": r"(?<![\w\\'-])n(?![\w'-])|'n'|\bn_cmpl\b|candidate_?count|multiple candidates|completion choice",
+    "n": r"(?<![\w\\'-])n(?![\w'-])|'n'|\bn_cmpl\b|candidate_?count|(multiple|one) candidate|completion choice",
     "logprobs": r"logprobs",
     "stop": r"\bstop(_?sequences)?\b",
     "temperature": r"\btemperature\b",
@@ -23,6 +25,8 @@ _MENTIONS = {
     "min_p": r"\bmin_?p\b",
     "seed": r"\b(random_)?seed\b",
     "reasoning_effort": r"reasoning[_. ]effort|support thinking",
+    "response_format": r"response_?format|json_schema|response_?schema|structured output|grammar",
+    "tools": r"\btools?\b|tool[_ ]c(all|hoice)|function[_ ]call",
     "system": r"system (role|messages?|prompt)|role\W.{0,40}'system'|developer instruction",
 }
 _CEILING = re.compile(
@@ -50,6 +54,10 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
     if (request.labels or request.rivals) and "logprobs" not in quirks.refused:
         top = min(quirks.top_logprobs, request.rivals + 1) if request.rivals else quirks.top_logprobs
         optional |= {"logprobs": top} if quirks.logprobs_is_count else {"logprobs": True, "top_logprobs": top}
+    if request.grammar:
+        optional["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", **request.grammar}}
+    if request.tools:
+        optional["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
     if effort:
         optional["reasoning_effort"] = effort
     return {
@@ -63,11 +71,28 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
 
 def _messages(request: Request, quirks: Quirks) -> list[Message]:
     messages = [{**message, "content": well_formed(message["content"])} for message in request.messages]
+    if request.tools:
+        messages = [*spelled_out(messages, request.tools)] if "tools" in quirks.refused else _with_calls(messages)
     messages += [{"role": "assistant", "content": text_of(request.after)}] if request.after else []
     if not quirks.system_role and len(messages) > 1 and messages[0]["role"] == "system":
         system, first, *rest = messages
         return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
     return messages
+
+
+def _with_calls(messages: list[Message]) -> list[Any]:
+    """Each call that a result follows, as the API has it."""
+    turns: list[Any] = [*messages]
+    for at, message in enumerate(messages):
+        if message["role"] == "tool" and (call := read_call(messages[at - 1]["content"])):
+            function, id = {"name": call.name, "arguments": json.dumps(call.arguments)}, f"call{at:05}"
+            turns[at - 1] = {
+                "role": "assistant",
+                "content": "",
+                "tool_calls": [{"id": id, "type": "function", "function": function}],
+            }
+            turns[at] = message | {"tool_call_id": id}
+    return turns
 
 
 def output_limit(body: Body) -> int:

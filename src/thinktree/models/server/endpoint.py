@@ -1,11 +1,14 @@
 """One server: what has been learned of it, and one billable attempt at it."""
 
 import asyncio
+import contextlib
+import datetime
+import json
 import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from thinktree.core.model import Price, Reply, Request, Sample
 from thinktree.models.server import bills, dialect, replies
@@ -15,7 +18,7 @@ from thinktree.models.server.pacing import Gate, Rates
 from thinktree.models.server.presets import Quirks
 
 if TYPE_CHECKING:
-    from thinktree.models.server.wire import Wire
+    from thinktree.models.server.wire import OwnClient, Wire
 
 MOST_BYTES = 64 << 20  # of any reply
 _RESENDS = 16  # enough to step `n` down from 128 and drop every other field
@@ -33,6 +36,7 @@ class Options:
     context: int | None
     rates: Rates
     listed: Price | None  # unless the user gave a price
+    client: Any = None
 
 
 class Endpoint:
@@ -45,9 +49,11 @@ class Endpoint:
         self._told: set[str] = set()
         self._lock = threading.Lock()
 
-    def wire(self) -> "Wire":
-        from thinktree.models.server.wire import Wire
+    def wire(self) -> "Wire | OwnClient":
+        from thinktree.models.server.wire import OwnClient, Wire
 
+        if self._options.client:
+            return OwnClient(self._options.client)
         loop = asyncio.get_running_loop()
         with self._lock:
             if loop not in self._wires:
@@ -61,6 +67,14 @@ class Endpoint:
             wire = self._wires.pop(asyncio.get_running_loop(), None)
         if wire:
             await wire.close()
+
+    async def shutdown_date(self) -> str | None:
+        """The day on which the provider retires the model, if it lists one."""
+        with contextlib.suppress(Exception):  # few servers have this route in this form
+            listed = json.loads(await cast("Wire", self.wire()).get("/models"))["data"]
+            day = next(each for each in listed if each["id"] == self._options.model)["shutdown_date"]
+            return str(datetime.date.fromisoformat(day[:10]))
+        return None
 
     def tell(self, topic: str, message: str) -> None:
         """Warn once on each topic."""
@@ -123,6 +137,12 @@ class Endpoint:
         reply = bills.bill(payload, samples, prompt_bound, limit, self._options.listed)
         booking.tokens = reply.prompt_tokens + reply.completion_tokens
 
+        texts = {sample.text for sample in samples}
+        if len(samples) > 3 and request.temperature >= 0.5 and len(texts) == 1 and len(texts.pop()) > 400:
+            self.tell(
+                "temperature",
+                f"{self.url} gave {len(samples)} equal replies, so it may ignore the temperature. A vote among them shows nothing.",
+            )
         if self.quirks.truncates and (prompt := bills.reported(payload)[0]):
             self._check_whole(request, prompt)
         if "stop" in body and any(sample.text.lstrip().startswith("<think>") for sample in samples):

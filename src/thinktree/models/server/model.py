@@ -42,7 +42,9 @@ class ServerModel(Model):
         concurrency: int | None = None,
         timeout: float | None = None,
         context: int | None = None,
+        client: Any = None,
     ) -> None:
+        """`client` is the user's own, of the openai package, through which requests then go."""
         if provider not in PRESETS:
             raise unknown("provider", provider, PRESETS)
         if not model.strip() or not model.isprintable():
@@ -62,7 +64,7 @@ class ServerModel(Model):
         # A user's own server queues what it cannot run at once, and reasoning takes minutes.
         timeout = timeout or (180 if accesses[0].own and not self.thinking_tokens else 600)
         extra_body = _checked(extra_body or {})
-        self._options = Options(model, reasoning_effort, extra_body, timeout, context, Rates(rpm, tpm), listed)
+        self._options = Options(model, reasoning_effort, extra_body, timeout, context, Rates(rpm, tpm), listed, client)
         self._endpoints = [
             Endpoint(
                 access,
@@ -83,7 +85,9 @@ class ServerModel(Model):
     def capabilities(self) -> Collection[Capability]:
         quirks = [each.quirks for each in self._endpoints]
         has: dict[Capability, bool] = {
-            "temperature": not any("temperature" in each.refused for each in quirks),
+            "temperature": not any("temperature" in each.refused or each.ignores_temperature for each in quirks),
+            "formats": True,  # where either is refused, the prompt alone asks
+            "tools": True,
             "tokens": all(each.continuing is not None for each in quirks),
         }
         return [name for name in has if has[name]]
@@ -100,7 +104,13 @@ class ServerModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         branches = (request.rivals or request.after) and "tokens" not in self.capabilities
-        if request.prefill or request.continuations or request.given or request.grammar or branches:
+        if (
+            request.prefill
+            or request.continuations
+            or request.given
+            or branches
+            or {*(request.grammar or ())} - {"schema"}
+        ):
             raise InputError(
                 f"{self.name} is a server's model, and only an embedded one can score, continue or constrain a text."
             )
@@ -118,6 +128,9 @@ class ServerModel(Model):
             if error.billed or not untried:
                 raise error
             endpoint.tell("failover", f"{error} Its requests go to the other servers meanwhile.")
+
+    async def shutdown_date(self) -> str | None:
+        return await self._endpoints[0].shutdown_date()
 
     def _ranked(self, affinity: int) -> list[Endpoint]:
         """The same order for the same affinity. Hashing spreads a failed server's share evenly over the rest."""

@@ -21,6 +21,7 @@ class Quirks:
     max_stops: int = 4
     blank_stops: bool = True  # it takes stops that are only white space
     max_temperature: float = 2.0
+    ignores_temperature: bool = False  # it takes one, but may sample as it likes
     top_logprobs: int = 20
     logprobs_is_count: bool = False  # `logprobs` holds the number, and there is no `top_logprobs`
     system_role: bool = True
@@ -128,7 +129,8 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
 
 _OPENAI_REASONER = re.compile(r"(^|/)(o[1-9]\b|gpt-[5-9](?!.*chat))", re.IGNORECASE)
 _REASONER = re.compile(
-    r"deepseek-(r1|v4)|(?<!non-)reason(er|ing)|thinking|qwq|magistral|gpt-oss|qwen-?3(?!.*(instruct|coder))"
+    r"deepseek-(r1|v[4-9]|flash|pro)|glm-(4\.[5-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|minimax-m\d|grok-[4-9](?!.*non-)"
+    r"|(?<!non-)reason(er|ing)|thinking|qwq|magistral|gpt-oss|qwen-?3(?!.*(instruct|coder))"
     r"|gemini-(2\.5|[3-9])(?!.*lite)",
     re.IGNORECASE,
 )
@@ -146,6 +148,10 @@ def first_guess(provider: str, host: str, model: str, effort: str | None) -> Qui
     quirks = PRESETS[provider].quirks
     if provider == "openai":  # which stands for any compatible server
         quirks = next((preset.quirks for preset in PRESETS.values() if re.fullmatch(preset.hosts, host)), Quirks())
+    if re.search(r"gemini-[3-9]", model):
+        quirks = replace(quirks, max_n=1, ignores_temperature=True)
+    if thinking_tokens(model, effort) and "deepseek" in f"{provider} {host}":
+        quirks = replace(quirks, ignores_temperature=True)
     if thinking_tokens(model, effort):  # a stop would end the reasoning, and leave no reply
         quirks = replace(quirks, refused=quirks.refused | {"stop"})
         if _OPENAI_REASONER.search(model):

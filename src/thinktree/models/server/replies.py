@@ -1,10 +1,13 @@
 """Read a chat completion, trusting nothing about its shape."""
 
+import contextlib
+import json
 from typing import Any
 
 from thinktree.core.errors import ModelError
 from thinktree.core.model import Request, Sample
 from thinktree.core.text import well_formed
+from thinktree.core.tool_calls import CLOSING, OPENING
 from thinktree.models.server.access import Access
 from thinktree.models.server.faults import GARBLED, Refusal, Troubled
 from thinktree.models.server.logprobs import label_logprobs
@@ -21,7 +24,8 @@ def read_samples(payload: Any, n: int, limit: int, request: Request, access: Acc
     choices = [choice for choice in listed if isinstance(choice, dict)] if isinstance(listed, list) else []
     good = [choice for choice in choices if isinstance(choice.get("message"), dict) and not choice.get("error")]
     if good:
-        return tuple(_sample(choice, limit, request, access) for choice in good[:n])
+        samples = [_sample(choice, limit, request, access) for choice in good[:n]]
+        return tuple(_after_hidden_thought(sample) if _has_reasoned(whole) else sample for sample in samples)
     if failed := next((part for part in (whole, *choices) if part.get("error")), None):
         raise Refusal(200, failed, {}, access)
     if choices and all(choice.get("finish_reason") in ("content_filter", "length") for choice in choices):
@@ -29,11 +33,27 @@ def read_samples(payload: Any, n: int, limit: int, request: Request, access: Acc
     raise Troubled(GARBLED, "it has no choices")
 
 
+def _has_reasoned(reply: dict[str, Any]) -> bool:
+    with contextlib.suppress(LookupError, TypeError):
+        return bool(reply["usage"]["completion_tokens_details"]["reasoning_tokens"] > 0)
+    return False
+
+
+def _after_hidden_thought(sample: Sample) -> Sample:
+    """A reply that was cut short by reasoning which the server keeps to itself is marked, so that it gets room."""
+    return (
+        sample._replace(text=f"<think></think>{sample.text}") if sample.cut and "think>" not in sample.text else sample
+    )
+
+
 def _sample(choice: dict[str, Any], limit: int, request: Request, access: Access) -> Sample:
     if choice.get("finish_reason") == "content_filter":
         return Sample("")
     message = choice["message"]
     text = _text(message.get("content"))
+    with contextlib.suppress(LookupError, TypeError):
+        function = message["tool_calls"][0]["function"]
+        text += f"{OPENING}\n{json.dumps({name: function[name] for name in ('name', 'arguments')})}\n{CLOSING}"
     if (begun := text_of(request.after)) and not text.startswith(begun.rstrip()):  # some servers repeat it
         text = begun + text
     if reasoning := _text(message.get("reasoning_content") or message.get("reasoning")):

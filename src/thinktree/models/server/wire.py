@@ -1,6 +1,7 @@
 """One HTTP exchange through the openai SDK. This is the only module that imports it."""
 
 import asyncio
+import functools
 import logging
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -13,6 +14,7 @@ from thinktree.core.errors import InputError
 from thinktree.core.text import clip, printable
 from thinktree.models.server.access import Access
 from thinktree.models.server.faults import DROPPED, GARBLED, SLOW, UNREACHABLE, Troubled
+from thinktree.runtime.processes import in_thread
 
 CONNECT_SECONDS = 4
 ERROR_BYTES = 1 << 16
@@ -76,6 +78,10 @@ class Wire:
             if self._closing:
                 await self.close()
 
+    async def get(self, path: str) -> bytes:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return (await self._client.get(path, cast_to=httpx2.Response, options={"headers": self._headers})).content
+
     async def _exchange(self, body: dict[str, Any], most_bytes: int) -> tuple[int, Mapping[str, str], bytes]:
         # The typed `chat.completions.create` would read a body of any size, and takes longer to build its objects.
         response = await self._client.post(
@@ -104,6 +110,31 @@ class Wire:
     def _scrub_record(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self._access.scrub(record.getMessage()), ()
         return True
+
+
+class OwnClient:
+    """The user's client, with its proxy and credentials, but without its retries: those would escape the budget."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    async def post(self, body: dict[str, Any], seconds: float, most_bytes: int) -> tuple[int, Mapping[str, str], bytes]:
+        create = self._client.with_options(max_retries=0, timeout=seconds).chat.completions.with_raw_response.create
+        rest = {name: value for name, value in body.items() if name not in ("model", "messages")}
+        send = functools.partial(create, model=body["model"], messages=body["messages"], extra_body=rest)
+        try:
+            if isinstance(self._client, openai.AsyncOpenAI):
+                response = await send(extra_headers={"Connection": "close"})  # the next call may be on another loop
+            else:
+                response = await in_thread(send)
+        except openai.APIStatusError as error:
+            return error.status_code, error.response.headers, error.response.content
+        except openai.APITimeoutError:
+            raise Troubled(SLOW, f"{seconds:g} s") from None
+        except openai.APIConnectionError as error:
+            trouble = UNREACHABLE if isinstance(error.__cause__, _NEVER_SENT) else DROPPED
+            raise Troubled(trouble, type(error.__cause__).__name__) from None
+        return 200, response.headers, response.content
 
 
 async def _shorten_error(response: httpx2.Response) -> None:

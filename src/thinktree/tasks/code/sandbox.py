@@ -1,6 +1,7 @@
 """Starts a Python process that sees only its interpreter and libraries, in bubblewrap."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -27,8 +28,8 @@ _LINKER = ("/etc/ld.so.cache", "/etc/alternatives")
 def no_sandbox(cause: str) -> InputError:
     return InputError(
         f"The task 'code' runs programs that a model wrote, and has no sandbox for them: {cause}. "
-        "Install bubblewrap 0.7 or later on Linux (apt install bubblewrap) and let it create user namespaces. "
-        "Ubuntu 22.04 has an older one; on 24.04, AppArmor needs a profile that grants /usr/bin/bwrap 'userns'. "
+        "Install bubblewrap on Linux (apt install bubblewrap) and let it create user namespaces. "
+        "On Ubuntu 24.04, AppArmor needs a profile that grants /usr/bin/bwrap 'userns'. "
         "Or pass --unsafe-no-sandbox, which lets those programs reach your files and the network."
     )
 
@@ -93,13 +94,19 @@ def _bubblewrap() -> list[str]:
     command = [bwrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     command += ["--hostname", "sandbox", "--dev", "/dev"]
     for folder in ("/tmp", "/dev/shm"):
-        command += ["--perms", "1777", "--size", str(SCRATCH_BYTES), "--tmpfs", folder]
+        command += ["--perms", "1777", *["--size", str(SCRATCH_BYTES)] * _limits_scratch(bwrap), "--tmpfs", folder]
     libraries = (f"{sys.base_prefix}/lib", sysconfig.get_path("stdlib"), *package_folders())
     for path in dict.fromkeys((*_SYSTEM, *_LINKER, *libraries, _interpreter())):
         command += ["--perms", "755", "--dir", str(Path(path).parent), "--ro-bind-try", path, path]
     # There is no /proc, but the linker of a relocatable Python reads this one link.
     command += ["--symlink", _interpreter(), "/proc/self/exe"]
     return [*command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
+
+
+@functools.cache
+def _limits_scratch(bwrap: str) -> bool:
+    """Before 0.7, as on Ubuntu 22.04, only the limits on a file's size and on time hold its scratch space."""
+    return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
 def _start(stack: contextlib.ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:

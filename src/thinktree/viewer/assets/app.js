@@ -15,6 +15,7 @@ const EVENTS = {
 class Viewer {
   folds = new Folds();
   selected = null;
+  pinned = null; // the node that others are compared with
   matches = new Set();
   playing = null; // the timer of a replay
 
@@ -31,10 +32,12 @@ class Viewer {
 
   /** Show a run, or a later state of it. What the reader has chosen stays. */
   load(data) {
+    if (this.run && this.run.run !== data.run) [this.selected, this.pinned, this.moment] = [null, null, Infinity];
     const replaying = this.moment < this.run?.end;
     const run = (this.run = new Run(data));
     this.moment = replaying ? Math.min(this.moment, run.end) : run.end;
     this.selected = run.nodes[this.selected?.id] ?? null;
+    this.pinned = run.nodes[this.pinned?.id] ?? null;
     const { method, task, model, judge } = run.settings;
     fill("problem", clip(run.problem, 300));
     fill(
@@ -42,8 +45,10 @@ class Viewer {
       dotted(
         method && `method ${method}`,
         task && `task ${task}`,
-        judge && `judge ${judge}`,
-        model,
+        judge && run.nodes.some((node) => node.score) && `judge ${judge}`,
+        run.calls.some((call) => call.role !== "judge" || !run.settings.judge_model) && model,
+        run.calls.some((call) => call.role === "judge") && run.settings.judge_model,
+        run.nodes.some((node) => node.kind === "second model") && `then ${run.settings.escalate_to}`,
         count(run.nodes.length, "node"),
       ),
     );
@@ -52,7 +57,27 @@ class Viewer {
     if (this.folds.mode === "focus") this.stage.focus(run, this.folds);
     this.search();
     this.arrange(this.selected ?? run.root);
-    if (!byId("panel").querySelector("details[open]")) this.describe(); // never take away a prompt that is being read
+    this.refresh();
+  }
+
+  /** Describe the run afresh, but never take away a prompt that is being read, nor the reader's place. */
+  refresh() {
+    const panel = byId("panel");
+    const [top, open] = [panel.scrollTop, [...panel.querySelectorAll("details[open][data-call]")]];
+    const inner = open.flatMap((old) => [...old.querySelectorAll(".text")].map((text) => [text, text.scrollTop]));
+    this.describe();
+    for (const old of open) panel.querySelector(`[data-call="${old.dataset.call}"]`)?.replaceWith(old);
+    for (const [text, place] of inner) text.scrollTop = place;
+    panel.scrollTop = top;
+  }
+
+  pin(node) {
+    this.pinned = node;
+    this.describe();
+  }
+
+  widen() {
+    byId("wide").ariaPressed = document.body.classList.toggle("wide");
   }
 
   arrange(anchor) {
@@ -83,7 +108,8 @@ class Viewer {
       this.visit(node);
       byId("panel").focus(); // the button that had the focus is gone
     };
-    fill("panel", this.selected ? details(this.run, this.selected, visit) : story(this.run, visit));
+    const pin = (node) => this.pin(node);
+    fill("panel", this.selected ? details(this.run, this.selected, visit, this.pinned, pin) : story(this.run, visit));
   }
 
   select(node) {
@@ -155,17 +181,22 @@ class Viewer {
     if (this.folds.mode === "focus") this.folds.showAll();
     this.moment = clamp(moment, 1, this.run.end);
     this.arrange(this.run.root);
+    const current = this.run.eventAt(this.moment)?.node;
+    if (current && this.stage.steered && this.stage.goal.zoom >= NEAR && this.stage.byKey.has(current.id))
+      this.stage.visit(current);
   }
 
   play() {
     if (this.playing) return this.pause();
     const pace = clamp(30_000 / this.run.end, 60, 400); // about half a minute, in steps that the eye can follow
     const stride = Math.ceil((this.run.end * pace) / 40_000);
+    const backtracks = this.run.events.filter(([kind]) => kind === "backtrack").length;
+    const linger = clamp(20_000 / backtracks, pace, 600);
     const advance = (moment) => {
       this.seek(moment);
       const backtrack = this.run.eventAt(this.moment)?.kind === "backtrack";
       if (this.moment === this.run.end) this.pause();
-      else this.playing = setTimeout(() => advance(this.moment + stride), backtrack && stride === 1 ? 600 : pace);
+      else this.playing = setTimeout(() => advance(this.run.after(this.moment, stride)), backtrack ? linger : pace);
     };
     byId("play").ariaPressed = true;
     advance(this.moment < this.run.end ? this.moment : 1);
@@ -222,6 +253,9 @@ class Viewer {
       out: () => this.stage.zoomBy(1 / 1.5),
       fit: () => this.stage.fit(),
       play: () => this.play(),
+      back: () => this.scrub(this.moment - 1),
+      forth: () => this.scrub(this.moment + 1),
+      wide: () => this.widen(),
       theme: () => this.paintIn(document.documentElement.dataset.theme !== "dark"),
       ask: () => byId("help").showModal(),
       close: () => byId("help").close(),
@@ -242,8 +276,10 @@ class Viewer {
       arrowdown: () => this.walk(0, 1),
       enter: () => this.fold(this.selected),
       escape: () => this.select(null),
-      ",": () => this.scrub(this.moment - 1),
-      ".": () => this.scrub(this.moment + 1),
+      ",": buttons.back,
+      ".": buttons.forth,
+      w: buttons.wide,
+      c: () => this.pin(this.pinned ? null : this.selected),
       "/": () => byId("search").select(),
     };
     for (const [id, action] of Object.entries(buttons)) byId(id).onclick = action;

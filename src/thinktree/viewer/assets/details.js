@@ -2,7 +2,9 @@
 
 const ROLES = { propose: "Proposing", attempt: "Attempting", judge: "Judging", prepare: "Preparing" };
 
-function details(run, node, visit) {
+/** `pinned` is the node that the reader compares others with, and `pin` chooses it. */
+function details(run, node, visit, pinned, pin) {
+  const origin = originOf(node);
   const twin = run.nodes[node.merged_into];
   const fateOf = (other) => element("span.note", clip(fateInWords(other), 120));
   return [
@@ -12,14 +14,24 @@ function details(run, node, visit) {
       node.parent ? `Step ${node.depth}${node.attempt ? ", a whole reply" : ""}` : "The problem",
       element("span.note", ` · #${node.id}`),
     ),
-    passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
-    node.author && note(`Written by ${node.author}.`),
+    node.parent && button("link.pin", () => pin(pinned ? null : node), pinned ? `Stop comparing with #${pinned.id}` : "Compare with another node"),
+    pinned === node && note("Now choose the other node."),
+    pinned && pinned !== node && section(`From #${pinned.id} to #${node.id}`, diffView(diffOf(bodyOf(pinned), bodyOf(node)))),
+    (node.isEdit || origin) &&
+      section(
+        origin && origin !== node.parent && !node.isEdit ? `Against #${origin.id}` : "What changed from its parent",
+        element("div.beside", diffView(changeOf(node)), node.check?.feedback && element("pre.text", node.check.feedback)),
+      ),
+    node.kind === "tool call"
+      ? toolCalls(node.thought)
+      : !node.isEdit && passage(node.thought || "(empty)", node.winning ? ".lead.winning" : ".lead"),
+    node.author && note(authorship(node)),
     node.repair && note(`Repaired: ${node.repair}`),
     node.parent &&
       section(
         "Fate",
         element("p.fate", element("b", node.fate), node.why && `: ${node.why}`),
-        note(node.winning ? `On the ${run.answer == null ? "closest" : "winning"} path.` : FATES[node.fate]),
+        note(node.winning ? `On the ${run.answer != null ? "winning" : run.hasClosest ? "closest" : "shown"} path.` : FATES[node.fate]),
         twin && row(twin, visit, twin.thought, fateOf(twin)),
       ),
     node.others.length > 0 &&
@@ -27,12 +39,12 @@ function details(run, node, visit) {
         "Written from",
         paged("ol.parents", [node.parent, ...node.others], (parent) => row(parent, visit, parent.thought)),
       ),
-    node.shown && node.shown !== node.thought && section("State", passage(node.shown)),
+    node.shown && node.shown !== node.thought && section(node.parent ? "State" : "At the start", passage(node.shown)),
     node.answer != null &&
       !node.thought.includes(`\n${node.answer}`) &&
       node.answer !== node.thought &&
-      section("Answer", passage(node.answer)),
-    section("Verdicts", verdicts(node)),
+      (node.isEdit ? node.depth > 1 && section("All changes from the start", diffView(node.answer.split("\n"))) : section("Answer", passage(node.answer))),
+    section("Verdicts", verdicts(run, node, !(node.isEdit || origin))),
     section("Numbers", numbers(run, node)),
     section(
       "Prompts and replies",
@@ -50,12 +62,36 @@ function details(run, node, visit) {
   ];
 }
 
-function verdicts({ check, score, parent }) {
+function authorship({ kind, author }) {
+  if (kind === "token branch") return `It follows its parent's reply up to ${author}.`;
+  return kind === "second model" ? `The first model was in doubt, so this was ${author}.` : `Written by: ${author}.`;
+}
+
+/** Each call, and under it what the tool returned. */
+function toolCalls(thought) {
+  return thought.match(/Answer: [^]*|.+(\n→ .*)*/g).map((step) => {
+    const [call, ...result] = step.split("\n→ ");
+    if (!result.length) return passage(step, ".lead");
+    return section("Tool call", element("pre.text", call), note("It returned:"), element("pre.text", result.join("\n")));
+  });
+}
+
+/** A consensus value is of its moment, and later answers may have changed the count. */
+function agreeing(run, node) {
+  const answers = run.nodes.filter((other) => other.answer != null);
+  if (node.answer == null) return note("The mean share of the answers that its completions gave, when it was judged.");
+  const same = answers.filter((other) => other.vote === node.vote).length;
+  return note(`Its share of the answers when it was judged. In the end, ${same} of ${answers.length} are this one.`);
+}
+
+function verdicts(run, node, withFeedback) {
+  const { check, score, parent, metric } = node;
   const tone = { true: ".good", false: ".bad" }[check?.passed] ?? "";
   const spread = Math.sqrt(Math.max(0, score?.variance ?? 0));
   return [
-    check && element("p", chip(check.value), " ", element(`b${tone}`, checkInWords(check))),
-    check?.feedback && passage(check.feedback),
+    check && element("p", chip(check.value), " ", element(`b${tone}`, metric != null ? `Score ${figure(metric)}` : checkInWords(check))),
+    check && metric != null && note("The value beside it is its rank among all the scores."),
+    withFeedback && check?.feedback && passage(check.feedback),
     score &&
       element(
         "p",
@@ -64,6 +100,7 @@ function verdicts({ check, score, parent }) {
         spread >= 0.005 && `, ± ${decimal(spread)}`,
         score.hopeless && ": hopeless",
       ),
+    score && run.settings.judge === "consensus" && !score.feedback && agreeing(run, node),
     score?.samples.length > 1 &&
       element("p.chips", element("span.note", `${count(score.samples.length, "judgment")}:`), score.samples.map(chip)),
     score?.feedback && passage(score.feedback),
@@ -104,6 +141,7 @@ function call(run, index) {
     "details",
     element("summary", element("b", ROLES[role] ?? role), " ", element("span.note", cost)),
   );
+  made.dataset.call = index;
   const open = async () => {
     const [messages, samples] = await run.transcript(index);
     const turns = messages.map((message) => [note(message.role), element("pre.text", message.content)]);

@@ -110,6 +110,11 @@ const labelOf = (node) => (node.label ??= printable(clip(node.thought, 200)));
 
 /** A box's text. Programs and chains keep their lines, and show their ends, since they tend to begin alike. */
 function linesOf(node, ruler, room) {
+  const changes = changeOf(node)?.filter((line) => isChange(line) && line.slice(1).trim());
+  if (changes?.length) {
+    const brief = changes.length > 4 ? [...changes.filter((line) => line[0] === "+").slice(0, 3), "…"] : changes;
+    return brief.map((line) => ruler.cut(printable(line.slice(0, 200).replace(/^(.)\s*/, "$1 ")), room));
+  }
   const lines = node.thought.includes("\n")
     ? node.thought.split("\n").filter((line) => !/^\s*(```.*)?$/.test(line))
     : [];

@@ -180,7 +180,7 @@ class Painter {
     const indent = node.parent ? 13 : 0;
     const colour = wins ? theme.win : fate === "illegal" ? theme.bad : theme.muted;
     const caption = this.ruler.cut(
-      printable(clip(this.caption(node, fate), 80)),
+      printable(clip(dotted(node.kind, this.caption(node, fate)), 80)),
       ((width - left - indent - 8) * FONT) / 11,
     );
     if (node.parent) drawGlyph(pen, fate, left + 4, height - 12, 3.6, colour, theme);
@@ -189,11 +189,12 @@ class Painter {
   }
 
   caption(node, fate) {
-    if (!node.parent) return "the problem";
+    if (!node.parent) return node.metric != null ? `the start, score ${figure(node.metric)}` : "the problem";
     if (fate !== node.fate) return fate;
     const visits = node.visits > 0 && !this.event && count(node.visits, "visit");
+    if (node.metric != null) return `score ${figure(node.metric)}`;
     if (node.check?.passed) return "passed the check";
-    if (node.check?.passed === false) return `${fate}: ${firstLine(node.check.feedback) || "failed the check"}`;
+    if (node.check?.passed === false) return `${fate}: ${gist(node) || "failed the check"}`;
     if (node.answer && !node.answer.includes("\n"))
       return dotted(fate !== "answer" && fate, `answer: ${node.answer}`, visits);
     return visits || fate === "open" ? dotted(fate, visits, node.repair && "repaired") : fateInWords(node);

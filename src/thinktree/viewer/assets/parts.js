@@ -60,3 +60,6 @@ function checkInWords({ passed, value }) {
   if (passed === null) return `A rule graded it ${decimal(value)}`;
   return passed ? "Passed the check" : `Failed the check${value > 0 ? `, with ${decimal(value)}` : ""}`;
 }
+
+/** One line of a check's feedback. A command says last how it ended, and a rule says that first. */
+const gist = ({ check, isEdit }) => (isEdit ? check.feedback.split("\n").at(-1) : firstLine(check.feedback));

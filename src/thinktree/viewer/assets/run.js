@@ -28,6 +28,7 @@ class Run {
   }
 
   link() {
+    const winner = this.nodes[this.best] ?? {};
     for (const node of this.nodes) {
       node.parent = this.nodes[node.parent] ?? null;
       node.parent?.children.push(node);
@@ -35,12 +36,15 @@ class Run {
       node.others = (node.other_parents ?? []).map((id) => this.nodes[id]); // further answers that it was written from
       node.thought ??= "";
       node.calls ??= [];
+      node.isEdit = this.settings.task === "edit" && node.answer != null;
+      node.vote ??= node.answer; // equal answers count as one, however each is worded
+      node.kind = kindOf(node);
       node.visits ??= 0;
       node.value = (node.check ?? node.score)?.value ?? null;
       node.spread = node.check ? 0 : Math.sqrt(Math.max(0, node.score?.variance ?? 0));
       node.below = 0;
       node.winning = false;
-      node.agrees = node.answer != null && node.answer === this.answer; // it, or a node below it, has the run's answer
+      node.agrees = node.answer != null && node.vote === (this.answer != null && winner.vote ? winner.vote : this.answer); // it, or a node below it, has the run's answer
       node.fruitful = node.answer != null && node.check?.passed !== false; // it, or a node below it, has a live answer
     }
     for (const node of this.nodes.toReversed()) {
@@ -62,6 +66,18 @@ class Run {
       if (kind === "keep" || kind === "expand") node.kept ??= index + 1;
       if (kind === "keep" || kind === "prune") node.decided = index + 1;
     });
+  }
+
+  /** With no answer, whether the attempt that is shown did better than another, and so can be called the closest. */
+  get hasClosest() {
+    const best = this.path.at(-1);
+    return this.nodes.some((node) => node.answer != null && node.value !== null && node.value < best?.value);
+  }
+
+  /** The moment that a replay shows after this one: `stride` events on, but never past a backtrack. */
+  after(moment, stride) {
+    const ahead = this.events.slice(moment, moment + stride).findIndex(([kind]) => kind === "backtrack");
+    return moment + (ahead < 0 ? stride : ahead + 1);
   }
 
   /** The event that led to a moment. There is none at the end, where the page shows the outcome. */
@@ -88,6 +104,14 @@ class Run {
     this.unzipped ??= unzip(this.transcripts);
     return (await this.unzipped)[index];
   }
+}
+
+/** How a node came about, where that is more than one reply to one parent. */
+function kindOf({ thought, author = "", others }) {
+  if (author.startsWith("escalated")) return "second model";
+  if (author.startsWith("token ")) return "token branch";
+  if (/^[\w.-]+\(\{.*\}\)\n→/.test(thought)) return "tool call";
+  return others.length ? `from ${others.length + 1} parents` : author === "program" && author;
 }
 
 function unzip(base64) {

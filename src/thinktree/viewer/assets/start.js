@@ -1,12 +1,13 @@
 // Opens the run that the page holds and, where live.py serves the page, keeps up with it.
 
-/** Ask for the run about once a second until it ends, and less often if it is large or the server is away. */
+/** Ask for the run about once a second until it ends or, if newer runs take its place, for good. Ask
+ * less often if it is large or the server is away. */
 async function keepUp(viewer) {
   const say = (words, tone) =>
     Object.assign(byId("live"), { hidden: false, textContent: words, className: `badge ${tone}` });
   let [tag, wait] = ["", 500];
   say("Live", "good");
-  while (viewer.run.running) {
+  while (viewer.run.running || viewer.run.latest) {
     await new Promise((resolve) => setTimeout(resolve, wait));
     const start = performance.now();
     const reply = await fetch("run.json", { headers: { "If-None-Match": tag } }).catch(() => null);
@@ -17,7 +18,8 @@ async function keepUp(viewer) {
     }
     const connected = data || reply?.status === 304;
     wait = connected ? Math.max(1000, 3 * (performance.now() - start)) : 3000;
-    say(connected ? "Live" : "Not connected", connected ? "good" : "bad");
+    if (connected && !viewer.run.running) say("Ended; waiting for the next run", "");
+    else say(connected ? "Live" : "Not connected", connected ? "good" : "bad");
   }
   say("Ended", "");
 }

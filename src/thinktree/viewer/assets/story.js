@@ -21,10 +21,13 @@ function story(run, visit) {
   const last = steps.at(-1);
   return [
     element(`span.badge${tone && `.${tone}`}`, status),
-    answered && passage(run.answer, `.lead.winning${short ? ".large" : ""}`),
+    answered && (last?.isEdit ? diffView(run.answer.split("\n")) : passage(run.answer, `.lead.winning${short ? ".large" : ""}`)),
     element("p", capital(run.reason || STOPS[run.stopped] || "")),
+    run.graded?.target != null &&
+      section(run.graded.correct ? "Graded right. The target" : "Graded wrong. The target", passage(run.graded.target, ".lead")),
+    section("The score over time", climb(run, visit)),
     section(
-      answered ? "The winning path" : "The closest path",
+      answered ? "The winning path" : run.hasClosest ? "The closest path" : "One of the failed paths",
       steps.length > 0 &&
         note(run.about?.method, " ", steps.some((node) => node.score) && run.about?.judge),
       paged("ol.steps", steps, (node) => step(node, visit)),
@@ -40,10 +43,37 @@ function story(run, visit) {
   ];
 }
 
+/** Each candidate's score in the order tried, under a line for the best so far. */
+function climb(run, visit) {
+  const scored = run.nodes.some((node) => node.metric != null);
+  const height = (node) => (scored ? node.metric : node.isEdit ? node.value : null);
+  const nodes = run.nodes.filter((node) => node.fate !== "merged" && height(node) != null);
+  if (nodes.length < 2) return null;
+  const [low, high] = [Math.min, Math.max].map((pick) => nodes.reduce((end, node) => pick(end, height(node)), height(nodes[0])));
+  const [x, y] = [(at) => 6 + (288 * at) / (nodes.length - 1), (value) => 94 - (88 * (value - low)) / (high - low || 1)];
+  const shape = (tag, attributes) => {
+    const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+    return made;
+  };
+  const better = run.about?.direction === "minimize" ? Math.min : Math.max;
+  let best = height(nodes[0]);
+  const line = nodes.map((node, at) => `H${x(at)}V${y((best = better(best, height(node))))}`).join("");
+  const chart = shape("svg", { viewBox: "0 0 300 100", class: "climb", role: "img", "aria-label": "The scores" });
+  chart.append(shape("path", { d: `M6 ${y(height(nodes[0]))}${line}` }));
+  nodes.forEach((node, at) => {
+    const dot = shape("circle", { cx: x(at), cy: y(height(node)), r: 3, class: node.winning ? "own" : "" });
+    if (node.winning || at % Math.ceil(nodes.length / 300) === 0) chart.append(Object.assign(dot, { onclick: () => visit(node) }));
+  });
+  return [chart, note(`From ${figure(low)} at the bottom to ${figure(high)} at the top. The line is the best so far.`)];
+}
+
 function step(node, visit) {
   const rivals = node.parent.children.filter((other) => other !== node && other.value !== null);
   const outcome = node.check
-    ? dotted(checkInWords(node.check), firstLine(node.check.feedback))
+    ? node.metric != null
+      ? `score ${figure(node.metric)}`
+      : dotted(checkInWords(node.check), gist(node))
     : node.why && fateInWords(node);
   const confidence = node.confidence != null && `proposed with confidence ${decimal(node.confidence)}`;
   const lines = [
@@ -103,16 +133,16 @@ function answers(run, visit) {
   const chosen = (node) => node.id === run.best && run.answer != null;
   const finished = run.nodes.filter((node) => node.answer != null);
   for (const node of finished.sort((a, b) => chosen(b) - chosen(a) || (b.value ?? -1) - (a.value ?? -1))) {
-    if (!groups.has(node.answer)) groups.set(node.answer, []);
-    groups.get(node.answer).push(node);
+    if (!groups.has(node.vote)) groups.set(node.vote, []);
+    groups.get(node.vote).push(node);
   }
   const line = ([node, ...same]) => {
-    const verdict = node.check && dotted(checkInWords(node.check), clip(firstLine(node.check.feedback), 100));
+    const verdict = node.metric != null ? `Score ${figure(node.metric)}` : node.check && dotted(checkInWords(node.check), clip(gist(node), 100));
     const times = same.length ? `Reached ${number(same.length + 1)} times` : !verdict && "Reached once";
     return row(
       node,
       visit,
-      opening(node.answer.trim(), 140),
+      opening(node.isEdit ? node.answer.split("\n").filter(isChange).join("\n") : node.answer.trim(), 140),
       element("span.note", dotted(chosen(node) && "Chosen", times, verdict)),
     );
   };

@@ -44,6 +44,7 @@ const NUMBERS = new Intl.NumberFormat("en");
 const number = (value) => NUMBERS.format(value);
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const decimal = (value) => value.toFixed(2);
+const figure = (value) => String(Number(value.toPrecision(6)));
 const dollars = (usd) => `$${usd >= 1 ? usd.toFixed(2) : usd.toPrecision(2)}`;
 const duration = (seconds) => (seconds < 120 ? `${seconds.toFixed(1)} s` : `${(seconds / 60).toFixed(1)} min`);
 const firstLine = (text) => text.split("\n", 1)[0];

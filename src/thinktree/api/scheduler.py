@@ -19,6 +19,8 @@ from thinktree.runtime.budget import Remote
 
 log = logging.getLogger("thinktree")
 
+PARALLEL, PARALLEL_LOCAL = 16, 4  # problems at a time on a worker
+FAILURES_IN_A_ROW = 10  # problems on which every run fails, after which the fault is not theirs
 TRIES = 4  # workers that may die under one item
 
 Each = Callable[[Iterable[Any]], AsyncGenerator[tuple[Any, Any], None]]

@@ -1,0 +1,99 @@
+"""`solve_many`, and its async twin."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from typing_extensions import TypeForm
+
+from thinktree.api.result import Result, T
+from thinktree.api.scheduler import schedule, shared
+from thinktree.api.session import Session
+from thinktree.api.stores import StoreArgument
+from thinktree.batch.worker import Work, Worker, checked, unsolved
+from thinktree.core.errors import InputError
+from thinktree.core.usage import Budget
+from thinktree.runtime.blocking import block
+from thinktree.runtime.budget import CapReached, Ledger
+
+
+def solve_many(
+    problems: Iterable[str],
+    *,
+    output_type: TypeForm[T] | None = None,
+    total: Budget | None = None,
+    parallel: int | None = None,
+    store: StoreArgument = None,
+    on_result: Callable[[Result[T]], object] | None = None,
+    **options: Any,
+) -> list[Result[T]]:
+    """A result for each problem, in order. Other options are those of `solve`, and `total` caps what all may buy.
+
+    A problem that fails has `stopped` as 'error', and the rest go on. Equal problems are solved once. Ctrl-C returns
+    what there is. The seed is 0 unless you set it, so the same call again buys only what the store lacks.
+    """
+    many = _Many(problems, options | {"output_type": output_type}, total, parallel, store, on_result)
+    with contextlib.suppress(KeyboardInterrupt):
+        block(many.run(loop_ends=True))
+    return many.results()
+
+
+async def asolve_many(
+    problems: Iterable[str],
+    *,
+    output_type: TypeForm[T] | None = None,
+    total: Budget | None = None,
+    parallel: int | None = None,
+    store: StoreArgument = None,
+    on_result: Callable[[Result[T]], object] | None = None,
+    **options: Any,
+) -> list[Result[T]]:
+    """`solve_many`, on the running event loop."""
+    many = _Many(problems, options | {"output_type": output_type}, total, parallel, store, on_result)
+    await many.run(loop_ends=False)
+    return many.results()
+
+
+class _Many:
+    def __init__(
+        self,
+        problems: Iterable[str],
+        options: dict[str, Any],
+        total: Budget | None,
+        parallel: int | None,
+        store: StoreArgument,
+        on_result: Any,
+    ) -> None:
+        if isinstance(problems, str):
+            raise InputError("solve_many takes a list of problems. For one, use solve.")
+        self._problems, self._options, self._on_result = list(problems), {"seed": 0} | options, on_result
+        _, self._total, self._parallel = checked(self._options, total, parallel)
+        self._session, self._found, self._capped = Session(store), dict[str, Result](), False
+
+    async def run(self, loop_ends: bool) -> None:
+        ledger, store = shared(Ledger(self._total), on_ray=False), self._session.store or False
+        make = functools.partial(Worker, options=self._options, ledger=ledger, store=store, loop_ends=loop_ends)
+        distinct = {repr(problem): problem for problem in self._problems}.values()
+        try:
+            async with (
+                schedule(make, self._parallel) as each,
+                contextlib.aclosing(each(Work(p) for p in distinct if not self._capped)) as finished,
+            ):
+                async for work, done in finished:
+                    self._found[repr(work.problem)] = done.result
+                    self._capped |= isinstance(done.error, CapReached)
+                    if self._on_result and inspect.isawaitable(told := self._on_result(done.result)):
+                        await told
+        finally:
+            await asyncio.shield(self._session.close())
+
+    def results(self) -> list[Result]:
+        why = (
+            ("budget", "The cap on the total was reached first.")
+            if self._capped
+            else ("interrupted", "It was interrupted.")
+        )
+        return [self._found.get(repr(problem)) or unsolved(problem, *why) for problem in self._problems]

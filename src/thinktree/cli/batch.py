@@ -1,0 +1,74 @@
+"""The command `batch`."""
+
+import dataclasses
+import sys
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from thinktree.cli import options
+from thinktree.cli.output import complain, console, say_json
+from thinktree.core.errors import ThinktreeError
+from thinktree.core.text import amounts, count
+from thinktree.core.usage import Budget
+
+_WHY = {
+    "cap": "What is left of the total would not cover another request. With a larger one, the same command goes on.",
+    "interrupted": "The same command goes on from here.",
+}
+
+
+@options.takes(*options.ALL)
+def batch(
+    *,
+    data: Annotated[str, Parameter(help="The rows: CSV, JSON Lines, xlsx or Parquet.")],
+    out: Annotated[str, Parameter(help="The file to write, in the form that its name ends with.")],
+    template: Annotated[str | None, Parameter(help="What to ask of each row, with {column} for a cell.")] = None,
+    encoding: options.Encoding = None,
+    parallel: options.Parallel = None,
+    ray: options.Ray = None,
+    json: options.Json = False,
+    store: options.Store = None,
+    total_usd: options.TotalUsd = None,
+    total_tokens: options.TotalTokens = None,
+    total_requests: options.TotalRequests = None,
+    **given: Any,
+) -> int:
+    """Solve a problem for each row of a file, and write the rows with answer, status, agreement and run added.
+
+    The same command again resumes. The budget is that of each row.
+    """
+    from rich import progress
+
+    from thinktree.batch import files
+
+    total, failure = Budget(tokens=total_tokens, usd=total_usd, requests=total_requests), None
+    columns = ("rows", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    bar = progress.Progress(*columns, "{task.description}", console=console(stderr=True), transient=True)
+    line = bar.add_task("")
+
+    def spend(tally: files.Tally) -> str:
+        return amounts({"tokens": tally.tokens} | ({"usd": tally.usd} if tally.usd else {}))
+
+    def update(tally: files.Tally) -> None:
+        bar.update(line, total=tally.rows, completed=tally.done, description=spend(tally))
+        bar.start() if sys.stderr.isatty() else None
+
+    try:
+        own: dict[str, Any] = {"encoding": encoding, "total": total, "parallel": parallel, "ray": ray, "store": store}
+        tally = files.batch(data, out, template=template, on_progress=update, **own, **given)
+    except ThinktreeError as error:
+        if not isinstance(error.result, files.Tally):
+            raise
+        tally, failure = error.result, error
+    finally:
+        bar.stop() if sys.stderr.isatty() else None
+    said = [f"Wrote {out}: {tally.done - tally.errors:,} of {count(tally.rows, 'row')} done, for {spend(tally)}."]
+    said += [f"{tally.errors:,} failed, and the same command tries those again."] if tally.errors else []
+    said += [f"The model billed {amounts(tally.overspent)} past the total."] if tally.overspent else []
+    complain(" ".join([*said, _WHY.get(tally.stopped, "")]).strip())
+    if json:
+        say_json(dataclasses.asdict(tally))
+    if failure:
+        raise failure
+    return 130 if tally.stopped == "interrupted" else 0

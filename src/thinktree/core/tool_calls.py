@@ -1,0 +1,51 @@
+"""Tool calls as text: the form in which they are stored, and in which a model with no other way is asked for them."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from thinktree.core.model import Message
+
+OPENING, CLOSING = "<tool_call>", "</tool_call>"
+
+Described = Mapping[str, Any]  # a tool's name, description and parameters
+
+
+class ToolCall(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"{OPENING}\n{json.dumps(self._asdict(), ensure_ascii=False)}\n{CLOSING}"
+
+
+def read_call(reply: str) -> ToolCall | None:
+    """The first call in a reply. Raises `ValueError` for one that cannot be read."""
+    marked = reply.partition(OPENING)
+    text = marked[2] if marked[1] else re.sub(r"\A\s*```\w*", "", reply)
+    if not marked[1] and not re.match(r'\s*\{\s*"name".{0,200}"(?:arguments|parameters)"', text, re.DOTALL):
+        return None
+    try:
+        found = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]
+        arguments = found.get("arguments", found.get("parameters")) or {}
+        return ToolCall(str(found["name"]), dict(json.loads(arguments) if isinstance(arguments, str) else arguments))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ValueError("its tool call is not JSON with a name and arguments") from None
+
+
+def spelled_out(messages: Sequence[Message], tools: Sequence[Described]) -> tuple[Message, ...]:
+    """The same conversation with no roles but the usual ones."""
+    listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+    how = (
+        f"You can call these tools:\n{listed}\nTo call one, reply with only:\n{ToolCall('NAME', {'ARGUMENT': 'VALUE'})}"
+    )
+    system = [message["content"] for message in messages if message["role"] == "system"]
+    turns = [
+        {"role": "user", "content": f"The tool returned:\n{message['content']}"}
+        if message["role"] == "tool"
+        else message
+        for message in messages
+        if message["role"] != "system"
+    ]
+    return {"role": "system", "content": "\n\n".join([*system, how])}, *turns
