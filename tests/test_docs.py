@@ -1,9 +1,12 @@
 """Runs the examples of the README, the docs and examples/, on a stand-in server."""
 
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,8 +15,6 @@ from support.fake_server import FakeServer
 from support.toy import fallible_server
 
 import thinktree as package
-from thinktree.api.registry import built_in_owners
-from thinktree.api.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +24,13 @@ QUERY = "SELECT name FROM customers JOIN orders ON id = customer_id GROUP BY id 
 
 def stand_in(messages, seed):
     prompt = messages[-1]["content"]
+    if "Call the tools" in prompt:
+        return '<tool_call>{"name": "query", "arguments": {"sql": "SELECT count(*) FROM customers"}}</tool_call>'
+    if messages[-1]["role"] == "tool":
+        return "Answer: 12"
+    if "JSON Schema" in prompt:
+        order, ticket = '{"customer": "Mina Park", "items": 14}', '{"team": "billing", "urgent": true}'
+        return order if "Mina" in prompt else ticket if "urgent" in prompt else "billing"
     if "SQLite query" in prompt:
         return f"```sql\n{QUERY if 'no such table' in prompt else 'SELECT * FROM people'}\n```"
     if "fault report" in prompt:
@@ -43,18 +51,20 @@ def scratch(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, scratch):
     """A block with a title is a file that later ones may use."""
-    names = {}
+    names, home = {}, Path.cwd()
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if title:
             Path(title).write_text(body, encoding="utf-8")
         elif language == "python":
             exec(re.sub(r'"local:[^"]+"', '"openai:stand-in"', body), names)
         elif language == "console":
+            os.chdir(next(iter(re.findall(r"^\$ cd (.*)", body, re.MULTILINE)), "."))
             for line in re.findall(r"^\$ thinktree (.*)", body.replace("\\\n", " "), re.MULTILINE):
                 outcome = thinktree(
                     *(re.sub("^local:.*", "openai:stand-in", word) for word in shlex.split(line, comments=True))
                 )
                 assert outcome.code in (0, 1), f"{line}\n{outcome.err}"
+            os.chdir(home)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -63,10 +73,26 @@ def test_a_pages_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_reference_names_every_option_and_export():
+def test_the_reference_names_every_export_and_the_page_of_options_is_current():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    flags = [f"--{name.replace('_', '-')}" for name in (*vars(Settings()), *built_in_owners())]
-    assert [name for name in flags + package.__all__ if f"`{name}" not in reference.replace("--no-", "--")] == []
+    assert [name for name in package.__all__ if f"`{name}" not in reference] == []
+    script = runpy.run_path(ROOT / "scripts" / "options.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run: python scripts/options.py"
+
+
+@pytest.mark.parametrize(
+    ("example", "printed"),
+    [
+        ("route_tickets.py", "rows=15, done=15, errors=0"),
+        ("extract_record.py", "customer='Mina Park' items=14 1.0"),
+        ("shop/ask.py", "→ [[12]]"),
+        ("shop/ask_mcp.py", "→ 12"),
+    ],
+)
+def test_an_example_of_a_program(example, printed):
+    for script in ("shop/make_db.py", example):
+        done = subprocess.run([sys.executable, f"examples/{script}"], capture_output=True, text=True, check=True)
+    assert printed in done.stdout
 
 
 def test_the_sql_example_learns_from_the_databases_error(capsys):

@@ -87,7 +87,16 @@ def prepare(source, search):
         first = _python("-c", _load(source), THINKTREE_CACHE=empty)
     with tempfile.TemporaryDirectory() as empty:
         _python(
-            "-m", "thinktree", "solve", BAKERY, "--model", f"local:{source}", "--store", "off", THINKTREE_CACHE=empty
+            "-m",
+            "thinktree",
+            "solve",
+            BAKERY,
+            "--model",
+            f"local:{source}",
+            "--examples",
+            "--store",
+            "off",
+            THINKTREE_CACHE=empty,
         )
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {"first start": first, "peak GB": peak / 1e9}
@@ -135,7 +144,7 @@ def drafts(source, search):
             model.engine.runner.spare = spare
             model.engine.runner.trie.clear()
             options = {"method": method, "temperature": temperature, "seed": 0, "store": False}
-            taken[f"{method}, {name}"] = thinktree.solve(BAKERY, model=model, **options).usage.seconds
+            taken[f"{method}, {name}"] = thinktree.solve(BAKERY, model=model, examples=True, **options).usage.seconds
     return taken
 
 

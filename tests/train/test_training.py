@@ -189,3 +189,20 @@ def test_pickled_weights_are_never_loaded(tmp_path, base, jsonl, rows):
     (model / "model.safetensors").unlink()
     with pytest.raises(thinktree.InputError, match=r"no \.safetensors weights"):
         train_judge(tmp_path / "j", data=jsonl(rows), model=model)
+
+
+@pytest.mark.parametrize("kind", ["qwen3_moe", "mixtral"])
+def test_a_mixture_of_experts_is_adapted_outside_its_experts_and_routers(kind, tmp_path):
+    import transformers
+
+    from thinktree.train import train_judge
+
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    shape |= {"num_key_value_heads": 2, "num_experts": 4, "num_local_experts": 4, "num_experts_per_tok": 2}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=49152, moe_intermediate_size=16, **shape)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "base")
+    transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").save_pretrained(tmp_path / "base")
+    options = {"task": "game24", "practice": 40, "epochs": 0.1, "layers": 1, "rank": 2, "dropout": 0.1}
+    train_judge(tmp_path / "judge", model=str(tmp_path / "base"), **options)
+    adapted = (tmp_path / "judge" / "adapter_model.safetensors").read_bytes()
+    assert b"q_proj" in adapted and b"experts" not in adapted and b".gate." not in adapted

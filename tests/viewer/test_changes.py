@@ -75,9 +75,9 @@ def test_a_long_replay_stops_at_each_backtrack_and_follows_the_node(open_page):
     options = {"task": "game24", "proposer": "legal", "judge": "random", "method": "dfs", "steps": 300, "store": False}
     page = open_page(solve("1 2 7 13 = 997", model="ollama:unused", seed=0, **options).to_html())
     shown, all_of_them = page.evaluate("""() => {
-        const { run } = viewer, seen = [];
+        const { run } = viewer, seen = [], backtracks = (all) => all.filter((kind) => kind === "backtrack").length;
         for (let at = 1; at < run.end; at = run.after(at, 20)) seen.push(run.eventAt(at).kind);
-        return [seen, run.events.slice(0, -1).map(([kind]) => kind)].map((all) => all.filter((k) => k === "backtrack").length);
+        return [seen, run.events.slice(0, -1).map(([kind]) => kind)].map(backtracks);
     }""")
     assert shown == all_of_them > 20
     page.evaluate("viewer.scrub(700); viewer.stage.zoomBy(1 / viewer.stage.goal.zoom)")

@@ -109,7 +109,7 @@ def tables(summary: Record) -> list[Table]:
                 "seconds a judgment": lambda arm: _number(arm["judge"]["seconds"], ".2g"),
             },
             "On the judged states whose truth is known. AUC is the chance that a good state scores above a bad one: "
-            "0.5 is a guess, and 1 is perfect. The calibration error is how far scores are from the share that is good.",
+            "0.5 is a guess, and 1 is perfect. The calibration error is how far scores are from the share of good.",
         ),
     ]
     return [table for table in everything if table.rows]

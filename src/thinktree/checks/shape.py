@@ -13,6 +13,7 @@ from thinktree.core.errors import Illegal, InputError
 from thinktree.core.text import clip, fenced
 
 TRIES = 20  # places in a reply at which JSON may begin
+_OPENS = re.compile(r'(?<![,\[{] )(?<!": )(?<![\[{])[{\[]')  # but not inside other JSON
 
 
 class Shape:
@@ -101,7 +102,7 @@ def _values(reply: str, has_answer: bool) -> Iterator[Any]:
     """What the reply may mean, the likeliest first. It ends with the reply itself, as text."""
     marked = re.split(r"(?i)\banswer\**:\**", reply)[-1].strip()
     for text in dict.fromkeys([reply.strip(), *fenced(reply)[-1:], marked]):
-        starts = [0, *(match.start() for match in re.finditer(r"(?<![,\[{] )(?<!": )(?<![\[{])[{\[]", text))][:TRIES]
+        starts = [0, *(match.start() for match in _OPENS.finditer(text))][:TRIES]
         for start in starts:
             with contextlib.suppress(ValueError, RecursionError):
                 value, end = json.JSONDecoder(strict=False).raw_decode(text, start)

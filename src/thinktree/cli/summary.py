@@ -17,9 +17,8 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
         say(f"{result.answer}\n", "bold green" if result.status == "solved" else "bold")
     elif result.best and result.best.answer:
         beats_one = any(node.refuted and node.value < result.best.value for node in result.tree)
-        say(
-            f"No answer. {'The closest attempt' if beats_one or not result.best.refuted else 'One of the attempts'}:\n\n{result.best.answer}\n"
-        )
+        which = "The closest attempt" if beats_one or not result.best.refuted else "One of the attempts"
+        say(f"No answer. {which}:\n\n{result.best.answer}\n")
     if result.path not in ([], [result.answer]) and "```" not in result.path[0]:
         for number, step in enumerate(result.path, 1):
             say(f"{number:>3}. " + step.replace("\n", "\n     "))

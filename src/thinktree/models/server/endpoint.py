@@ -141,7 +141,7 @@ class Endpoint:
         if len(samples) > 3 and request.temperature >= 0.5 and len(texts) == 1 and len(texts.pop()) > 400:
             self.tell(
                 "temperature",
-                f"{self.url} gave {len(samples)} equal replies, so it may ignore the temperature. A vote among them shows nothing.",
+                f"{self.url} gave {len(samples)} equal replies, so it may ignore the temperature.",
             )
         if self.quirks.truncates and (prompt := bills.reported(payload)[0]):
             self._check_whole(request, prompt)
