@@ -22,8 +22,9 @@ from thinktree.core.answers import same_answer
 from thinktree.tasks.code import Code
 
 MODEL = "local:HuggingFaceTB/SmolLM3-3B"
+SMALL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 OUTCOMES = Path(__file__).parent / "outcomes"
-COLUMNS = ("row", "arm", "right", "written", "read")
+COLUMNS = ("row", "arm", "right", "written", "read", "agreed")  # the last is the agreement, in percent
 FILES = {
     "gsm8k-train": "gsm8k_train.jsonl",
     "gsm8k": "gsm8k_test.jsonl",
@@ -33,6 +34,7 @@ FILES = {
 ARMS = {
     "greedy": {"method": "cot", "temperature": 0},
     "default": {},
+    "small": {"model": SMALL},
     "token-tree": {"method": "token-tree"},
     "vote": {"method": "self-consistency", "samples": 8},
     "best-of": {"method": "best-of-n", "branch": 8},
@@ -48,7 +50,7 @@ def problems(name, folder):
 
 
 async def measure(name, problem, target, arm, store):
-    """For each arm that the run shows: whether it is right, and the tokens written and read."""
+    """For each arm that the run shows: whether it is right, the tokens written and read, and the agreement."""
     task = {"task": "code"} if name == "humaneval" else {}
     options = {"model": MODEL, "seed": 0, "store": store} | task | ARMS[arm]
     sizes = range(options.get("samples") or options["branch"], 0, -1) if arm in CUT else [None]
@@ -59,7 +61,8 @@ async def measure(name, problem, target, arm, store):
         )
         answer, usage = result.answer or "", result.usage
         right = Code().grade(problem, answer, target)["correct"] if task else same_answer(answer, target, problem)
-        found[f"{arm} {size}" if size else arm] = int(right), usage.completion_tokens, usage.prompt_tokens
+        costs = usage.completion_tokens, usage.prompt_tokens
+        found[f"{arm} {size}" if size else arm] = int(right), *costs, int(100 * (result.agreement or 0))
     return found
 
 
@@ -112,11 +115,15 @@ def report(arms, plot):
         print(f"\n| {len(rows)} rows | % right |", *(f"Against {name} |" for name in bases), "Written | Read |")
         print("|---" * (4 + len(bases)) + "|")
         for name, own in shown.items():
-            right, written, read = zip(*own.values(), strict=True)
+            right, written, read, _ = zip(*own.values(), strict=True)
             gains = (f"{'' if base == name else gain(own, shown[base])} |" for base in bases)
             print(f"| {name} | {share(right)} |", *gains, f"{fmean(written):.0f} | {fmean(read):.0f} |")
         if plot and len(shown) == len(arms):
             draw(shown, plot)
+    for name in arms.keys() & {"default", "small"}:
+        for words, agreed in (("all paths agreed", True), ("they did not", False)):
+            if right := [row[0] for row in arms[name].values() if (row[3] == 100) == agreed]:
+                print(f"{name}, where {words}: {share(right)}% right, on {len(right)} of {len(arms[name])} rows")
 
 
 def draw(arms, file):
@@ -126,7 +133,7 @@ def draw(arms, file):
     axes = Figure((6.4, 3.8), layout="constrained").subplots()
     curve = [point for name, point in points.items() if name.startswith(CUT)]
     axes.plot([p[1] for p in curve], [100 * p[0] for p in curve], "o-", color="gray", label="a vote of 1 to 8 chains")
-    for name, (right, written, _) in points.items():
+    for name, (right, written, *_) in points.items():
         if not name.startswith(CUT):
             low, high = stats.binomtest(round(right * len(arms[name])), len(arms[name])).proportion_ci(method="wilson")
             reach = [[100 * (right - low)], [100 * (high - right)]]
