@@ -21,7 +21,7 @@ TUNING, REPORTED = range(200), range(1000, 2000)
 AUCS = (0.95, 0.8, 0.65, 0.5)
 GRIDS = {
     "beam": {"width": (1, 2, 3, 4), "branch": (2, 3, 4, 6, 10)},
-    "mcts": {"branch": (2, 3, 4, 6), "exploration": (0.1, 0.3, 0.7), "width": (1, 2), "steps": (1000,)},
+    "mcts": {"branch": (2, 3, 4, 6), "exploration": (0, 0.3, 0.7), "width": (1, 2), "steps": (1000,)},
     "ab-mcts": {"branch": (1, 2, 3, 4, 6), "width": (1, 2, 4), "steps": (1000,)},
     "particles": {"width": (2, 3, 4, 6, 8, 9, 10), "branch": (1, 3, 6)},
 }

@@ -42,6 +42,7 @@ def stand_in(messages, seed):
 def scratch(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")  # as if activated
     with FakeServer(stand_in) as server:
         monkeypatch.setenv("THINKTREE_MODEL", "openai:stand-in")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

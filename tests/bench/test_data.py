@@ -20,7 +20,7 @@ from thinktree.bench.problems import PublicSet, select
     ("rows", "chosen"), [("2-4", [2, 3, 4]), ("9, 1-2", [1, 2, 9]), ("1-10:4", [1, 5, 9]), (range(9, 11), [9, 10])]
 )
 def test_rows_count_from_one(sums, rows, chosen):
-    assert [(p.row, p.target) for p, _ in select(sums(10), rows, None, None)] == [(n, str(3 * n)) for n in chosen]
+    assert [(p.row, p.target) for p, _ in select(sums(10), rows, None, None, None)] == [(n, str(3 * n)) for n in chosen]
 
 
 def test_columns_are_named_by_options(run):
@@ -61,7 +61,7 @@ def test_bad_input_is_refused_before_any_work(run, server, text, options, said):
 
 
 def test_without_the_extra_it_gives_the_install_line(run, server, sums, monkeypatch):
-    monkeypatch.setitem(sys.modules, "math_verify", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     outcome = run("--data", sums(1))
     assert outcome.code == 2 and "pip install 'thinktree[bench]'" in outcome.err and not server.requests
 
@@ -98,7 +98,7 @@ def test_a_set_is_downloaded_once_and_unzipped(mirror, monkeypatch):
     monkeypatch.setitem(problems.SETS, "humaneval", made_up)
     asked = mirror("humaneval", content)
     for _ in range(2):
-        ((problem, _),) = select("humaneval", None, None, None)
+        ((problem, _),) = select("humaneval", None, None, None, None)
         assert problem.text == "def f():" and problem.target.endswith("check(f)\n")
     assert len(asked) == 1
 

@@ -28,7 +28,7 @@ def page():
 
 
 def test_text_stays_text_in_a_spreadsheet_and_a_terminal():
-    problems = ["=1+1", "+1", "-1", "@SUM(A1)", " =2", 'é, "q"\n\x1b[2J']
+    problems = ["=1+1", "+1", "-1+A1", "@SUM(A1)", " =2", 'é, "q"\n\x1b[2J']
     report = bench(
         [(text, "x") for text in problems], model=ScriptedModel(["Answer: @A1"]), method="cot system=\x1b[2J"
     )
@@ -45,7 +45,7 @@ def test_the_report_draws_its_plots_and_leads_to_each_tree(page, plots):
     report = bench(["4 9 10 13", "1 1 4 6"], task="game24", model=model, method=methods, match=False)
     page.goto((report.folder / "report.html").resolve().as_uri())
     assert page.inner_text(".verdict") == report.verdict
-    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 500)") == [True] * 3
+    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 200)") == [True] * 5
     assert page.locator(".runs a").count() == len(list(report.runs())) == 10
     page.locator(".runs a").first.click()
     assert "4 9 10 13" in page.title()

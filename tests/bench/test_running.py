@@ -85,7 +85,7 @@ def test_the_vote_is_lengthened_to_the_tokens_of_the_search(run, sums):
     assert any("none is equal in tokens" in note for note in unmatched.json["notes"])
 
 
-@pytest.mark.parametrize(("flag", "cap"), [("--total-tokens", 12_000), ("--total-usd", 0.012), ("--total-requests", 9)])
+@pytest.mark.parametrize(("flag", "cap"), [("--total-tokens", 2000), ("--total-usd", 0.002), ("--total-requests", 9)])
 def test_the_cap_holds_over_resumes_and_a_larger_one_finishes_the_same_bench(run, server, sums, flag, cap):
     options = ("--data", sums(40), *VOTES, "--answer-tokens", 20, "--price", "1,1", "--trees", 0, "--json")
     server.latency = 0.01

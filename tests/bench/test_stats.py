@@ -63,7 +63,7 @@ def test_calibration_is_the_gap_between_scores_and_truth():
 @pytest.mark.parametrize(
     ("rows", "chain", "revision", "use", "words"),
     [
-        (40, 0.0, 1.0, "refine", "and self-consistency at equal tokens by"),
+        (40, 0.0, 1.0, "refine", "from self-consistency at equal tokens by"),
         (3, 0.0, 1.0, None, "The data cannot yet tell"),
         (120, 1.0, 1.0, "cot", "Use cot"),
         (100, 0.3, 0.3, "self-consistency", "Use self-consistency"),

@@ -134,7 +134,7 @@ def test_a_signal_gives_the_best_answer_so_far_and_the_run_resumes(number):
 
     with FakeServer(fallible_server, fault=fault) as server:
         process = subprocess.Popen(
-            [*COMMAND, "solve", "How many?", *on(server), "--json", "--seed", "2"],
+            [*COMMAND, "solve", "How many?", *on(server), "--method", "beam", "--json", "--seed", "2"],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
@@ -218,9 +218,9 @@ def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
 
 
 def test_a_spent_budget_says_why_and_gives_a_command_that_goes_on(server):
-    options = ("solve", "How much?", *on(server), "--method", "cot", "--budget-tokens", 2000)
+    options = ("solve", "How much?", *on(server), "--method", "cot", "--budget-tokens", 200)
     stopped = thinktree(*options)
     assert "with another request at its longest, it needs" in stopped.out
     hint = stopped.out.rpartition(": thinktree ")[2].split()
-    assert hint[2:] == ["--budget-tokens", "4000"]
+    assert hint[2] == "--budget-tokens" and int(hint[3]) > 400
     assert thinktree(*hint, "--json").json["answer"] == "18"

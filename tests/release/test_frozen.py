@@ -58,7 +58,7 @@ def test_its_store_opens_whole_and_replays_with_no_request(caplog):
             stored = thinktree.load(run, store="store.db")
             replayed = thinktree.resume(run, store="store.db", base_url=server.url)
             assert release.tree_of(stored.to_dict(tree=True)) == tree == release.tree_of(replayed.to_dict(tree=True))
-            assert replayed.settings | {"base_url": ""} == stored.settings | {"base_url": ""}
+            assert holds(replayed.settings | {"base_url": ""}, stored.settings | {"base_url": ""})
             assert "<canvas" in stored.to_html()
     assert (server.requests, caplog.messages) == ([], [])
 
@@ -69,12 +69,14 @@ def test_its_bench_folder_opens_whole_and_goes_on_with_no_request():
     shutil.copy(release.FROZEN / "bench.json", "out")
     release.unpack("bench.db", "out/bench.db")
     release.unpack("bench-store.db", "out/store.db")
-    assert holds(command("bench", "--out", "out", "--json").json, frozen("report.json"))
+    figures = frozen("report.json")
+    del figures["notes"], figures["verdict"]["sentence"]  # their wording may change
+    assert holds(command("bench", "--out", "out", "--json").json, figures)
     with FakeServer() as server:
         again = command("bench", "--data", "games.txt", "--out", "out", "--base-url", server.url, *release.BENCH)
         runs = command("runs", "--store", "out/store.db", "--json").json
         for run in (run for run in runs if run["settings"]["model"] == "openai:fake"):
             replayed = thinktree.resume(run["run"], store="out/store.db", base_url=server.url)
             assert replayed.nodes == run["nodes"]
-    assert holds(again.json, frozen("report.json"))
+    assert holds(again.json, figures)
     assert server.requests == []

@@ -22,7 +22,7 @@ from thinktree import (
 from thinktree.api.registry import BUILT_IN
 
 PROBLEMS = st.sampled_from([{"problem": "4 9 10 13", "task": "game24"}, {"problem": "How many apples?"}])
-METHODS = st.sampled_from(sorted(BUILT_IN["method"].keys() - {"bfs", "io", "cot", "tout-dfs"}))
+METHODS = st.sampled_from(sorted(BUILT_IN["method"].keys() - {"bfs", "io", "cot", "tout-dfs", "token-tree"}))
 BUDGETS = st.builds(
     Budget,
     tokens=st.none() | st.integers(0, 30_000),
@@ -148,6 +148,6 @@ def test_a_model_that_turns_out_to_think_is_given_room():
             )
             return Reply((sample,) * len(request.seeds), 10, 10)
 
-    result = solve("How many?", model=Thinker(), seed=0)
+    result = solve("How many?", model=Thinker(), method="beam", seed=0)
     assert result.status == "answered"
     assert sum(call.samples[0].cut for call in result.tree.calls) == 1

@@ -5,10 +5,9 @@ import sys
 import pytest
 from support.command import thinktree as command
 from support.fake_server import FakeServer
-from support.toy import Shuffled, fallible_server, shape
+from support.toy import METHODS, Shuffled, fallible_server, shape
 
 from thinktree import Budget, ScriptedModel, resume, solve
-from thinktree.api.registry import BUILT_IN
 from thinktree.core.options import options_of, parameters_of
 from thinktree.judges.consensus import Consensus
 from thinktree.tasks import reason
@@ -71,8 +70,8 @@ def test_a_check_that_leaves_a_child_behind_has_passed():
 
 def test_a_later_change_of_a_default_does_not_touch_a_run(monkeypatch):
     model = Shuffled(0)
-    whole = solve("How many apples?", model=model, seed=1, budget_requests=500, store=False)
-    solve("How many apples?", model=model, seed=1, budget_requests=5)
+    whole = solve("How many apples?", model=model, seed=1, depth=6, budget_requests=500, store=False)
+    solve("How many apples?", model=model, seed=1, depth=6, budget_requests=5)
     monkeypatch.setattr(reason.Reason, "defaults", lambda self, small: {"method": "mcts", "temperature": 1.0})
     monkeypatch.setattr(Consensus.__init__, "__defaults__", (5,))
     try:
@@ -84,7 +83,7 @@ def test_a_later_change_of_a_default_does_not_touch_a_run(monkeypatch):
         parameters_of.cache_clear(), options_of.cache_clear()
 
 
-@pytest.mark.parametrize("method", BUILT_IN["method"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("problem", [{"problem": "How many apples?"}, {"problem": "4 9 10 13", "task": "game24"}])
 def test_every_method_goes_on_to_the_tree_of_an_unbroken_run(method, problem, caplog):
     whole = solve(**problem, method=method, model=Shuffled(0), seed=2, budget_requests=60, store=False)

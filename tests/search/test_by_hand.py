@@ -50,10 +50,10 @@ def test_the_switches_of_dfs(options, visited):
 
 def test_mcts_follows_uct():
     # With no exploration, it follows the mean: a falls to 1.4/3 < 0.6, then b to 1.2/3, then a to 1.5/4.
-    greedy = search_drawn(TREE, Table(**VALUES), method="mcts", width=1, exploration=0)
+    greedy = search_drawn(TREE, Table(**VALUES), method="mcts", backup="mean", width=1, exploration=0)
     assert (expanded(greedy), greedy.answer) == (["root", "a", "b", "a1", "b2"], "won!")
     # With much, the least visited child of the root comes first.
-    curious = search_drawn(TREE, Table(**VALUES), method="mcts", width=1, exploration=10)
+    curious = search_drawn(TREE, Table(**VALUES), method="mcts", backup="mean", width=1, exploration=10)
     assert expanded(curious)[:4] == ["root", "a", "b", "c"]
     assert by_thought(greedy)["a"].visits == 4
 

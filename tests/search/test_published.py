@@ -46,6 +46,14 @@ def test_with_the_oracle_every_puzzle_is_solved_and_no_other(puzzles, method):
         assert (result.status, "unsolvable" in result.reason) == ("no_answer", True), problem
 
 
+def test_mcts_follows_a_judge_that_is_sure_where_the_mean_of_its_children_would_lead_it_away(puzzles):
+    def solved(**options):
+        runs = (play(problem, method="mcts", judge="oracle", steps=11, **options) for problem in puzzles[900:1000])
+        return sum(result.status == "solved" for result in runs)
+
+    assert (solved(), solved(backup="mean")) == (100, 89)
+
+
 class ExactFromTwo(Judge):
     async def score(self, run, nodes, temperatures):
         return [Score(run.task.oracle(n.state) if len(n.state.numbers) == 2 else run.random.random()) for n in nodes]

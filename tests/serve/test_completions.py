@@ -38,7 +38,10 @@ def test_a_models_name_chooses_the_method(start):
     first, *methods = [model.id for model in server.client.models.list()]
     assert first == "thinktree"
     assert {"mcts", "beam", "self-consistency"} < set(methods)
+    methods.remove("token-tree")
     assert [server.ask(model=name).thinktree["method"] for name in methods] == methods
+    with pytest.raises(openai.BadRequestError, match="logprobs"):
+        server.ask(model="token-tree")
     assert {server.ask(model=name).thinktree["method"] for name in (first, "fake", "openai:fake")} == {"cot"}
     assert server.client.models.retrieve("mcts").id == "mcts"
     for name in ("mtcs", "openai:other", "local:folder"):
@@ -103,7 +106,7 @@ def test_a_schema_is_checked_and_its_feedback_reaches_the_next_attempt(start, up
     )
     server, messages = start(), [{"role": "user", "content": "Where to?"}]
     reply = server.client.chat.completions.parse(model="thinktree", messages=messages, response_format=Trip)
-    assert (reply.choices[0].message.parsed.to.pattern, reply.thinktree["status"]) == ("Rome", "solved")
+    assert (reply.choices[0].message.parsed.to.pattern, reply.thinktree["status"]) == ("Rome", "answered")
     upstream.reply = lambda messages, seed: "[1]"
     message = server.ask(response_format={"type": "json_object"}).choices[0].message
     assert message.content is None
@@ -169,7 +172,7 @@ def test_an_upstream_failure_is_a_502_that_leaks_nothing(start, upstream, caplog
 
 def test_a_prompt_that_does_not_fit_is_the_clients_fault(start, upstream):
     upstream.fault = lambda request: refuse(400, "This exceeds the context window.")
-    server = start({"context": 4000})
+    server = start({"context": 4000, "method": "cot"})
     for content, calls in (("word " * 20_000, 0), ("2 + 2?", 1)):
         with pytest.raises(openai.BadRequestError) as caught:
             server.ask(content)

@@ -60,7 +60,7 @@ def test_a_burst_is_answered_or_refused_and_each_request_pays_its_own_way(start,
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_hangs_up_stops_its_search(start, upstream, until, stream):
     upstream.fault = lambda request: hang
-    server, body = start(), json.dumps(BODY | {"stream": stream})
+    server, body = start({"method": "cot"}), json.dumps(BODY | {"stream": stream})
     with socket.create_connection(("127.0.0.1", server.http.base_url.port)) as client:
         head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         client.sendall((head + body).encode())

@@ -124,4 +124,4 @@ def test_a_token_tree_goes_on_from_the_servers_own_tokens(model):
     first, *others = [node for node in result.tree.nodes[1:] if node.tokens][:4]
     assert len({node.thought for node in (first, *others)}) == 4
     for node in (first, *others):
-        assert node.thought == "".join(token.text for token in node.tokens).strip()
+        assert "".join(token.text for token in node.tokens).strip().startswith(node.thought)  # less an unfinished line

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.client import ask, model_at
 from support.fake_server import FakeServer, edit, refuse, send
 
-from thinktree.core.model import Price, Sample
+from thinktree.core.model import Price, Request, Sample
 from thinktree.models.server import PRESETS, bills, replies
 from thinktree.models.server.access import Access, Address
 from thinktree.models.server.faults import Refusal, Troubled
@@ -187,7 +187,7 @@ PAYLOAD = shaped(
 def test_any_json_is_a_reply_within_bounds_or_a_named_failure(payload):
     access = Access(Address.parse("http://127.0.0.1:1", PRESETS["vllm"]), PRESETS["vllm"], None, {})
     try:
-        samples = replies.read_samples(payload, 2, 8, LABELS, access)
+        samples = replies.read_samples(payload, 2, 8, Request((), 8, labels=LABELS), access)
     except (Refusal, Troubled):
         return
     reply = bills.bill(payload, samples, 50, 8)

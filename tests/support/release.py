@@ -106,9 +106,12 @@ def tree_of(record):
 NODE = ("parent", "thought", "fate", "why", "answer", "check", "score", "visits", "calls", "merged_into", "attempt")
 
 
-def as_released(task):
-    """The prompts and the default method of the release are now an option."""
-    return {"examples": True} if task == "reason" and "examples" in inspect.signature(Reason).parameters else {}
+def as_released(task, method):
+    """Where a default has changed, what the release did is now an option."""
+    if "examples" not in inspect.signature(Reason).parameters:  # the release itself
+        return {}
+    own = {"reason": {"examples": True}, "writing": {"own_words": 0}}.get(task, {})
+    return own | ({"backup": "mean"} if method == "mcts" else {})
 
 
 def searches(task, embedded):
@@ -116,7 +119,10 @@ def searches(task, embedded):
     found = {}
     for method in METHODS:
         options = (
-            PROBLEMS[task] | SMALL.get(task, {}) | {"method": method, "seed": 1, "store": False} | as_released(task)
+            PROBLEMS[task]
+            | SMALL.get(task, {})
+            | {"method": method, "seed": 1, "store": False}
+            | as_released(task, method)
         )
         record = thinktree.solve(**options, model=Player(embedded)).to_dict(tree=True)
         keys = [call["key"] for call in record["tree"]["calls"]]
@@ -130,9 +136,10 @@ def settings(task, embedded):
     found = {}
     for options in (variant | {"method": method} for method in (None, *METHODS) for variant in variants):
         # With no time to spend, it sends no request and loads no model.
-        fixed = {"model": Player(embedded), "seed": 1, "store": False, "budget_seconds": 0} | as_released(task)
+        fixed = {"model": Player(embedded), "seed": 1, "store": False, "budget_seconds": 0}
+        fixed |= as_released(task, options["method"])
         in_force = thinktree.solve(**PROBLEMS[task], **options, **fixed).settings
-        words = (f"{name}={value}" for name, value in sorted(in_force.items()) if name not in fixed)
+        words = (f"{name}={value}" for name, value in sorted(in_force.items()) if name not in (*fixed, "backup"))
         found[" ".join(f"{name}={value}" for name, value in options.items())] = " ".join(words)
     return found
 

@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from thinktree import Illegal, Judge, Model, Price, Reply, Sample, Score, ScriptedModel, Task, solve
+from thinktree.api.registry import BUILT_IN, traits
 from thinktree.tasks.game24 import Game24
 
 
@@ -142,3 +143,7 @@ class Odds(Model):
         self.judgments += 1
         logprobs = self.odds(request.messages[-1]["content"])
         return Reply((Sample(max(logprobs, key=logprobs.get), logprobs=logprobs),), 10, 1)
+
+
+# Those that run on any model. token-tree needs token probabilities, and has tests of its own.
+METHODS = [name for name in BUILT_IN["method"] if not traits(name).needs]

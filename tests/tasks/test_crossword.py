@@ -3,9 +3,9 @@ import random
 import re
 
 import pytest
+from support.toy import METHODS
 
 import thinktree
-from thinktree.api.registry import BUILT_IN
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.crossword import SLOTS, Crossword
@@ -180,9 +180,6 @@ def solver(messages):
         return GRID
     slots = re.findall(r"(?m)^([hv]\d)\. .*_", prompt)
     return "\n".join(["h1. PULSE (certain)", *(f"{slot}. {WORDS[slot]} (high)" for slot in slots)])
-
-
-METHODS = [name for name in BUILT_IN["method"] if name != "bfs"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -4,9 +4,9 @@ import sys
 import textwrap
 
 import pytest
+from support.toy import METHODS
 
 from thinktree import Budget, InputError, ModelError, ScriptedModel, asolve, solve
-from thinktree.api.registry import BUILT_IN
 
 
 def learner(prompt, seed):
@@ -189,7 +189,7 @@ def test_a_solved_path_beats_one_with_a_higher_score(plan, tmp_path):
     assert (result.status, result.answer) == ("solved", "slow")
 
 
-@pytest.mark.parametrize("method", BUILT_IN["method"])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("judge", [None, "vote", "consensus", "random"])
 def test_every_method_and_judge_works_on_a_toml_task(plan, method, judge):
     result = solve(
@@ -236,7 +236,7 @@ class Count(Task):
 """
 
 
-@pytest.mark.parametrize("method", BUILT_IN["method"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_works_on_a_python_task(tmp_path, method):
     (tmp_path / "count.py").write_text(COUNT)
     model = ScriptedModel(lambda prompt, seed: "likely" if "impossible" in prompt else "+2\n+2")

@@ -2,16 +2,22 @@ import itertools
 import re
 
 import pytest
+from support.toy import METHODS
 
 import thinktree
-from thinktree.api.registry import BUILT_IN
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.tree import Tree
 from thinktree.tasks.writing import Writing
 
 ENDINGS = ("Dr. Lee didn’t wait.", 'She said "go home."', "Was it 3.5 miles?", "The lamp went out.")
 PROBLEM = " ".join(ENDINGS)
-PARAGRAPHS = [f"Something happened. {ending}" for ending in ENDINGS]
+OPENINGS = (
+    "Something happened at noon, when both clerks were eating lunch.",
+    "His sister phoned twice from a booth near our harbour.",
+    "They walked along muddy fields for most of that evening.",
+    "Back inside, nobody could find any oil or fresh matches.",
+)
+PARAGRAPHS = [f"{opening} {ending}" for opening, ending in zip(OPENINGS, ENDINGS, strict=True)]
 PASSAGE = "\n\n".join(PARAGRAPHS)
 
 
@@ -81,6 +87,9 @@ def test_the_passage_is_found_in_a_reply(reply):
         (" ".join(PARAGRAPHS), 0.25, None, "four paragraphs, and has 1"),
         (f"{PASSAGE}\n\nAnd more.", 0.8, None, "four paragraphs, and has 5"),
         ("", 0, None, "has 0"),
+        ("\n\n".join(ENDINGS), 0, None, "Paragraph 1 needs sentences of its own"),
+        ("\n\n".join(f"{PROBLEM} So, so, so. {ending}" for ending in ENDINGS), 0, None, "sentences of its own"),
+        ("\n\n".join(f"{OPENINGS[0]} {ending}" for ending in ENDINGS), 0.25, None, "Paragraph 2 needs sentences"),
     ],
 )
 def test_the_rule_on_endings(passage, value, passed, feedback):
@@ -102,9 +111,6 @@ def writer():
         return opening if "only a plan" in prompt else f"{opening} {PASSAGE}"
 
     return model
-
-
-METHODS = [name for name in BUILT_IN["method"] if name != "bfs"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -58,7 +58,7 @@ def test_a_wave_is_one_pass(game_judge):
     assert packer.passes == before + 1
 
 
-WHOLE_ANSWERS = {"io", "cot", "self-consistency", "guarded-vote", "refine"}
+WHOLE_ANSWERS = {"io", "cot", "self-consistency", "guarded-vote", "refine", "cross-check", "token-tree"}
 
 
 @pytest.mark.parametrize("method", sorted(BUILT_IN["method"].keys() - WHOLE_ANSWERS))

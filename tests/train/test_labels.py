@@ -149,7 +149,7 @@ def test_a_proposer_learns_good_steps_beside_the_ones_that_left_them(jsonl):
 
 def test_a_proposer_learns_a_move_without_what_the_rules_add_to_it(base, tokenizer):
     found, _ = gather(GAME, practice=30)
-    learner = ProposerLearner(labels.split(found, 0, False), Options(model=base()).completed(False), GAME, {})
+    learner = ProposerLearner(labels.split(found, 0, False), Options(model=base()).completed(False, False), GAME, {})
     reply = learner._replied(labels.move(GAME, labels.start(GAME, "4 9 10 13"), "13 - 9"))
     assert tokenizer.decode(reply.tokens[-reply.length :]) == "13 - 9 = 4\n"
 
@@ -158,7 +158,7 @@ def test_a_judge_draws_more_at_the_depth_where_it_errs_but_some_at_each(base):
     found, _ = gather(GAME, practice=30)
     split = labels.split([label for label in found if len(label.state.steps) < 3], 0, True)
     memory = {"levels": {"1": {"missed": [True] * 100}, "2": {"missed": [False] * 100}}}
-    learner = JudgeLearner(split, Options(model=base(), batch_tokens=1000).completed(True), True, memory)
+    learner = JudgeLearner(split, Options(model=base(), batch_tokens=1000).completed(True, True), True, memory)
     learner.batch(random.Random(0))
     hard, easy = (len(level["missed"]) - 100 for level in memory["levels"].values())
     assert hard > 2 * easy > 0

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import random
 import shutil
@@ -36,6 +37,35 @@ def test_a_real_model_learns_to_rank_held_out_states(tmp_path, jsonl):
     texts = [f"{row['problem']}\n{row['steps'][0]}" for row in rows[400:]]
     (rewards,) = asyncio.run(trained_judge(report.out).network.rewards(texts, 0, 0))
     assert auc(rewards, [row["label"] for row in rows[400:]]) > 0.8
+
+
+WAYS = ("north", "south", "east", "west")
+
+
+def walks(folder, good):
+    """A task of three steps of four choices, and every whole path of six problems."""
+    (task := folder / "task.toml").write_text('name = "walk"\nmax_depth = 3\n[propose]\nprompt = "{problem}{steps}"\n')
+    paths = list(itertools.product(WAYS, repeat=3))
+    return task, [
+        {"problem": f"Walk {n}.", "steps": path, "label": path == good(n)} for n in range(6) for path in paths
+    ]
+
+
+@pytest.mark.real
+def test_a_judge_of_one_good_path_leads_a_beam_of_one_down_it(tmp_path, jsonl):
+    task, rows = walks(tmp_path, lambda n: ("east", "north", "west"))
+    report = train_judge(tmp_path / "j", task=task, data=jsonl(rows), layers=4)  # fewer layers only to save time
+    assert report.best["auc_siblings"] == 1 and report.seconds < 60 * report.options["minutes"]
+    result = thinktree.solve("Walk 9.", task=task, model=lambda _: "\n".join(WAYS), proposer="list", branch=4, width=1,
+                             judge=report.out)  # fmt: skip
+    assert [node.thought for node in result.tree.nodes[1:] if node.fate == "kept"][:3] == ["east", "north", "west"]
+
+
+def test_a_judge_that_cannot_tell_siblings_apart_stops_and_says_so(tmp_path, base, jsonl, caplog):
+    task, rows = walks(tmp_path, lambda n: tuple(random.Random(n).choices(WAYS, k=3)))
+    report = train_judge(tmp_path / "j", task=task, data=jsonl(rows), model=base(), batch_tokens=32, rate=1e-9)
+    assert report.done == 1 and len(report.curve) < 20
+    assert report.best["auc"] == report.best["auc_siblings"] < 0.6 and "siblings" in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "bloom", "bert"])
@@ -147,7 +177,7 @@ def test_a_trained_proposer_writes_the_steps_that_worked(tmp_path, base, jsonl):
     [
         (lambda rows: [row | {"label": True} for row in rows], [], "one class: no state is wrong"),
         (lambda rows: [row | {"label": False} for row in rows], [], "one class: no state is right"),
-        (lambda rows: rows[:6], [], "Too few labels: 6"),
+        (lambda rows: rows[:6], [], "Too few labels: 9"),
         (lambda rows: [*rows, rows[0] | {"label": "maybe"}], [], "line 61: the label must be"),
         (lambda rows: [rows[0] | {"steps": [["a"]]}], [], "line 1: 'steps' must be a list of texts"),
         (lambda rows: [rows[0] | {"steps": ["a"] * 1001}], [], "limit of 1,000"),

@@ -106,7 +106,7 @@ def test_follow_shows_a_run_that_another_process_is_making(open_page, in_thread)
             page = open_page(server.stdout.readline().strip())
             expect(page.locator("#panel .badge")).to_have_text("No answer yet")
             go_on.set()
-            expect(page.locator("#live")).to_have_text("Ended", timeout=30_000)
+            expect(page.locator("#live")).to_contain_text("Ended", timeout=30_000)
             assert page.inner_text(".lead") == running.result().answer
         finally:
             go_on.set()

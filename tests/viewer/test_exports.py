@@ -50,7 +50,7 @@ def test_json_is_strict_and_reads_back(record):
 
 def test_the_page_names_no_address_and_is_the_same_each_time(record):
     page = to_html(record)
-    assert not re.search(r"https?:|\bsrc=|@import|url\(", page)
+    assert not re.search(r"https?:|\bsrc=|@import|url\(", page.replace("http://www.w3.org/2000/svg", ""))
     assert "default-src 'none'" in page
     assert "connect-src 'none'" in page
     assert page == to_html(record)

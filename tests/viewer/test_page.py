@@ -75,7 +75,7 @@ def test_a_node_with_several_parents_has_an_edge_from_each_and_lists_them(open_p
     assert len(between(page)) > len(alone) == 1
     click(page, merged.id)
     expect(page.locator("ol.parents li")).to_contain_text(["Answer: 1", "Answer: 2", "Answer: 3"])
-    expect(page.get_by_text("Written by list, openai:x.")).to_be_visible()
+    expect(page.get_by_text("Written by: list, openai:x.")).to_be_visible()
 
 
 def random_tree(size, seed):

@@ -39,7 +39,9 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "writing": _WRITING | {"samples": 5, "temperature": 1.0, "refine": {"depth": 5, "judge": "value"}},
     },
     "mctot": {
-        "game24": _GAME24 | {"method": "mcts", "proposer": "sample", "branch": 5, "samples": 3, "mcts": {"width": 1}}
+        "game24": _GAME24
+        | {"method": "mcts", "proposer": "sample", "branch": 5, "samples": 3}
+        | {"mcts": {"width": 1, "backup": "mean"}}
     },
     "tout": {
         "game24": _GAME24 | {"method": "tout-beam", "samples": 20},

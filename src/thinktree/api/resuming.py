@@ -17,7 +17,12 @@ from thinktree.runtime.parts import Plan
 
 log = logging.getLogger("thinktree")
 
-_REASON = "the task 'reason'"
+# Options that version 0.1.0 lacked, at the values that say what it did.
+FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "the task 'reason'": {"examples": True},
+    "the task 'writing'": {"own_words": 0},
+    "the method 'mcts'": {"backup": "mean"},
+}
 _OF_ONE_MODEL = ("base_url", "price", "extra_body", "reasoning_effort", "context")
 _CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "judge_extra_body", "judge_reasoning_effort", "precision")
 _CHANGE_DEFAULTS = {"task", "method", "preset", "model", "models", "judge_model"}
@@ -114,7 +119,7 @@ def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> R
     if not afresh:
         kept = {name: value for name, value in began.items() if name not in (*setup["settings"], "task", "model")}
         defaults = setup.get("defaults", {})
-        defaults[_REASON] = {"examples": True} | defaults.get(_REASON, {})  # version 0.1.0 always showed them
+        defaults |= {part: old | defaults.get(part, {}) for part, old in FORMER_DEFAULTS.items()}
         recipe = dataclasses.replace(recipe, kept={"settings": kept, "defaults": defaults})
     edited = [path for path, now in recipe.fingerprints().items() if setup["files"].get(path, now) != now]
     for path in edited:

@@ -30,12 +30,11 @@ from thinktree.core.records import Record
 from thinktree.core.text import clip
 from thinktree.models.local.files import fingerprint
 from thinktree.tasks.crossword import Crossword
-from thinktree.tasks.reason import Reason
 from thinktree.tasks.toml_task import TomlTask
 
 ESTIMATED_FROM = 3  # problems
 
-_INCIDENTAL = (*INCIDENTAL, "seed", "examples")  # the manifest has these two once, for all arms
+_INCIDENTAL = (*INCIDENTAL, "seed")  # the manifest has the seeds once, for all arms
 
 
 class Design:
@@ -154,8 +153,6 @@ class Design:
             "seeds": self.seeds,
             "arms": self.described,
         }
-        if isinstance(self.task, Reason) and not self.task.examples:
-            settings["prompts"] = "without --examples"
         passing = "pass the check" if "check" in self.options else "fit the schema"
         return {
             "data": self.source,

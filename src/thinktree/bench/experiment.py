@@ -19,7 +19,7 @@ from thinktree.api.scheduler import FAILURES_IN_A_ROW, PARALLEL, PARALLEL_LOCAL,
 from thinktree.api.stores import store_path
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
-from thinktree.bench.folder import Folder, began_with_examples
+from thinktree.bench.folder import Folder, former_defaults
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.summary import Totals
@@ -84,8 +84,7 @@ def bench(
         raise InputError("total must be a thinktree.Budget of tokens, usd or requests, as in Budget(usd=5).")
     if not (parallel is None or (isinstance(parallel, int) and 1 <= parallel <= 1000)):
         raise InputError(f"--parallel must be a whole number from 1 to 1,000, not {parallel!r:.40}.")
-    if out and began_with_examples(user_path(out)):
-        options = {"examples": True} | options
+    options = (former_defaults(user_path(out)) if out else {}) | options
     design = Design(data, options, rows, problem_column, target_column, controls, encoding)
     if total.usd is not None and (unpriced := [model.name for model in design.models.values() if not model.price]):
         raise InputError(

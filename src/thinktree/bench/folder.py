@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from thinktree.api.resuming import FORMER_DEFAULTS
 from thinktree.bench.problems import Problem
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
@@ -66,6 +67,8 @@ class Folder:
                 f"{self.path} was written by a newer thinktree (bench format {found['format']}; this one reads up to "
                 f"{FORMAT}). Upgrade thinktree, or choose another --out."
             )
+        for arm in found["settings"]["arms"].values():
+            arm["settings"] |= _former(found)
         if wanted and (changes := list(_changes(found["settings"], json.loads(json.dumps(wanted["settings"]))))):
             raise InputError(
                 f"{self.path} holds a bench with other settings: {'; '.join(changes[:3])}. Choose another --out. "
@@ -134,9 +137,17 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
         yield f"{name} was {was}, and is now {now}"
 
 
-def began_with_examples(path: Path) -> bool:
-    """Version 0.1.0 always showed them, and a bench must go on with the prompts that it began with."""
+def former_defaults(path: Path) -> Record:
+    """For a bench that version 0.1.0 began: the options under which it goes on as it was."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        settings = json.loads((path / "bench.json").read_bytes())["settings"]
-        return settings["task"] == "reason" and "prompts" not in settings
-    return False
+        return _former(json.loads((path / "bench.json").read_bytes()))
+    return {}
+
+
+def _former(manifest: Record) -> Record:
+    if "measure" in manifest:  # only later versions write it
+        return {}
+    settings = manifest["settings"]
+    parts = [f"the task '{settings['task']}'"]
+    parts += [f"the method '{arm['settings']['method']}'" for arm in settings["arms"].values()]
+    return {name: value for part in parts for name, value in FORMER_DEFAULTS.get(part, {}).items()}

@@ -1,5 +1,6 @@
 """A search's result, or a dry run's, for a person to read."""
 
+import re
 import shlex
 import sys
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
         say(f"No answer. {which}:\n\n{result.best.answer}\n")
     if result.path not in ([], [result.answer]) and "```" not in result.path[0]:
         for number, step in enumerate(result.path, 1):
-            say(f"{number:>3}. " + step.replace("\n", "\n     "))
+            say(f"{number:>3}. " + step.removeprefix(f"{number}. ").replace("\n", "\n     "))
         say()
     say_ending(result, saved, store)
 
@@ -55,7 +56,10 @@ def say_ending(result: "Result", saved: bool, store: str | None) -> None:
 
 def _doubled_budget(result: "Result") -> str:
     limits = {unit: limit for unit, limit in vars(Budget.of(result.settings)).items() if limit is not None}
-    return "".join(f" --budget-{unit} {2 * limit or 1}" for unit, limit in limits.items())
+    doubled = {unit: 2 * limit or 1 for unit, limit in limits.items()}
+    if "tokens" in doubled and (needed := re.search(r"it needs ([\d,]+) token", result.reason)):
+        doubled["tokens"] = max(doubled["tokens"], int(needed[1].replace(",", "")))
+    return "".join(f" --budget-{unit} {limit}" for unit, limit in doubled.items())
 
 
 def _cost(result: "Result") -> str:

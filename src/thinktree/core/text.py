@@ -51,6 +51,7 @@ def blocks(text: str) -> list[Block]:
     if len(fences := re.findall(r"(?m)^[ \t]*```", text)) % 2 or not fences:
         # Models also open a block at the end of a sentence, and close one at the end of its last line.
         text = re.sub(r"(?m)(?<=[:.] )(?=```[\w+#-]*$)|(?<=[^\s`])(?=```$)", "\n", text)
+    text = re.sub(r"(?m)(?<=[^\s`])(?=```[a-z]+$)", "\n", text)
     text = re.sub(r"(?ms)^(```[^\n`]*\n.*?(?:^```|\Z))\w*", r"\1", text)  # or open a second before closing the first
     lines, found, end = text.split("\n"), [], 0
     for token in MarkdownIt("zero").enable(["fence", "list"]).disable("inline").parse(text):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
 
 from thinktree.core.options import option
 from thinktree.core.tree import Node
@@ -20,6 +22,8 @@ class _Arm:
     children: list["_Arm"] = field(default_factory=list)
     leaves: int = 1  # that can be selected, at or below it: 0 for an exhausted subtree
     extended: bool = False
+    best: float = 0.0  # the value of the best leaf that can be selected
+    expansions: int = 0  # at or below it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,7 @@ class MonteCarlo(Search):
     width: int = option("Expansions in flight.", 1, 10**6, default=2, most=32)
     steps: int = option("States that may be extended.", 1, default=20, most=200)
     exploration: float = option("The constant of UCT.", default=0.7, most=100)
+    backup: Literal["max", "mean"] = option("A branch is worth its best open state, or the mean of all.", default="max")
     rollout: bool = option("Value a state by a completion from it.", default=False)
 
     async def search(self, run: Run) -> None:
@@ -40,7 +45,7 @@ class MonteCarlo(Search):
             while root.leaves and len(leaves) < min(self.width, self.steps - steps):
                 leaf = self.select(root)
                 leaves[leaf.node] = leaf
-                _back_up(leaf, visits=1, total=0, leaves=-1)
+                _back_up(leaf, visits=1, total=0, leaves=-1, expansions=1)
             steps += len(leaves)
             children = await run.expand(list(leaves), self.branch)
             values = dict(zip(children, await self.values(run, children), strict=True))
@@ -49,10 +54,20 @@ class MonteCarlo(Search):
 
     def select(self, arm: _Arm) -> _Arm:
         while arm.extended:
-            reach = self.exploration * math.sqrt(math.log(arm.visits))
-            open_arms = (child for child in arm.children if child.leaves)
-            arm = max(open_arms, key=lambda child: child.total / child.visits + reach / math.sqrt(child.visits))
+            worth = self.by_mean if self.backup == "mean" else self.by_max
+            arm = max((child for child in arm.children if child.leaves), key=partial(worth, arm))
         return arm
+
+    def by_mean(self, parent: _Arm, arm: _Arm) -> tuple[float, int]:
+        """Plain UCT. Most children are bad, so a good state's mean falls once it is extended, and the search leaves."""
+        reach = self.exploration * math.sqrt(math.log(parent.visits))
+        return arm.total / arm.visits + reach / math.sqrt(arm.visits), 0
+
+    def by_max(self, parent: _Arm, arm: _Arm) -> tuple[float, int]:
+        """The bonus shrinks with the value's variance, to none where the judge is sure. A tie goes deeper."""
+        variance = max(arm.best * (1 - arm.best), 0)
+        bonus = math.sqrt(variance * math.log(parent.expansions + 1) / (arm.expansions + 1))
+        return arm.best + self.exploration * bonus, arm.expansions
 
     async def values(self, run: Run, nodes: Sequence[Node]) -> list[float]:
         ends = {}
@@ -70,7 +85,7 @@ class MonteCarlo(Search):
             if run.proven_hopeless(child):
                 run.prune(child, "it cannot lead to an answer")
             elif run.can_extend(child):
-                leaf.children.append(_Arm(child, leaf, visits=1, total=value))
+                leaf.children.append(_Arm(child, leaf, visits=1, total=value, best=value))
         # A dead end keeps its virtual loss as a real one.
         _back_up(leaf, visits=max(len(values), 1) - 1, total=sum(values.values()), leaves=len(leaf.children))
 
@@ -78,9 +93,12 @@ class MonteCarlo(Search):
         return self.steps, self.steps * self.branch
 
 
-def _back_up(arm: _Arm | None, visits: int, total: float, leaves: int) -> None:
+def _back_up(arm: _Arm | None, visits: int, total: float, leaves: int, expansions: int = 0) -> None:
     while arm:
         arm.node.visits = arm.visits = arm.visits + visits
         arm.total += total
         arm.leaves += leaves
+        arm.expansions += expansions
+        if arm.extended:
+            arm.best = max((child.best for child in arm.children if child.leaves), default=0.0)
         arm = arm.parent

@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from thinktree.core.abilities import Grade
 from thinktree.core.answers.comparing import LONGEST
 from thinktree.core.errors import Illegal, InputError
+from thinktree.core.options import option
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task
 from thinktree.core.text import without_thinking
@@ -31,12 +33,15 @@ class Draft(NamedTuple):
     passage: str | None = None
 
 
+@dataclass(eq=False)
 class Writing(Task):
     """The first thought is a plan and the second a passage. A rule checks the endings; the judge, the coherence."""
 
+    own_words: int = option("Different words that each paragraph must add to the given sentences.", 0, 200, default=8)
+
     name = "writing"
     max_depth = 2
-    labels: Mapping[str, float] = {str(score): (score - 1) / 9 for score in range(1, 11)}
+    labels = {str(score): (score - 1) / 9 for score in range(1, 11)}  # noqa: RUF012
     judge_solved = True
 
     def defaults(self, small: bool) -> dict[str, Any]:
@@ -69,13 +74,16 @@ class Writing(Task):
 
     def check(self, problem: str, answer: str) -> Check:
         endings, paragraphs = _read_endings(problem), _paragraphs(answer)
-        faults, place = [], 0
+        faults, place, said = [], 0, set(_words(" ".join(endings)))
         for number, ending in enumerate(endings, 1):
             found = next((i for i in range(place, len(paragraphs)) if _ends_with(paragraphs[i], ending)), None)
             if found is None:
                 faults.append(f"Paragraph {number} must end with exactly this sentence: {ending}")
-            else:
-                place = found + 1
+                continue
+            place = found + 1
+            if len(set(_words(paragraphs[found])) - said) < self.own_words:
+                faults.append(f"Paragraph {number} needs sentences of its own that lead up to its ending.")
+            said.update(_words(paragraphs[found]))  # so that one filler cannot pad all four
         share = (4 - len(faults)) / max(4, len(paragraphs))
         if len(paragraphs) != 4:
             faults.insert(0, f"The passage must have four paragraphs, and has {len(paragraphs)}.")

@@ -23,6 +23,7 @@ def facts(report: Report) -> list[str]:
         f"{report.epochs:.2f} epochs.",
         f"Validation {_MEASURES[measure]}: {report.curve[0][measure]:.3f} untrained, {best[measure]:.3f} at step "
         f"{best['steps']:,}, which is kept.",
+        *([f"AUC among siblings, as a search compares: {best['auc_siblings']:.3f}."] if "auc_siblings" in best else []),
         *([f"AUC on the shared states left to training: {best['auc_shared']:.3f}."] if "auc_shared" in best else []),
     ]
 

@@ -22,6 +22,7 @@ from thinktree.train.learner import Batch, Learner, adapted
 from thinktree.train.options import Options
 
 REMEMBERED = 1000  # of each level: misjudged bad states, and whether the latest were misjudged
+SIBLINGS = 4  # drawn with a good state
 FEWEST_GOOD = 10  # that a level's AUC needs to count as much as the others'
 
 
@@ -30,6 +31,7 @@ class Example(NamedTuple):
     value: float
     level: int
     weight: int  # how often it occurs, and so how often a search will meet it
+    parent: str = ""
 
 
 def examples(labels: Iterable[Label], by_depth: bool) -> list[Example]:
@@ -37,10 +39,26 @@ def examples(labels: Iterable[Label], by_depth: bool) -> list[Example]:
     same: dict[str, list[Label]] = defaultdict(list)
     for label in labels:
         same[label.state.key].append(label)
-    return [
-        Example(all[0].state.texts, fmean(one.value for one in all), len(all[0].state.steps) * by_depth, len(all))
-        for all in same.values()
-    ]
+    found = []
+    for own in same.values():
+        state, value = own[0].state, fmean(label.value for label in own)
+        parent = state.parent.key if state.parent else ""
+        found.append(Example(state.texts, value, len(state.steps) * by_depth, len(own), parent))
+    return found
+
+
+def choices(some: Sequence[Example]) -> list[list[int]]:
+    """The places of each set of siblings that differ in value: the choices that a search must get right."""
+    families = defaultdict(list)
+    for at, example in enumerate(some):
+        families[example.parent].append(at)
+    return [places for parent, places in families.items() if parent and len({some[at].value for at in places}) > 1]
+
+
+def is_stepwise(some: Sequence[Example]) -> bool:
+    """Whether the labels are of choices between steps, rather than of whole solutions that share few steps."""
+    compared = sum(some[at].value > 0 for places in choices(some) for at in places)
+    return 2 * compared >= sum(example.value > 0 for example in some)
 
 
 class Level:
@@ -53,6 +71,9 @@ class Level:
         self.missed: list[bool] = memory.setdefault("missed", [True])  # for each bad state drawn lately
         self._good_weights = list(itertools.accumulate(example.weight for example in self.good))
         self._bad_weights = list(itertools.accumulate(example.weight for example in self.bad))
+        self._children = defaultdict(list)
+        for at, example in enumerate(self.bad):
+            self._children[example.parent].append(at)
         self._sorted = sorted((text, at) for at, example in enumerate(self.bad) for text in example.texts)
 
     def draw(self, chance: random.Random, others: bool) -> list[tuple[str, float, int | None]]:
@@ -65,6 +86,13 @@ class Level:
             places += [chance.choice(self.hard)] if self.hard else []
             bad += [(chance.choice(self.bad[at].texts), at) for at in places]
         return [(text, good.value, None), *((words, self.bad[at].value, at) for words, at in bad)]
+
+    def draw_siblings(self, chance: random.Random) -> list[tuple[str, float, int | None]]:
+        """As `draw`: a good state and a few worse siblings, or a random bad state if it has none."""
+        good = chance.choice(self.good)
+        worse = [at for at in self._children[good.parent] if self.bad[at].value < good.value]
+        places = chance.sample(worse, min(len(worse), SIBLINGS)) or [chance.randrange(len(self.bad))]
+        return [(good.texts[0], good.value, None), *((self.bad[at].texts[0], self.bad[at].value, at) for at in places)]
 
     def _near(self, text: str, chance: random.Random) -> tuple[str, int]:
         """A bad state that opens with as many of the same words as any: hard to tell apart, and cheap in a pack."""
@@ -82,6 +110,9 @@ class JudgeLearner(Learner):
         self.network, self.dropout, self.memory = self._rewards.network, self._rewards.dropout, memory
         self._encode = functools.lru_cache(maxsize=200_000 if by_depth else 10_000)(self._rewards.encode)
         self._room, self._short = options.batch_tokens or 0, by_depth
+        self.stops_early = not by_depth  # a judge of wordings can stay level for long, and then rise
+        self._stepwise = not by_depth and is_stepwise(examples(split.training, False))
+        by_depth |= self._stepwise
         self._validation, self._shared = examples(split.validation, by_depth), examples(split.shared, by_depth)
         self._levels = self._levelled(examples(split.training, by_depth)) or self._levelled(
             examples(split.training, by_depth=False)
@@ -99,13 +130,17 @@ class JudgeLearner(Learner):
         shares = [error + (fmean(errors) or 1) for error in errors]
         while groups < 2 or (len(pack) < self._room and groups < self._room // 4):
             (level,) = chance.choices(self._levels, shares)
-            for text, value, place in level.draw(chance, others=self._short or chance.random() < 0.25):
+            others = self._short or chance.random() < 0.25
+            for text, value, place in level.draw_siblings(chance) if self._stepwise else level.draw(chance, others):
                 drawn.append((level, self._encode(text), value, place))
                 pack.add(drawn[-1][1])
             groups += 1
         rewards = self._rewards.rewards([tokens for _, tokens, _, _ in drawn])
         values = torch.tensor([value for _, _, value, _ in drawn], device=rewards.device)
         weights = (values[:, None] - values).clamp(min=0)
+        if self._stepwise:  # pairs of two depths would teach the depth, and early steps have the smallest shares
+            levels = torch.tensor([self._levels.index(level) for level, *_ in drawn], device=rewards.device)
+            weights = (weights > 0) * (levels[:, None] == levels).float()
         losses = -torch.nn.functional.logsigmoid(rewards[:, None] - rewards)
         self._remember_hard(drawn, rewards.tolist())
         good = sum(len(level.good) for level in self._levels)
@@ -143,6 +178,10 @@ class JudgeLearner(Learner):
         pooled = measures.auc(rewards, values)
         auc = fmean(depths.values()) if depths else 0.5 if pooled is None else pooled
         point = {"auc": round(auc, 4), "auc_by_depth": depths, "states": len(held), "slope": slope, "offset": offset}
+        if not self._short and (sets := choices(held)):
+            each = [measures.auc([rewards[at] for at in places], [values[at] for at in places]) or 0 for places in sets]
+            point["auc_siblings"] = round(fmean(each), 4)
+            point["auc"] = point["auc_siblings" if self._stepwise else "auc"]
         shared = self._shared[: len(held)]
         if sum(example.value > 0 for example in shared) >= FEWEST_GOOD:
             known = measures.auc(self._mean_rewards(shared), [example.value for example in shared])

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from thinktree.core.abilities import ListsMoves
@@ -63,6 +64,17 @@ def follow(task: Task, state: State, steps: Sequence[str]) -> Iterable[State]:
             taken = (*state.steps, line)
             state = State(state.problem, taken, written(task, "steps", state.problem, taken, None), state, None)
         yield state
+
+
+def forks(labels: list[Label]) -> list[Label]:
+    """Labels each state that has none, but lies on the way to several that do, with the mean of theirs."""
+    known, below = {label.state.key for label in labels}, dict[str, list[Label]]()
+    for label in labels:
+        state = label.state.parent
+        while state and state.parent and state.key not in known:
+            below.setdefault(state.key, []).append(Label(state, label.value))
+            state = state.parent
+    return [Label(some[0].state, fmean(one.value for one in some)) for some in below.values() if some[1:]]
 
 
 def surroundings(task: Task, problems: Iterable[str]) -> set[str]:

@@ -29,6 +29,7 @@ class Learner(ABC):
     network: Any  # a peft model
     dropout: pretrained.Dropout
     memory: dict[str, Any]  # plain values that a checkpoint keeps
+    stops_early = False  # once validation is perfect or stops rising, unless the epochs are set
 
     @abstractmethod
     def batch(self, chance: random.Random) -> Batch: ...

@@ -21,6 +21,7 @@ POINTS = 12  # of the learning curve, if validation is quick enough
 VALIDATION_SHARE = 0.15  # of the time, at most
 CHECKPOINT_SECONDS = 60
 WARM_STEPS = 20
+CHECK_STEPS, PATIENCE = 20, 5  # where validation ends it: steps between two at most, and how many without a gain
 
 
 class Loop:
@@ -30,6 +31,7 @@ class Loop:
         self._weights = {name: weight for name, weight in learner.network.named_parameters() if weight.requires_grad}
         self._optimiser = torch.optim.AdamW(self._weights.values(), betas=(0.9, 0.98), weight_decay=0.1, fused=True)
         self._losses: list[float] = []
+        self._may_stop = learner.stops_early and not options.epochs
         if report.curve:
             self._restore()
         self._began = time.monotonic() - report.seconds
@@ -41,11 +43,12 @@ class Loop:
         saved, validated, threads = report.seconds, self._done(), Threads()
         try:
             while report.steps == 0 or self._done() < 1:
-                began, tokens = report.seconds, report.tokens
+                began, tokens, check_at = report.seconds, report.tokens, report.curve[-1]["steps"] + CHECK_STEPS
                 self._step()
                 threads.took((report.seconds - began) / (report.tokens - tokens))
                 rested = report.seconds - report.curve[-1]["seconds"] >= memory["validation_seconds"] / VALIDATION_SHARE
-                if rested and validated + 1 / POINTS <= report.done < 1 - 0.5 / POINTS:
+                due = report.done >= validated + 1 / POINTS or (self._may_stop and report.steps >= check_at)
+                if rested and due and report.done < 1 - 0.5 / POINTS:
                     self._validate()
                     saved, validated = report.seconds, report.done
                 elif report.seconds - saved >= CHECKPOINT_SECONDS:
@@ -67,8 +70,14 @@ class Loop:
         by_time = (
             report.seconds + self._learner.memory["validation_seconds"]
         ) / self._limit  # leaves room for the last
-        report.done = min(1.0, max(by_time, report.epochs / (self._options.epochs or float("inf"))))
+        by_epochs = report.epochs / (self._options.epochs or float("inf"))
+        report.done = 1.0 if self._has_settled() else min(1.0, max(by_time, by_epochs))
         return report.done
+
+    def _has_settled(self) -> bool:
+        merits = [self._report.merit(point) for point in self._report.curve[1:]]
+        stalled = len(merits) > PATIENCE and max(merits[-PATIENCE:]) <= max(merits[:-PATIENCE])
+        return self._may_stop and (stalled or merits[-2:] == [1, 1])
 
     def _step(self) -> None:
         report = self._report
@@ -100,6 +109,7 @@ class Loop:
         point |= {"training_loss": round(fmean(self._losses), 4) if self._losses else None} | measures
         report.curve.append(point)
         self._losses.clear()
+        self._done()
         # The untrained start is only the yardstick: a judge's would tie every state.
         if report.steps and (not report.best or report.merit(point) >= report.merit(report.best)):
             report.best = point

@@ -73,7 +73,8 @@ class Options(LabelOptions, FitOptions):
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def completed(self, short: bool) -> Self:
-        """With defaults filled in. `short`: for a judge that reads a task's own wordings."""
-        usual: dict[str, Any] = _USUAL | (PRESETS[self.preset] if self.preset else _SHORT if short else {})
+    def completed(self, judge: bool, short: bool) -> Self:
+        """With defaults filled in. `short`: the task has its own wordings for a judge to read."""
+        own = {} if not judge else _SHORT if short else {"epochs": None}  # validation picks a judge's best weights
+        usual: dict[str, Any] = _USUAL | (PRESETS[self.preset] if self.preset else own)
         return replace(self, **usual | self.given)

@@ -26,6 +26,7 @@ from thinktree.train.options import Options
 from thinktree.train.report import Report
 
 PRACTICE_A_MINUTE, PRACTICE_FEWEST, PRACTICE_MOST = 80, 60, 5000  # made-up problems
+TELLS_APART = 0.6  # the AUC among siblings below which a judge is of no use
 
 
 def train(
@@ -58,11 +59,14 @@ def _train(
     short = way_of_writing(task) == "wordings"
     folder = Folder(out, way_of_writing(task))
     earlier, memory = folder.earlier() or (None, {})
-    options = _settled(given.completed(short and kind == "judge"), task, earlier)
+    options = _settled(given.completed(kind == "judge", short), task, earlier)
     public = {name: value for name, value in options.given.items() if name != "base_url"}  # it may hold a password
     if earlier:
         folder.check_same(earlier, kind, task.name, public)
     found, account = sources.gather(task, checkers, options, task_options, lambda: _check_model(options))
+    if kind == "judge" and account["source"] == "rows" and (not earlier or "forks" in earlier.data):  # 0.1.0 had none
+        forks = labels.forks(found)
+        found, account["forks"] = found + forks, len(forks)
     if kind == "judge" and isinstance(task, Checks):  # a search never asks about what a rule decides
         found = [label for label in found if label.state.own is None or task.answer(label.state.own) is None]
     split = labels.split(found, options.seed or 0, both_kinds=kind == "judge")
@@ -84,7 +88,12 @@ def _train(
         else ProposerLearner(split, options, task, memory)
     )
     Loop(learner, options, report, folder).run(on_progress)
-    if report.best[report.measure] <= report.curve[0][report.measure]:
+    if report.best.get("auc_siblings", 1) < TELLS_APART:
+        logging.getLogger("thinktree").warning(
+            f"The judge can hardly tell a good step from its siblings (AUC {report.best['auc_siblings']:.2f}, where "
+            "chance is 0.50), so it will not guide a search. Label more problems, or use a larger --model."
+        )
+    elif report.best[report.measure] <= report.curve[0][report.measure]:
         logging.getLogger("thinktree").warning(
             f"The {kind} does no better on validation than it did untrained. Give it more --minutes or more labels."
         )
