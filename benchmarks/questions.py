@@ -9,12 +9,15 @@ and need not be measured on one machine. Delete an arm's lines when its method o
 
 import argparse
 import asyncio
+import contextlib
 import csv
 import json
+import os
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
 
+import shop
 from scipy import stats
 
 import thinktree
@@ -42,6 +45,16 @@ ARMS = {
 CUT = ("vote", "best-of")  # each smaller number of samples is cut from the one set
 
 
+@contextlib.contextmanager
+def opened(name, folder):
+    """A set's problems and targets, and the options that it needs."""
+    if name == "shop":
+        with shop.opened() as (rows, tool):
+            yield rows, {"tools": [tool]}
+    else:
+        yield problems(name, folder), {"task": "code"} if name == "humaneval" else {}
+
+
 def problems(name, folder):
     rows = [json.loads(line) for line in (folder / FILES[name]).read_text(encoding="utf-8").splitlines()]
     if name == "humaneval":
@@ -49,9 +62,8 @@ def problems(name, folder):
     return list(dict.fromkeys((r.get("question") or r["problem"], r.get("target") or r["answer"]) for r in rows))
 
 
-async def measure(name, problem, target, arm, store):
+async def measure(task, problem, target, arm, store):
     """For each arm that the run shows: whether it is right, the tokens written and read, and the agreement."""
-    task = {"task": "code"} if name == "humaneval" else {}
     options = {"model": MODEL, "seed": 0, "store": store} | task | ARMS[arm]
     sizes = range(options.get("samples") or options["branch"], 0, -1) if arm in CUT else [None]
     found = {}
@@ -60,7 +72,9 @@ async def measure(name, problem, target, arm, store):
             problem, **options | ({"samples" if arm == "vote" else "branch": size} if size else {})
         )
         answer, usage = result.answer or "", result.usage
-        right = Code().grade(problem, answer, target)["correct"] if task else same_answer(answer, target, problem)
+        right = (
+            Code().grade(problem, answer, target)["correct"] if "task" in task else same_answer(answer, target, problem)
+        )
         costs = usage.completion_tokens, usage.prompt_tokens
         found[f"{arm} {size}" if size else arm] = int(right), *costs, int(100 * (result.agreement or 0))
     return found
@@ -73,14 +87,14 @@ async def run(arguments, file):
         async with places:
             for arm in arguments.arms:
                 if row not in done[f"{arm} 1" if arm in CUT else arm]:
-                    found = await measure(arguments.set, problem, target, arm, arguments.store)
+                    found = await measure(task, problem, target, arm, arguments.store)
                     with file.open("a", newline="") as out:
                         csv.writer(out, lineterminator="\n").writerows(
                             [row, name, *rest] for name, rest in found.items()
                         )
 
-    chosen = problems(arguments.set, arguments.data)[: arguments.rows]
-    await asyncio.gather(*(one(row, *each) for row, each in enumerate(chosen, 1)))
+    with opened(arguments.set, arguments.data) as (rows, task):
+        await asyncio.gather(*(one(row, *each) for row, each in enumerate(rows[: arguments.rows], 1)))
 
 
 def read(file):
@@ -153,16 +167,16 @@ def draw(arms, file):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("set", choices=FILES)
+    parser.add_argument("set", choices=[*FILES, "shop"])
     parser.add_argument("--data", type=Path, help=f"a folder with {', '.join(FILES.values())}")
     parser.add_argument("--rows", type=int, help="only the first ones")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["greedy", "default"])
     parser.add_argument("--parallel", type=int, default=12, help="problems at a time")
-    parser.add_argument("--store", default=".cache/questions.db")
+    parser.add_argument("--store", type=os.path.abspath, default=".cache/questions.db")
     parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
     parser.add_argument("--plot", type=Path, help="a picture to write, of accuracy against tokens")
     arguments = parser.parse_args()
-    file = arguments.outcomes / f"{arguments.set}.csv"
+    file = arguments.outcomes.resolve() / f"{arguments.set}.csv"
     if arguments.data:
         asyncio.run(run(arguments, file))
     report(read(file), arguments.plot)

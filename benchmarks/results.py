@@ -1,7 +1,7 @@
-"""Produces every table of docs/results.md. Stop it at any time: the same command goes on where it was.
+"""The tables of docs/results.md for code and the papers' tasks. Stop it at any time: it goes on where it was.
 
     python benchmarks/results.py --out results                  # every part, cheapest and most useful first
-    python benchmarks/results.py --out results controls gsm8k   # only these
+    python benchmarks/results.py --out results controls game24  # only these
 
 Each bench leaves its report in OUT/NAME, and its tables in OUT/NAME.txt. All share one store, so no sample is bought
 twice. Defaults are chosen in the tune-* parts, on rows that no other part reports.
@@ -22,28 +22,23 @@ from thinktree.core.errors import Illegal
 from thinktree.core.tree import Score, Tree
 from thinktree.tasks.game24 import Game24, Hand
 
-DEFAULT = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MEDIUM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"  # for the widest table
 FILES = {
     "game24": "game24.csv",
     "crossword": "crosswords.json",
     "writing": "writing.txt",
-    "gsm8k": "gsm8k_test.jsonl",
-    "gsm8k-train": "gsm8k_train.jsonl",
     "humaneval": "humaneval.jsonl",
 }
-TASKS = {"gsm8k": "reason", "gsm8k-train": "reason", "humaneval": "code"}
+TASKS = {"humaneval": "code"}
 
 BASELINES = ["cot", "self-consistency"]
-VOTES = [*BASELINES, "guarded-vote", "guarded-vote branch=3"]
 WIDTHS = (1, 3, 5)
 TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
 LIKE_BEAM_5 = [f"{method} steps=11" for method in ("dfs", "mcts", "tout-dfs")]  # they extend as many states as it does
 REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
-LONG_VOTE = "self-consistency samples=21"  # it costs what the best tree of word problems does
 SHORT_DFS = ["--lists=2", "--steps=8"]
-WINNER = "the best tree method of"  # followed by the part that chooses it
 
 # A part is a set, its rows, a model, the methods, and further options.
 PARTS = {
@@ -55,28 +50,14 @@ PARTS = {
         [f"beam proposer=legal judge=oracle width={width}" for width in WIDTHS],
         [f"--seed={seed}" for seed in range(5)],
     ),
-    "tune-gsm8k": (
-        "gsm8k-train",
-        "1-24",
-        DEFAULT,
-        [*VOTES, "beam width=1 depth=1", "beam width=1 depth=2", "mcts width=1 steps=2"],
-        ["--no-match"],
-    ),
-    "gsm8k": (
-        "gsm8k",
-        "1-60",
-        DEFAULT,
-        ["cot temperature=0", *VOTES, "guarded-vote samples=4", f"{WINNER} tune-gsm8k", LONG_VOTE],
-        ["--no-match"],
-    ),
     "humaneval": (
         "humaneval",
         "1-60",
-        DEFAULT,
+        MEDIUM,
         [*BASELINES, "best-of-n", REPAIRS, "self-consistency samples=13"],  # the last costs what the tree does
         ["--no-match"],
     ),
-    "tune-humaneval": ("humaneval", "61-72", DEFAULT, [*BASELINES, "best-of-n", REPAIRS], ["--no-match"]),
+    "tune-humaneval": ("humaneval", "61-72", MEDIUM, [*BASELINES, "best-of-n", REPAIRS], ["--no-match"]),
     "tune-game24": ("game24", "1001-1025", TINY, [*BASELINES, "beam", *LIKE_BEAM_5, "tout-beam"], ["--no-match"]),
     "game24": (
         "game24",
@@ -100,7 +81,7 @@ PARTS = {
         ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
         SHORT_DFS,
     ),
-    "tune-writing": ("writing", "98-100", DEFAULT, ["io", "cot", "beam branch=3 samples=1"], []),
+    "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], []),
     "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], []),
 }
 
@@ -176,16 +157,8 @@ def gpt4(arguments):
     return json.dumps({name: arm[name] for name in shown} | {"auc_by_step": arm["judge"]["auc_by_step"]}, indent=2)
 
 
-def best_tree(part, arguments):
-    measure(part, arguments)
-    arms = read_report(arguments.out / part).arms
-    trees = [name for name in PARTS[part][3] if name not in VOTES]
-    return max(trees, key=lambda name: (arms[name]["accuracy"]["value"], -arms[name]["tokens"]["value"]))
-
-
 def measure(part, arguments):
     name, rows, model, methods, options = PARTS[part]
-    methods = [best_tree(m.split()[-1], arguments) if m.startswith(WINNER) else m for m in methods]
     if arguments.smoke:
         rows, options = (
             rows.partition("-")[0],

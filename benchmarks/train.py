@@ -204,7 +204,7 @@ class Bench:
             "oracle": {"judge": "oracle"},
         }[kind]
         shape = {"method": method, "preset": "mctot"} | ({"width": size} if method == "beam" else {"branch": size})
-        shape |= {"steps": 11} if method == "mcts" else {}  # as many states as a beam of 5 extends
+        shape |= {"steps": 11, "backup": "mean"} if method == "mcts" else {}  # as many states as a beam of 5 extends
         options = {"proposer": "sample", "model": f"local:{model}"} | judge | shape
         return self.solved(f"{name} proposer, {kind} judge, {method} {size}", **options)
 
