@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import json
 import re
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -104,6 +105,20 @@ class Load:
             await asyncio.gather(*map(work, [iter(clients)] * at_once))
 
 
+async def locked(load: Load, store: Path) -> list[float]:
+    """The seconds that /v1/models takes, while searches run and another program holds the store."""
+    waits = []
+    with contextlib.closing(sqlite3.connect(store, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        searches = asyncio.create_task(load.steady(range(200), at_once=4))
+        async with _http() as http:
+            while not searches.done():
+                waits.append((await http.get(f"{load.url}/models")).raise_for_status().elapsed.total_seconds())
+                await asyncio.sleep(0.05)
+        await searches
+    return waits
+
+
 def _http() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(trust_env=False, timeout=600, limits=httpx2.Limits(max_connections=None))
 
@@ -133,6 +148,12 @@ def main() -> int:
         print(f"{arguments.burst} at once, {peak} searching together: {dict(burst.outcomes)}")
         print(f"memory afterwards: {server.memory_info().rss / 1e6:.1f} MB", flush=True)
 
+    with serving() as (blocked, _, store):
+        blocked.upstream.open.set()
+        waits = asyncio.run(locked(blocked, store))
+        print(f"store locked: {dict(blocked.outcomes)}")
+        print(f"{len(waits)} of /v1/models: median {statistics.median(waits):.3f} s, longest {max(waits):.3f} s")
+
     # A new server, as a leak could hide in the memory that the burst left free.
     with serving() as (steady, server, store):
         steady.upstream.open.set()
@@ -144,7 +165,8 @@ def main() -> int:
         growth = statistics.linear_regression(marks[2:], sizes[2:]).slope  # the first ones fill SQLite's cache
         print(dict(steady.outcomes))
         print(f"growth: {growth:.0f} bytes a request; store: {store.stat().st_size / marks[-1] / 1e3:.0f} kB a request")
-    return int(growth > FLAT or any(name.startswith("BAD") for name in burst.outcomes + steady.outcomes))
+    outcomes = burst.outcomes + blocked.outcomes + steady.outcomes
+    return int(growth > FLAT or max(waits) > 1 or any(name.startswith("BAD") for name in outcomes))
 
 
 if __name__ == "__main__":
