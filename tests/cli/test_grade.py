@@ -26,8 +26,9 @@ def grade(tmp_path, name, text, *options, encoding="utf-8"):
         ("a.txt", "\n".join("\t".join(row) for row in [("prompt", "answer", "target"), *ROWS])),
         ("a.jsonl", "\n\n".join(json.dumps(row, ensure_ascii=False) for row in OBJECTS)),
         ("a.json", json.dumps(OBJECTS, indent=2)),
+        ("a.csv", f"```csv\n{CSV}```\n"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, name, text, encoding):
     outcome = grade(tmp_path, name, text, encoding=encoding)

@@ -76,6 +76,8 @@ def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple
     if suffix in sheets.SPREADSHEETS:
         return tables.of_sheets(sheets.sheets(path, LARGEST), path, wanted)
     text = read_text(path, LARGEST, encoding)
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # as pasted from a chat
+        text = text[text.index("\n") :].rstrip().removesuffix("```")
     if records.is_json(suffix, text):  # numbers stay as they are written
         return records.of_json(text, path, json.JSONDecoder(parse_float=str, parse_int=str, strict=False))
     if table := tables.of_text(text, path, wanted, must=suffix in (".csv", ".tsv")):
