@@ -1,6 +1,6 @@
 """Which search to pick: a simulation, with no language model. Four searches get equal requests under a noisy judge.
 
-python benchmarks/noise.py
+python benchmarks/noise.py [METHOD ...]
 
 A problem is 4 steps, each with 6 moves of which 2 are right. The proposer draws moves at random, one a request. The
 judge takes one request a state, and sees whether it is right through Gaussian noise. A rule confirms a right answer.
@@ -10,6 +10,7 @@ Each search gets the options that did best on other problems than those reported
 import itertools
 import math
 import random
+import sys
 from statistics import NormalDist
 
 from scipy.stats import binomtest
@@ -83,7 +84,8 @@ def play(method, options, auc, problems):
 
 if __name__ == "__main__":
     print(f"% of {len(REPORTED):,} solved (95% interval) within {REQUESTS} requests; mean requests; options")
-    for auc, (method, grid) in itertools.product(AUCS, GRIDS.items()):
+    for auc, method in itertools.product(AUCS, sys.argv[1:] or GRIDS):
+        grid = GRIDS[method]
         shapes = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
         best = max(shapes, key=lambda options: play(method, options, auc, TUNING)[0])
         solved, requests = play(method, best, auc, REPORTED)

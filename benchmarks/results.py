@@ -36,7 +36,8 @@ TASKS = {"humaneval": "code"}
 BASELINES = ["cot", "self-consistency"]
 WIDTHS = (1, 3, 5)
 TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") for b in ("false", "true")]
-LIKE_BEAM_5 = [f"{method} steps=11" for method in ("dfs", "mcts", "tout-dfs")]  # they extend as many states as it does
+MCTS = "mcts steps=11 backup=mean"
+LIKE_BEAM_5 = ["dfs steps=11", MCTS, "tout-dfs steps=11"]  # they extend as many states as it does
 REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
 SHORT_DFS = ["--lists=2", "--steps=8"]
 
@@ -69,7 +70,7 @@ PARTS = {
             *LIKE_BEAM_5,
             *TOUT,
             *(f"tout-beam samples={m}" for m in (5, 10, 50, 100)),
-            *(f"{method} judge={judge}" for method in ("beam", "mcts steps=11") for judge in ("oracle", "random")),
+            *(f"{method} judge={judge}" for method in ("beam", MCTS) for judge in ("oracle", "random")),
         ],
         ["--no-match"],
     ),
