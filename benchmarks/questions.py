@@ -120,9 +120,10 @@ def gain(first, second):
     return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * each for each in points))
 
 
-def report(arms, plot):
+def report(arms, last, plot):
     """A table for each set of rows that some arm has reached, of all the arms that have them."""
-    arms = {name: rows for name, rows in sorted(arms.items()) if rows}
+    arms = {name: {row: own[row] for row in own if row <= (last or row)} for name, own in sorted(arms.items())}
+    arms = {name: rows for name, rows in arms.items() if rows}
     for rows in sorted({frozenset(rows) for rows in arms.values()}, key=len):
         shown = {name: {row: own[row] for row in rows} for name, own in arms.items() if rows <= own.keys()}
         bases = [name for name in ("greedy", "default") if name in shown]
@@ -179,7 +180,7 @@ def main():
     file = arguments.outcomes.resolve() / f"{arguments.set}.csv"
     if arguments.data:
         asyncio.run(run(arguments, file))
-    report(read(file), arguments.plot)
+    report(read(file), arguments.rows, arguments.plot)
 
 
 if __name__ == "__main__":
