@@ -16,7 +16,7 @@ solve: .venv/local.installed
 
 test: .venv/dev.installed
 	@scripts/test-tools
-	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
