@@ -14,46 +14,11 @@ from thinktree.core.answers import same_answer
 from thinktree.tasks.code.program import read_program, read_spec
 
 PIECES = [
-    "\n",
-    " ",
-    " \n",
-    "\t",
-    "1",
-    "1 ",
-    "1,",
-    "1.",
-    "a",
-    "a ",
-    "a\n",
-    ".",
-    ". ",
-    "*",
-    "**a",
-    "`",
-    "```\n",
-    "(",
-    "{",
-    "[",
+    *("\n", " ", " \n", "\t", "1", "1 ", "1,", "1.", "a", "a ", "a\n", ".", ". ", "*", "**a", "`", "```\n", "(", "{"),
+    *("[", "-", "- ", "#", "=", "1 + ", "1 = ", ":", ":\n", "\\", "\\boxed{", "answer: ", "A:\n", "<think>", "not "),
+    *("is ", "$"),
 ]
-PIECES += [
-    "-",
-    "- ",
-    "#",
-    "=",
-    "1 + ",
-    "1 = ",
-    ":",
-    ":\n",
-    "\\",
-    "\\boxed{",
-    "answer: ",
-    "A:\n",
-    "<think>",
-    "not ",
-    "is ",
-    "$",
-]
-FRAMES = ["{}x", "Answer: {}x", "Step 1{}x\nAnswer: 4", "sure{}?"]
+FRAMES = ["{}x", "Answer: {}x", "Step 1{}x\nAnswer: 4", "sure{}?", "A: 4{}\nx", "```python\n{}x"]
 CLUES = "\n".join(f"A clue {n}" for n in range(10))
 ONE = {"depth": 1, "branch": 1, "samples": 1, "method": "beam"}
 SEARCHES = {

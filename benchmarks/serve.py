@@ -1,4 +1,4 @@
-"""`thinktree serve` under load: python benchmarks/serve.py [--burst 400] [--requests 5000]
+"""`thinktree serve` under load: python benchmarks/serve.py [--burst 400] [--requests 20000]
 
 The server is a process of its own with its default limits and a store. The model behind it is a scripted one on
 loopback, which keeps its own account of what each client's search bought. Exits with 1 if a promise is broken.
@@ -140,7 +140,7 @@ def serving() -> Iterator[tuple[Load, psutil.Process, Path]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--burst", type=int, default=400)
-    parser.add_argument("--requests", type=int, default=5000)
+    parser.add_argument("--requests", type=int, default=20_000)
     arguments = parser.parse_args()
 
     with serving() as (burst, server, _):
@@ -162,7 +162,7 @@ def main() -> int:
             asyncio.run(steady.steady(range(first, last)))
             sizes.append(server.memory_info().rss)
             print(f"after {last:>6} requests: {sizes[-1] / 1e6:.1f} MB", flush=True)
-        growth = statistics.linear_regression(marks[2:], sizes[2:]).slope  # the first ones fill SQLite's cache
+        growth = statistics.linear_regression(marks[2:], sizes[2:]).slope  # the first ones fill caches
         print(dict(steady.outcomes))
         print(f"growth: {growth:.0f} bytes a request; store: {store.stat().st_size / marks[-1] / 1e3:.0f} kB a request")
     outcomes = burst.outcomes + blocked.outcomes + steady.outcomes

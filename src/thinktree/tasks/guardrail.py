@@ -88,7 +88,7 @@ def recompute(before: str, steps: Sequence[str]) -> list[str] | None:
 
     for step in steps:
         step, slips = _repaired(_MENTION.sub(swapped, step))
-        sound = "".join(f"{match[0]} " for match in _EQUATION.finditer(step) if _holds(match))
+        sound = "".join(f"{match[0]} " for match in _EQUATION.finditer(step[:LONGEST]) if _holds(match))
         if swaps and _values(step) - known - _values(sound):
             return None
         if any(slip.wrong.startswith("-") or not _MENTION.fullmatch(slip.right) for slip in slips):

@@ -13,9 +13,9 @@ _VERBS = (
     "|escrib\\w+|[ée]cri\\w+|d[ée]cri\\w+"
 )
 _OPEN = re.compile(
-    rf"(?:^|[.!?:]\s+|\n)\s*(?:(?:please|briefly|can you|could you|now),? )*(?:{_VERBS})\b"
+    rf"(?:^\s*+|[.!?:]\s|\n)[^\S\n]*(?:(?:please|briefly|can you|could you|now),? )*(?:{_VERBS})\b"
     r"(?! (?:your|the) (?:final )?(?:answer|reasoning|work|steps|result))"
-    r"|(?:^|[.!?]\s+|\n)\s*(?:why|warum|pourquoi|¿?por qué|in what ways?"
+    r"|(?:^\s*+|[.!?]\s|\n)[^\S\n]*(?:why|warum|pourquoi|¿?por qué|in what ways?"
     r"|how (?:do|does|did|can|could|should|would|to|is|are))\b"
     r"|\bwhat(?:'s| is| are) the (?:main |key )?(?:differences?|pros|advantages|benefits|causes|best ways?)\b"
     r"(?![^?]*\d)|\bwhat should I\b|解释|为什么|写一",
@@ -28,6 +28,7 @@ _AS_A_NUMBER = re.compile(
 _HOW_MUCH = re.compile(
     r"\bhow (?:many|much|long|far|old|fast)\b|\b(?:calculate|compute)\b|多少|wie viel|combien|cuánt", re.I
 )
+_A_VALUE = re.compile(r"\b(?:what is|find) the [^?.]*[?.]\s*\Z|\$[^$\n]+\$+[^$\n]*\?", re.I)
 _QUANTITY = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|dozen|twice|half)\b", re.I)
 
 
@@ -37,7 +38,9 @@ def is_open(problem: str) -> bool:
     text = _ends(problem)
     if options(problem) or _AS_A_NUMBER.search(text) or not (asked := _OPEN.search(text)):
         return False
-    counts = _HOW_MUCH.search(text) or re.search(r"(?i)\b(?:what is|find) the [^?.]*[?.]\s*\Z|\$.+\$.*\?", text)
+    counts = _HOW_MUCH.search(text) or re.search(
+        r"(?i)\b(?:what is|find) the [^?.]*[?.]\s*\Z|\$[^$\n]+\$+[^$\n]*\?", text
+    )
     return not (counts and _QUANTITY.search(text)) or (asked.start() == 0 and not text.rstrip().endswith("?"))
 
 

@@ -165,5 +165,5 @@ def _printed(output: str) -> str:
     line = output.strip().rpartition("\n")[2].rpartition(": ")[2].strip()
     line = line if read_form(line).definite or not is_prose(line) else last_number(line) or line
     return re.sub(
-        r"\d+\.\d+(?![\de])", lambda number: f"{round(float(number[0]), 8):.8f}".rstrip("0").rstrip("."), line
+        r"(?<!\d)\d+\.\d+(?![\de])", lambda number: f"{round(float(number[0]), 8):.8f}".rstrip("0").rstrip("."), line
     )

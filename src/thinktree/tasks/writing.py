@@ -1,5 +1,6 @@
 """Creative writing: a coherent passage whose four paragraphs end with four given sentences (Yao et al. 2023)."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -168,8 +169,8 @@ def _passage(reply: str, endings: Sequence[str]) -> str:
     paragraphs = _paragraphs(_LABEL.sub("\n", text))
     if not before and _PLAN.match(text):  # the passage has no heading, so the plan is the first block
         paragraphs = _paragraphs(_PLAN.sub("", text).strip().partition("\n\n")[2])
-    while paragraphs[1:] and _is_heading(paragraphs[0]) and not _ends_with(paragraphs[0], endings[0]):
-        del paragraphs[0]
+    body = itertools.dropwhile(lambda each: _is_heading(each) and not _ends_with(each, endings[0]), paragraphs)
+    paragraphs = [*body] or paragraphs[-1:]
     if paragraphs[4:] and _ends_with(paragraphs[3], endings[3]) and _is_remark(paragraphs[4]):
         del paragraphs[4:]
     return "\n\n".join(paragraphs)

@@ -12,7 +12,7 @@ MARKS = 20  # of each kind, the last ones that are read
 _WORD = "answer|antwort|respuesta|r[ée]ponse|resposta|risposta|antwoord|ответ|jawaban|jibu|答案|答え|答|정답"
 _STATED = re.compile(
     rf"(?:(?<![a-z])(?:{_WORD})(?: finale?)?[\"*_]{{0,2}}\s{{0,3}}[:：=]|<answer>|^#{{1,6}} (?:final )?answer[ \t]*$)"
-    r"|^(?-i:A:|####(?= *[-$\d]))(?=.*\s*\Z)",
+    r"|^(?-i:A:|####(?= *[-$\d]))(?=.*+\s*\Z)",
     re.IGNORECASE | re.MULTILINE,
 )
 _SAID = re.compile(
@@ -29,7 +29,7 @@ _BLOCK = re.compile(
 _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
 _REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
 _DOUBT = re.compile(r"\b(?:wait|but|however|hmm+|actually|let me|let's)\b", re.IGNORECASE)
-_NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
+_NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Question|Q|Problem):")
 
 
 class _Mark(NamedTuple):
