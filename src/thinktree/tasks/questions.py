@@ -38,9 +38,7 @@ def is_open(problem: str) -> bool:
     text = _ends(problem)
     if options(problem) or _AS_A_NUMBER.search(text) or not (asked := _OPEN.search(text)):
         return False
-    counts = _HOW_MUCH.search(text) or re.search(
-        r"(?i)\b(?:what is|find) the [^?.]*[?.]\s*\Z|\$[^$\n]+\$+[^$\n]*\?", text
-    )
+    counts = _HOW_MUCH.search(text) or _A_VALUE.search(text)
     return not (counts and _QUANTITY.search(text)) or (asked.start() == 0 and not text.rstrip().endswith("?"))
 
 
