@@ -88,9 +88,10 @@ def recompute(before: str, steps: Sequence[str]) -> list[str] | None:
 
     for step in steps:
         step, slips = _repaired(_MENTION.sub(swapped, step))
-        sound = "".join(f"{match[0]} " for match in _EQUATION.finditer(step[:LONGEST]) if _holds(match))
-        if swaps and _values(step) - known - _values(sound):
-            return None
+        if swaps:
+            sound = "".join(f"{match[0]} " for match in _EQUATION.finditer(step[:LONGEST]) if _holds(match))
+            if _values(step) - known - _values(sound):
+                return None
         if any(slip.wrong.startswith("-") or not _MENTION.fullmatch(slip.right) for slip in slips):
             return None  # a later step may drop the sign, or read a fraction as a division
         swaps |= {_value(slip.wrong): slip.right for slip in slips}
