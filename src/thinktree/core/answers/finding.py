@@ -29,7 +29,7 @@ _BLOCK = re.compile(
 _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
 _REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
 _DOUBT = re.compile(r"\b(?:wait|but|however|hmm+|actually|let me|let's)\b", re.IGNORECASE)
-_NEXT_QUESTION = re.compile(r"\n[ \t]*(?:Question|Q|Problem):")
+_NEXT_QUESTION = re.compile(r"\n[^\S\n]*(?:Question|Q|Problem):")
 
 
 class _Mark(NamedTuple):

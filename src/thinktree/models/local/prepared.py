@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from thinktree.models.local import files
+from thinktree.models.local.kernels.simd import PANEL
 from thinktree.models.local.threads import check
 from thinktree.runtime.files import user_path
 
@@ -31,10 +32,11 @@ SEAL = 946_684_800  # a whole file's time of change. One with another has been w
 
 
 def path_for(source: str, *folders: Path) -> Path:
-    """The name changes with the model's revision, or its folder's files, and with the format."""
+    """The name changes with the model's revision, or its folder's files, with the format, and with the CPU's panels."""
     home = os.environ.get("THINKTREE_CACHE") or platformdirs.user_cache_path("thinktree", appauthor=False)
     which = hashlib.sha256(os.fsencode(files.folder_of(source) or source)).hexdigest()[:8]
-    version = hashlib.sha256(os.fsencode(repr([files.fingerprint(str(each)) for each in folders]))).hexdigest()[:12]
+    parts = [PANEL, *(files.fingerprint(str(each)) for each in folders)]
+    version = hashlib.sha256(os.fsencode(repr(parts))).hexdigest()[:12]
     name = re.sub(r"[^\w-]", "_", Path(source).name, flags=re.ASCII)[:60]
     return user_path(home) / "weights" / f"{name}-{which}.{version}-{FORMAT}.int8"
 

@@ -122,7 +122,7 @@ def _round(op: Any, row: int) -> None:
 
 @_compiled
 def _pack(op: Any, panel: int) -> None:
-    """Sixteen rows of weights as one panel. Four inputs' weights lie together, for each row in turn."""
+    """Rows of weights as one panel. Four inputs' weights lie together, for each row in turn."""
     x = np.zeros(_padded(op.width), np.float32)
     start = op.target + panel * (PANEL_HEAD + PANEL * len(x))
     head, rounded, sums = (
@@ -169,8 +169,8 @@ def _multiply(op: Any, rows: int, task: int, tasks: int) -> int:
             row, end = rows * tile // tiles, rows * (tile + 1) // tiles
             x, out = op.source + row * (ROW_HEAD + width), op.target + row * stride + 4 * PANEL * panel
             # While the tiles share this panel, each fetches its part of the next.
-            ahead = start + (size + tile * size // tiles if tiles > 1 else 1024)
-            simd.multiply((end - row, x, ROW_HEAD + width, start, width // 4, out, stride, op.adds, ahead, 64 // tiles))
+            ahead, pace = start + (size + tile * size // tiles if tiles > 1 else 64 * PANEL), 4 * PANEL // tiles
+            simd.multiply((end - row, x, ROW_HEAD + width, start, width // 4, out, stride, op.adds, ahead, pace))
     return int((last - first) * size * max(rows, 6))  # fewer rows still wait for the memory
 
 

@@ -5,6 +5,7 @@ Each takes one tuple of integers: addresses, strides in bytes, and counts.
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,7 +21,7 @@ _LANES = 16 if "+avx512vnni" in _FEATURES else 8  # of a product's sums
 
 TOKENS = _LANES // 2  # of a product's tile
 ROWS = 4  # queries of attention's tile
-PANEL = 16  # output channels whose weights are stored together
+PANEL = 2 * _LANES  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
 ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
 STEPS = 4  # of four inputs each, whose products AVX2 sums in 16 bits before it widens them
@@ -115,27 +116,28 @@ def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
     """Rounded tokens times one panel, written or added to `out`. Meanwhile it prefetches from `ahead` on."""
     x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
     floats, ints, octets = ir.VectorType(_F32, _LANES), ir.VectorType(_I32, _LANES), ir.VectorType(_I8, 4 * _LANES)
-    totals = [code.totals([ints(None)] * (PANEL // _LANES)) for _ in range(rows)]
+    totals, size = [code.totals([ints(None)] * 2) for _ in range(rows)], 4 * _LANES  # the bytes of half a panel's step
     with code.loop(steps, STEPS) as first:
         some = [code.add(first, _I64(step)) for step in range(STEPS)]
-        for step in some:
-            line = code.inttoptr(code.at(ahead, (step, pace)), _I8.as_pointer())
+        for step, more in itertools.product(some, range(0, 2 * size, 64)):
+            line = code.inttoptr(code.at(ahead, (step, pace), (1, more)), _I8.as_pointer())
             code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
         for row, parts in enumerate(totals):
             fours = [code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4))) for step in some]
             inputs = [code.bitcast(code.splat(four, _LANES), octets) for four in fours]
             for half, total in enumerate(parts):
-                weights = [code.get(octets, code.at(panel, (1, PANEL_HEAD), (half, 32), (step, 64))) for step in some]
+                start = code.at(panel, (1, PANEL_HEAD), (half, size))
+                weights = [code.get(octets, code.at(start, (step, 2 * size))) for step in some]
                 code.store(code.add_dot(code.load(total), inputs, weights), total)
             if _LANES == 8:  # or the compiler would keep the weights for the next row, and run out of registers
                 code.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
     for row, parts in enumerate(totals):
         token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))), _LANES)
         for half, total in enumerate(parts):
-            scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, 32)) for part in range(3))
+            scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, size)) for part in range(3))
             exact = code.sitofp(code.sub(code.load(total), code.get(ints, offset)), floats)
             y = code.fadd(code.fmul(exact, code.fmul(code.get(floats, scale), token_scale)), code.get(floats, bias))
-            target = code.at(out, (row, out_stride), (half, 32))
+            target = code.at(out, (row, out_stride), (half, size))
             code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(floats, target)), y), target)
 
 
