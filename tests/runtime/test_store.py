@@ -17,7 +17,19 @@ from support.fake_server import FakeServer, refuse
 from support.release import holds
 from support.toy import Shuffled, fallible_server, shape
 
-from thinktree import Budget, InputError, ModelError, ScriptedModel, StoreError, load, resume, solve
+from thinktree import (
+    Budget,
+    InputError,
+    Model,
+    ModelError,
+    Reply,
+    Sample,
+    ScriptedModel,
+    StoreError,
+    load,
+    resume,
+    solve,
+)
 from thinktree.runtime import store as store_module
 
 GAME = {"problem": "4 9 10 13", "task": "game24", "seed": 1}
@@ -260,3 +272,17 @@ def test_a_store_of_version_1_opens_whole_and_replays(path):
     with FakeServer() as server:
         replayed = resume(base_url=server.url)
     assert (replayed.answer, replayed.nodes, server.requests) == (run["answer"], run["nodes"], [])
+
+
+def test_a_share_of_a_stored_reply_is_never_taken_for_an_excess(tmp_path, caplog):
+    class Uneven(Model):
+        name = identity = "uneven"
+
+        async def complete(self, request):
+            samples = (Sample("Wordy " * 99 + "\nAnswer: 1"), Sample("Answer: 1"))
+            return Reply(samples, self.count(request), 2 * request.max_tokens)
+
+    options = {"model": Uneven(), "method": "self-consistency", "seed": 0, "store": tmp_path / "store.db"}
+    solve("How many?", samples=2, answer_tokens=50, **options)
+    result = solve("How many?", samples=1, answer_tokens=50, **options)
+    assert (result.paid.requests, result.usage.completion_tokens, caplog.text) == (0, 50, "")

@@ -127,7 +127,7 @@ class Gateway:
                         break
                 self.ledger.reserve(order, worst)
                 order.sent = n
-                if stored := self.journal.recall(order.key, order.first, n):
+                if stored := self.journal.recall(order.key, order.first, n, order.request.max_tokens):
                     self._settle(order, stored)
                     continue
                 self.journal.before_buying(order.query.role, self._drawn)

@@ -50,8 +50,8 @@ class Journal:
         except StoreError as error:
             self.give_up(error)
 
-    def recall(self, key: str, first: int, n: int) -> Bought | None:
-        """Up to n stored samples from index `first` on, with their share of the reply's bill."""
+    def recall(self, key: str, first: int, n: int, limit: int) -> Bought | None:
+        """Up to n stored samples from index `first` on, each of at most `limit` tokens, with their share of the bill."""
         if not (found := self._read(key, first)):
             return None
         start, body = found
@@ -60,6 +60,8 @@ class Journal:
         tokens = (
             body["completion_tokens"] * sum(len(s.text) + 1 for s in samples) // sum(len(s.text) + 1 for s in stored)
         )
+        if len(samples) < len(stored):  # a share by length is a guess, and must not look like an excess on the bill
+            tokens = min(tokens, len(samples) * limit)
         if (usd := body.get("usd")) and tokens < body["completion_tokens"]:
             usd *= (body["prompt_tokens"] + tokens) / (body["prompt_tokens"] + body["completion_tokens"])
         reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"]).with_usd(usd)
