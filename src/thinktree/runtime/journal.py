@@ -51,7 +51,7 @@ class Journal:
             self.give_up(error)
 
     def recall(self, key: str, first: int, n: int, limit: int) -> Bought | None:
-        """Up to n stored samples from index `first` on, each of at most `limit` tokens, with their share of the bill."""
+        """Up to n stored samples from index `first` on, each of at most `limit` tokens, with their part of the bill."""
         if not (found := self._read(key, first)):
             return None
         start, body = found
