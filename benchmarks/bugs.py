@@ -3,12 +3,13 @@
     python benchmarks/bugs.py --data FOLDER --rows 1-60 --arms default mutation
     python benchmarks/bugs.py          # only print the table of what has been measured
 
-A bug counts as fixed if a candidate passes within 100 test runs and 1,000 written tokens. Each outcome is a line of
+A bug counts as fixed if the whole search took at most 100 test runs and 1,000 written tokens. Each outcome is a line of
 benchmarks/outcomes/bugs.csv, which is kept in git. Rows 61-82 are for tuning, and are reported apart.
 """
 
 import argparse
 import ast
+import asyncio
 import contextlib
 import csv
 import json
@@ -21,8 +22,7 @@ from statistics import fmean
 from questions import MODEL, OUTCOMES, share
 
 import thinktree
-from thinktree.api.improving import improving
-from thinktree.api.solving import run_job
+from thinktree.api.job import Job
 from thinktree.tasks.code import Code
 
 RUNS, TOKENS = 100, 1000
@@ -57,32 +57,34 @@ def passes(row, program):
     return Code(test_seconds=1).grade(row["prompt"], program, f"{row['test']}\ncheck({row['entry_point']})")["correct"]
 
 
-def search(row, arm, model):
-    tests = halved(row["test"]) if arm == "half" else row["test"]
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        Path("solution.py").write_text(row["prompt"] + row["buggy_solution"])
-        Path("tests.py").write_text(f"from solution import *\n{tests}\ncheck({row['entry_point']})\n")
+async def search(number, row, arm, model):
+    tests, folder = halved(row["test"]) if arm == "half" else row["test"], Path(f"{arm}-{number}")
+    folder.mkdir()
+    (folder / "solution.py").write_text(row["prompt"] + row["buggy_solution"])
+    (folder / "tests.py").write_text(f"from solution import *\n{tests}\ncheck({row['entry_point']})\n")
 
-        def runs(nodes):
-            return sum(bool(node.check) and node.fate != "merged" for node in nodes)
+    def spent(result):
+        return sum(bool(node.check) and node.fate != "merged" for node in result.tree), result.usage.completion_tokens
 
-        def watch(result):
-            if result.usage.completion_tokens >= TOKENS or runs(result.tree) >= RUNS:
-                job.interrupt()
+    def watch(result):
+        runs, written = spent(result)
+        if runs >= RUNS or written >= TOKENS:
+            job.interrupt()
 
-        # A bug that loops for ever would otherwise take a minute to show itself. No test needs more than this.
-        options = {"check": "python tests.py", "check_seconds": 4, "model": model, "seed": 0} | ARMS[arm]
-        try:
-            result = run_job(job := improving("solution.py", None, options, False, watch))
-        except thinktree.InputError as error:  # random tests can make a flaky check
-            print(error)
-            return 0, 0, 0, 0, 0
-        first = next((node for node in result.tree if node.solved), None)
-        used = runs(result.tree.nodes[: first.id + 1] if first else result.tree)
-        written = sum(call.completion_tokens for call in result.tree.calls[: first.calls[0] + 1 if first else None])
-        fixed = bool(result.answer) and used <= RUNS and written <= TOKENS
-        whole = fixed and passes(row, job.state.task.versions[result.answer]["solution.py"].decode())
-        return int(fixed), int(whole), used, written, round(result.usage.seconds)
+    # A bug that loops for ever would otherwise take a minute to show itself. No test needs more than this.
+    options = {"task": "edit", "check": "python tests.py", "check_seconds": 4, "model": model, "seed": 0} | ARMS[arm]
+    job = Job.alone(f"{folder}/\nsolution.py", options, None, watch)
+    try:
+        result = await job.run()
+    except thinktree.InputError as error:  # random tests can make a flaky check
+        print(number, error)
+        return 0, 0, 0, 0, 0
+    finally:
+        await job.session.close(loop_ends=False)
+    runs, written = spent(result)
+    fixed = bool(result.answer) and runs <= RUNS and written <= TOKENS
+    whole = fixed and passes(row, job.state.task.versions[result.answer]["solution.py"].decode())
+    return int(fixed), int(whole), runs, written, round(result.usage.seconds)
 
 
 def mutants(source, entry):
@@ -125,12 +127,28 @@ def mutate(row):
     return int(bool(used)), int(bool(used)), used or min(len(programs), RUNS), 0, 0
 
 
+async def measure(todo, arguments, file):
+    places = asyncio.Semaphore(arguments.parallel)
+
+    async def one(number, row, arm):
+        async with places:
+            outcome = await (
+                asyncio.to_thread(mutate, row) if arm == "mutation" else search(number, row, arm, arguments.model)
+            )
+        with file.open("a") as out:
+            print(number, arm, *outcome[:4], outcome[4] if arguments.parallel == 1 else "", sep=",", file=out)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        await asyncio.gather(*(one(*each) for each in todo))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder with humanevalfix.jsonl")
     parser.add_argument("--rows", default="1-60")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["default"])
     parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--parallel", type=int, default=1, help="searches at a time; above 1, none is timed")
     parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
     arguments = parser.parse_args()
     if not (file := (arguments.outcomes / "bugs.csv").resolve()).exists():
@@ -138,20 +156,22 @@ def main():
     first, last = map(int, arguments.rows.split("-"))
     done = {(int(line["row"]), line["arm"]) for line in csv.DictReader(file.read_text().splitlines())}
     rows = (arguments.data / "humanevalfix.jsonl").read_text().splitlines()[first - 1 : last] if arguments.data else ()
-    for number, row in enumerate(map(json.loads, rows), first):
-        for arm in (arm for arm in arguments.arms if (number, arm) not in done):
-            outcome = mutate(row) if arm == "mutation" else search(row, arm, arguments.model)
-            with file.open("a") as out:
-                print(number, arm, *outcome, sep=",", file=out)
+    rows = [*enumerate(map(json.loads, rows), first)]
+    todo = [(number, row, arm) for arm in arguments.arms for number, row in rows if (number, arm) not in done]
+    asyncio.run(measure(todo, arguments, file))
     arms = defaultdict(list)
     for line in csv.DictReader(file.read_text().splitlines()):
-        arms[line["arm"] + " (tuning rows)" * (int(line["row"]) > 60)].append([int(line[name]) for name in COLUMNS[2:]])
+        arms[line["arm"] + " (tuning rows)" * (int(line["row"]) > 60)].append(
+            [line[name] and int(line[name]) for name in COLUMNS[2:]]
+        )
     print("| | Bugs | % fixed | % that pass all tests | Test runs | Written | Seconds |\n" + "|---" * 7 + "|")
     for arm, outcomes in arms.items():
-        fixed, whole, *costs = zip(*outcomes, strict=True)
-        print(
-            f"| {arm} | {len(fixed)} | {share(fixed)} | {share(whole)} |", *(f"{fmean(each):.0f} |" for each in costs)
+        fixed, whole, runs, written, seconds = zip(*outcomes, strict=True)
+        timed = [each for each in seconds if each != ""]
+        costs = f"{fmean(runs):.0f} | {fmean(written):.0f} | " + (
+            f"{fmean(timed):.0f}, on {len(timed)}" if timed else ""
         )
+        print(f"| {arm} | {len(fixed)} | {share(fixed)} | {share(whole)} | {costs} |")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import contextlib
 import csv
+import itertools
 import json
 import os
 from collections import Counter, defaultdict
@@ -39,6 +40,7 @@ ARMS = {
     "default": {},
     "small": {"model": SMALL},
     "token-tree": {"method": "token-tree"},
+    "rounds": {"method": "guarded-vote", "samples": 8, "branch": 1},  # one sample at a time, until one passes
     "vote": {"method": "self-consistency", "samples": 8},
     "best-of": {"method": "best-of-n", "branch": 8},
 }
@@ -62,10 +64,10 @@ def problems(name, folder):
     return list(dict.fromkeys((r.get("question") or r["problem"], r.get("target") or r["answer"]) for r in rows))
 
 
-async def measure(task, problem, target, arm, store):
+async def measure(task, problem, target, arm, store, most):
     """For each arm that the run shows: whether it is right, the tokens written and read, and the agreement."""
     options = {"model": MODEL, "seed": 0, "store": store} | task | ARMS[arm]
-    sizes = range(options.get("samples") or options["branch"], 0, -1) if arm in CUT else [None]
+    sizes = range(most, 0, -1) if arm in CUT else [None]
     found = {}
     for size in sizes:  # the largest first: the others find its samples in the store
         result = await thinktree.asolve(
@@ -87,7 +89,7 @@ async def run(arguments, file):
         async with places:
             for arm in arguments.arms:
                 if row not in done[f"{arm} 1" if arm in CUT else arm]:
-                    found = await measure(task, problem, target, arm, arguments.store)
+                    found = await measure(task, problem, target, arm, arguments.store, arguments.samples)
                     with file.open("a", newline="") as out:
                         csv.writer(out, lineterminator="\n").writerows(
                             [row, name, *rest] for name, rest in found.items()
@@ -95,6 +97,17 @@ async def run(arguments, file):
 
     with opened(arguments.set, arguments.data) as (rows, task):
         await asyncio.gather(*(one(row, *each) for row, each in enumerate(rows[: arguments.rows], 1)))
+
+
+def clock(arguments):
+    """One problem at a time, with nothing stored, as a user meets them."""
+    seconds = defaultdict(list)
+    with opened(arguments.set, arguments.data) as (rows, task):
+        for (problem, _), arm in itertools.product(rows[: arguments.rows], arguments.arms):
+            options = {"model": MODEL, "seed": 0, "store": False} | task | ARMS[arm]
+            seconds[arm].append(thinktree.solve(problem, **options).usage.seconds)
+    for arm, own in seconds.items():
+        print(f"{arm}: {fmean(own):.1f} s a problem ({min(own):.1f} to {max(own):.1f}, on {len(own)} rows)")
 
 
 def read(file):
@@ -172,12 +185,17 @@ def main():
     parser.add_argument("--data", type=Path, help=f"a folder with {', '.join(FILES.values())}")
     parser.add_argument("--rows", type=int, help="only the first ones")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["greedy", "default"])
+    parser.add_argument("--samples", type=int, default=8, help="of the largest vote")
+    parser.add_argument("--seconds", action="store_true", help="time the arms instead, which needs an idle machine")
     parser.add_argument("--parallel", type=int, default=12, help="problems at a time")
     parser.add_argument("--store", type=os.path.abspath, default=".cache/questions.db")
     parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
     parser.add_argument("--plot", type=Path, help="a picture to write, of accuracy against tokens")
     arguments = parser.parse_args()
     file = arguments.outcomes.resolve() / f"{arguments.set}.csv"
+    if arguments.seconds:
+        clock(arguments)
+        return
     if arguments.data:
         asyncio.run(run(arguments, file))
     report(read(file), arguments.rows, arguments.plot)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 from collections import Counter
+from pathlib import Path
 
 import psutil
 import pytest
@@ -145,6 +146,27 @@ def test_a_worker_dies_half_way_and_nothing_is_lost_or_counted_twice(cluster, se
     alone = run(*options, "--store=out/store.db", out="alone").json
     assert alone["bought"]["requests"] == 0
     assert [arm["accuracy"] for arm in alone["arms"]] == [arm["accuracy"] for arm in read_report("out").arms.values()]
+
+
+@pytest.mark.real
+def test_a_batch_on_two_nodes_keeps_to_its_cap_and_ends_as_on_one_machine(cluster, server, sums):
+    address, environment, _ = cluster
+    options = ["batch", "--data", str(sums(20)), "--template={question}", "--method=cot", "--seed=0"]
+    options += ["--model=openai:fake", "--base-url", server.url]
+
+    def on_ray(*more):
+        line = [sys.executable, "-m", "thinktree", *options, *more, "--ray", address, "--out=ray.jsonl"]
+        return subprocess.run(line, env=environment, capture_output=True, text=True, timeout=300)
+
+    capped = on_ray("--total-requests=12")
+    assert len(server.requests) == 12, capped.stderr
+    assert on_ray().returncode == 0 and len(server.requests) == 20
+    assert command(*options, "--out=alone.jsonl", "--store=off").code == 0
+    spread, alone = (
+        [json.loads(line) for line in Path(f"{name}.jsonl").read_text().splitlines()] for name in ("ray", "alone")
+    )
+    assert [row | {"run": None} for row in spread] == [row | {"run": None} for row in alone]
+    assert thinktree.load(spread[-1]["run"]).answer == spread[-1]["answer"]
 
 
 def test_a_dead_address_is_refused_at_once(server, sums):

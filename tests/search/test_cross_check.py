@@ -33,10 +33,16 @@ def test_it_is_the_default_and_stops_when_the_two_ways_agree():
     assert [request.temperature for request in model.requests] == [0, 0]
 
 
-def test_where_they_differ_more_of_each_decide():
-    result = ask(worker(["Answer: 41", "So. Answer: 42", "Thus. Answer: 43"], ["print(42)"]))
-    assert (result.answer, len(result.tree.root.children)) == ("42", 6)
-    assert result.reason == "1 chain and 3 programs gave this answer, and 2 other paths did not."
+def test_a_second_program_that_sides_with_the_chain_settles_it():
+    result = ask(model := worker(["Answer: 42"], ["print(41)", "print(42)"]))
+    assert (result.answer, result.reason) == ("42", "1 chain and 1 program gave this answer, and 1 other path did not.")
+    assert ["no comments" in request.messages[-1]["content"] for request in model.requests] == [False, True, False]
+
+
+def test_programs_alone_do_not_outvote_a_chain_until_more_chains_are_heard():
+    result = ask(model := worker(["Answer: 41", "So. Answer: 43", "Thus. Answer: 42"], ["print(42)"]))
+    assert result.reason == "1 chain and 2 programs gave this answer, and 2 other paths did not."
+    assert ["with care" in request.messages[-1]["content"] for request in model.requests[3:]] == [True, False]
 
 
 def test_it_never_writes_more_than_it_may():

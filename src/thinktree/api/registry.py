@@ -46,6 +46,7 @@ BUILT_IN = {
     "proposer": {
         "sample": "proposers.written:Sampling",
         "list": "proposers.written:Listing",
+        "likeliest": "proposers.likeliest:Likeliest",
         "legal": "proposers.moves:Legal",
         "ranked": "proposers.moves:Ranked",
         "edit": "tasks.edit.proposers:Editing",
@@ -56,6 +57,7 @@ BUILT_IN = {
         "value": "judges.value:Value",
         "vote": "judges.vote:Vote",
         "consensus": "judges.consensus:Consensus",
+        "fit": "tasks.crossword.judge:Fit",
         "tests": "judges.rules:Tests",
         "oracle": "judges.rules:Oracle",
         "random": "judges.rules:Random",

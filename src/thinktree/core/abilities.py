@@ -24,6 +24,12 @@ class ListsMoves(Ability):
         """Every legal thought."""
 
 
+class NarrowsSteps(Ability):
+    @abstractmethod
+    def step_prompts(self, node: Node) -> Sequence[Prompt]:
+        """One for each place where a step can be taken, with a pattern that keeps the reply to the form of a step."""
+
+
 class KnowsValues(Ability):
     @abstractmethod
     def oracle(self, state: Any) -> float:
@@ -51,8 +57,12 @@ class Weighs(Ability):
 
 class Computes(Ability):
     @abstractmethod
-    def program_prompt(self, node: Node) -> Prompt | None:
-        """Asks for a program that works the problem out. None where no program could."""
+    def program_prompts(self, node: Node) -> Sequence[Prompt]:
+        """Ways to ask for a program that works the problem out, the cheapest first. Empty where no program could."""
+
+    @abstractmethod
+    def careful_prompt(self, node: Node) -> Prompt:
+        """Asks for a longer chain than `attempt_prompt` does."""
 
     @abstractmethod
     async def run_program(self, problem: str, reply: str) -> tuple[str, str]:

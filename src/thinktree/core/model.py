@@ -48,7 +48,7 @@ class Request(NamedTuple):
 class Token(NamedTuple):
     id: int
     text: str
-    logprob: float  # at temperature 1
+    logprob: float  # at temperature 1, and as if there were no grammar
     rivals: tuple["Token", ...] = ()  # the likeliest others in its place, the best first
 
 

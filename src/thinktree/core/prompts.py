@@ -23,6 +23,7 @@ class Prompt(NamedTuple):
     schema: Mapping[str, Any] | None = None  # of the reply, as JSON, where the model can be kept to one
     tools: tuple[Mapping[str, Any], ...] = ()  # that the model may call
     turns: tuple[tuple[str, str], ...] = ()  # after the text: each role, and what it said
+    pattern: str = ""  # a regular expression for the reply after its prefill, where the model can be kept to one
 
 
 def as_prompt(prompt: Prompt | str) -> Prompt:

@@ -1,8 +1,8 @@
 """What a proposer or a judge sees of a run: the task, the answers so far, and a way to ask the model."""
 
 import random
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from thinktree.core.model import Model
@@ -23,6 +23,7 @@ class Context:
     random: random.Random  # seeded
     temperature: float
     step_tokens: int | None  # the user's limit on one thought
+    memo: dict[Hashable, Any] = field(default_factory=dict)  # what the parts of this run share
     _samplers: tuple[Sampler, Sampler]  # the one that writes, and the one that judges
     _gateway: Gateway
     _send: Send

@@ -88,6 +88,8 @@ class Sampler:
             messages, tools = spelled_out(messages, tools), ()
         if prompt.schema and {"grammars", "formats"} & {*self.model.capabilities}:
             grammar = {"schema": prompt.schema}
+        if prompt.pattern and "grammars" in self.model.capabilities:
+            grammar = {"regex": prompt.pattern}
         limit = (prompt.max_tokens or STEP_TOKENS) + self.thinking_tokens
         temperature = self.temperature if ask.temperature is None else ask.temperature
         cuts_thinking = self.thinking_tokens and "thinks" not in self.model.capabilities

@@ -1,7 +1,8 @@
 """Two ways to work a problem that fail differently (after arXiv 2604.17433): a chain of thought, and a program."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from thinktree.core.abilities import Computes
@@ -11,39 +12,29 @@ from thinktree.core.tree import Node
 from thinktree.runtime.parts import Expansion
 from thinktree.runtime.run import Run, Search, Traits
 
-LEAD = 2  # votes over the next answer, at which the search stops
+LEAD = 2  # votes over the next answer, at which the search stops; one is enough for an answer found in both ways
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrossCheck(Search):
-    """The model reasons once and writes a program once. Only where the two differ does it write more of each."""
+    """The model reasons once and writes a program once. Only where the two differ does it try further ways."""
 
     traits = Traits(whole_answers=True, judged=False, judge="consensus")
-    paths: int = option("Most chains and programs in all.", 2, 10**4, default=10, most=128, flags=["samples"])
-    branch: int = option("Chains, and programs, of each further round.", 1, 10**4, default=2, most=128)
+    paths: int = option("Most chains and programs in all.", 2, 10**4, default=7, most=128, flags=["samples"])
+    branch: int = option("Paths of each further round.", 1, 10**4, default=1, most=128)
 
     async def search(self, run: Run) -> Node | None:
-        chain = Expansion([run.root], whole=True, guarded=True, author="chain")
-        prompt = run.task.program_prompt(run.root) if isinstance(run.task, Computes) else None
-        program = Expansion([run.root], prompt=prompt, program=True, author="program")
-        await run.grow([chain._replace(temperature=0), program._replace(temperature=0) if prompt else chain])
-        left, rounds = self.paths - 2, 0
-        while left and not run.done and not _decided(run.finished):
-            works = prompt and (not rounds or any(node.author == "program" for node in run.finished))
-            chains = min(self.branch * (1 if works else 2), -(-left // 2) if works else left)
-            programs = min(self.branch, left - chains) if works else 0
-            await run.grow([way._replace(n=n) for way, n in ((chain, chains), (program, programs)) if n])
-            left, rounds = left - chains - programs, rounds + 1
+        ways = itertools.islice(_ways(run), self.paths)
+        await run.grow([next(ways), next(ways)])
+        while not run.done and not _decided(run.finished) and (wave := list(itertools.islice(ways, self.branch))):
+            await run.grow(wave)
         return await self.choose(run)
 
     async def choose(self, run: Run) -> Node | None:
-        """The answer with most votes; then the one found in both ways; then the first."""
+        """The answer with most votes; then the one found in both ways; then a chain's; then the first."""
         if not run.finished or any(node.check for node in run.finished) or _mostly_prose(run.finished):
             return None
-        backers: dict[str, list[Node]] = {}
-        for node in run.finished:
-            backers.setdefault(node.vote, []).append(node)
-        winners = max(backers.values(), key=lambda nodes: (len(nodes), len({node.author for node in nodes})))
+        winners = _ranked(run.finished)[0]
         best = run.tree.twin(winners[0])
         ways = " and ".join(count(n, way) for way, n in sorted(Counter(node.author for node in winners).items()))
         others = len(run.finished) - len(winners)
@@ -53,14 +44,40 @@ class CrossCheck(Search):
         return best
 
     def size(self, depth: int) -> tuple[int, int]:
-        return 2 + 2 * -(-(self.paths - 2) // (2 * self.branch)), 0
+        return self.paths, 0
+
+
+def _ways(run: Run) -> Iterator[Expansion]:
+    """The cheapest first, in the order that did best in docs/results.md."""
+    task, root = run.task, run.root
+    chain = Expansion([root], whole=True, guarded=True, author="chain")
+    yield chain._replace(temperature=0)
+    further = [chain]
+    if isinstance(task, Computes) and (prompts := task.program_prompts(root)):
+        yield from (Expansion([root], prompt=each, temperature=0, program=True, author="program") for each in prompts)
+        further.insert(0, chain._replace(prompt=task.careful_prompt(root)))
+    yield from itertools.cycle(further)
+
+
+def _ranked(finished: Sequence[Node]) -> list[list[Node]]:
+    """The backers of each answer, the strongest first."""
+    backers: dict[str, list[Node]] = {}
+    for node in finished:
+        backers.setdefault(node.vote, []).append(node)
+
+    def strength(nodes: list[Node]) -> tuple[int, int, int]:
+        ways = Counter(node.author for node in nodes)
+        return len(nodes), len(ways), ways["chain"]
+
+    return sorted(backers.values(), key=strength, reverse=True)
 
 
 def _decided(finished: Sequence[Node]) -> bool:
     if _mostly_prose(finished):  # more of it would never agree
         return len(finished) > 1
-    first, second, *_ = [*sorted(Counter(node.vote for node in finished if not node.check).values())[::-1], 0, 0]
-    return first - second >= LEAD
+    nobody: list[Node] = []
+    first, second, *_ = [*_ranked([node for node in finished if not node.check]), nobody, nobody]
+    return len(first) - len(second) >= (1 if len({node.author for node in first}) > 1 else LEAD)
 
 
 def _mostly_prose(finished: Sequence[Node]) -> bool:

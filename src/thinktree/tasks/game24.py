@@ -141,6 +141,9 @@ class Game24(Task):
     def sample_prompt(self, node: Node) -> Prompt:
         return prompts.sample(node.shown, node.state.goal)
 
+    def step_prompts(self, node: Node) -> list[Prompt]:
+        return [prompts.move(node.shown, node.state.goal)]
+
     def list_prompt(self, node: Node, n: int) -> Prompt:
         return prompts.listing(node.shown, node.state.goal, n)
 

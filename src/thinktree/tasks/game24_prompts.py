@@ -5,6 +5,7 @@ from thinktree.core.prompts import Prompt
 RULES = "Use every number exactly once, with + - * / and brackets, to reach the goal."
 STEP_TOKENS = 32
 
+_NUMBER = "-?[0-9]{1,9}(/[0-9]{1,9})?"
 _STEP = "A step combines two of the numbers and lists what is left."
 _LISTED = (
     "3 + 7 = 10 (left: 2 10 11)\n11 - 3 = 8 (left: 2 7 8)\n2 * 7 = 14 (left: 3 11 14)\n11 + 7 = 18 (left: 2 3 18)\n"
@@ -31,6 +32,11 @@ def sample(numbers: str, goal: int) -> Prompt:
         (ask + position("2 5 14", 24), "2 * 5 = 10 (left: 10 14)"),
     )
     return Prompt(ask + position(numbers, goal), STEP_TOKENS, examples, prefill_stop=("\n",))
+
+
+def move(numbers: str, goal: int) -> Prompt:
+    """Any two numbers and a sign. The rules then check that those numbers are left, and work out the result."""
+    return sample(numbers, goal)._replace(pattern=f"{_NUMBER} [-+*/] {_NUMBER} =", prefill_stop=("\n", " ="))
 
 
 def listing(numbers: str, goal: int, n: int) -> Prompt:

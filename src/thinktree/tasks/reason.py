@@ -18,8 +18,11 @@ from thinktree.tasks.computing import output_of
 from thinktree.tasks.guardrail import guard, repair
 from thinktree.tasks.reason_examples import examples_for
 
-_HOW = "Reason in short steps, one a line. End with 'Answer: ' and the answer alone."
-_PROGRAM = "Work this out in Python, one named quantity a line, with no comments. Print the answer alone."
+_ENDING = "End with 'Answer: ' and the answer alone."
+_HOW = f"Reason in short steps, one a line. {_ENDING}"
+_CAREFULLY = f"Think it through step by step, and read every condition with care. {_ENDING}"
+_PROGRAM = "Work this out in Python, one named quantity a line, with {}. Print the answer alone."
+_COMMENTS = ("no comments", "a few words of comment above any line that needs thought")
 _ANSWER_LINE = re.compile(r"^[\W\d]{0,6}(?:final )?answer\s*:", re.IGNORECASE | re.MULTILINE)
 _ENDS = re.compile(r"\banswer\s{0,3}:|\banswer is:? [-$€£]?\d|\\boxed", re.IGNORECASE)
 _AFTERWORD = re.compile(
@@ -95,11 +98,16 @@ class Reason(Task):
         question = "Are these steps right, and on the way to the answer?" if node.answer is None else "Is this right?"
         return [f"{self.describe(node)}\n{question}"]
 
-    def program_prompt(self, node: Node) -> Prompt | None:
+    def program_prompts(self, node: Node) -> list[Prompt]:
         if self._is_open(node.problem) or not questions.has_quantities(node.problem):
-            return None
-        text, block = f"{node.problem}\n\n{_PROGRAM}", "Reply with one code block."
-        return Prompt(text, self._answer_tokens, prefill="```python\n", prefill_stop=("```",), instead=block)
+            return []
+        block = "Reply with one code block."
+        like = Prompt("", self._answer_tokens, prefill="```python\n", prefill_stop=("```",), instead=block)
+        return [like._replace(text=f"{node.problem}\n\n{_PROGRAM.format(comments)}") for comments in _COMMENTS]
+
+    def careful_prompt(self, node: Node) -> Prompt:
+        usual = self.attempt_prompt(node)
+        return usual._replace(text=usual.text.replace(_HOW, _CAREFULLY))
 
     async def run_program(self, problem: str, reply: str) -> tuple[str, str]:
         if not (blocks := fenced(reply)) and has_concluded(reply):  # it reasoned after all

@@ -47,8 +47,8 @@ class Shaped(Reason):
         )
         return self.attempt_prompt(root)._replace(turns=turns)
 
-    def program_prompt(self, node: Node) -> Prompt | None:
-        return super().program_prompt(node) if self.shape.schema.get("type") in ("number", "integer") else None
+    def program_prompts(self, node: Node) -> list[Prompt]:
+        return super().program_prompts(node) if self.shape.schema.get("type") in ("number", "integer") else []
 
     def _asking(self, text: str, first: dict[str, Any]) -> Prompt:
         own = {key: value for key, value in self.shape.schema.items() if key not in ("$defs", "definitions")}

@@ -17,6 +17,7 @@ from thinktree.core.text import without_thinking
 from thinktree.core.tree import Check, Node
 
 LONGEST_PROBLEM = 8000  # characters
+OPENING = 16  # characters of an ending
 PLAN_TOKENS, PASSAGE_TOKENS = 220, 700
 
 _TITLES = "".join(rf"(?<!\b{title}\.)" for title in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "vs", "[A-HJ-Z]"))
@@ -101,7 +102,7 @@ class Writing(Task):
 
     def sample_prompt(self, node: Node) -> Prompt:
         if node.state.plan:
-            return Prompt(f"{self.describe(node)}\nFollow the plan. {_PASSAGE_ONLY}", PASSAGE_TOKENS)
+            return self._passage_prompt(node, "Follow the plan. ")
         request = "Do not write it yet. Write only a plan: four numbered lines that say what leads up to each ending."
         return Prompt(f"{self.describe(node)}\n{request}", PLAN_TOKENS, prefill="1.", prefill_stop=("\n5.",))
 
@@ -112,14 +113,15 @@ class Writing(Task):
         if node.state.plan:
             return self.sample_prompt(node)
         request = "First write 'Plan:' and a plan of four short lines. Then write 'Passage:' and the passage."
-        return Prompt(f"{self.describe(node)}\n{request}", PLAN_TOKENS + PASSAGE_TOKENS, prefill="Plan:\n1.")
+        text, form = f"{self.describe(node)}\n{request}", self._form(node, _PLAN_FORM)
+        return Prompt(text, PLAN_TOKENS + PASSAGE_TOKENS, prefill="Plan:\n1.", pattern=form)
 
     def direct_prompt(self, node: Node) -> Prompt:
-        return Prompt(f"{self.describe(node)}\n{_PASSAGE_ONLY}", PASSAGE_TOKENS)
+        return self._passage_prompt(node, "")
 
     def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
         lesson = f"An earlier passage:\n{node.answer or node.thought}\n\nFeedback on it:\n{feedback}"
-        return Prompt(f"{self.describe(root)}\n{lesson}\n\nImprove it. {_PASSAGE_ONLY}", PASSAGE_TOKENS)
+        return self._passage_prompt(root, f"{lesson}\n\nImprove it. ")
 
     def value_prompts(self, node: Node) -> Sequence[Prompt | str]:
         if node.state.passage is not None:
@@ -131,6 +133,14 @@ class Writing(Task):
         """A question to be answered with one of `labels`."""
         return Prompt(f"Passage:\n{passage}\n\nHow coherent is this passage, {_SCALE}?")
 
+    def _passage_prompt(self, node: Node, request: str) -> Prompt:
+        return Prompt(f"{self.describe(node)}\n{request}{_PASSAGE_ONLY}", PASSAGE_TOKENS, pattern=self._form(node))
+
+    def _form(self, node: Node, before: str = "") -> str:
+        """Steers each paragraph to its ending: the model writes two or three sentences, and is then given that one."""
+        paragraphs = (f"({_sentence_unlike(each)} ){{2,3}}{_literal(each)}" for each in node.state.endings)
+        return before + "\n\n".join(paragraphs) if self.own_words else ""
+
     # Grading
 
     def grade(self, problem: str, answer: str, target: str | None) -> Grade:
@@ -139,7 +149,19 @@ class Writing(Task):
 
 
 _PASSAGE_ONLY = "Reply with only the four paragraphs, with a blank line between them. Copy each ending word for word."
+_PLAN_FORM = r"([^\n]{9,220}\n[234]\.){3}[^\n]{9,220}\n\nPassage:\n"
 _SCALE = "from 1 (unrelated sentences) to 10 (every sentence follows naturally from the ones before)"
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", text)  # re.escape also escapes what other engines refuse
+
+
+def _sentence_unlike(ending: str) -> str:
+    """One that does not open as the ending does, or a small model would write that twice."""
+    head = "".join(itertools.takewhile(lambda each: each.isalnum() or each in " ',", ending[:OPENING])) or "#"
+    departures = (f"{head[:at]}[^{letter}.!?\\n]" for at, letter in enumerate(head))
+    return f'({"|".join(departures)})[^.!?\\n]{{12,240}}[.!?]"?'
 
 
 def _read_endings(problem: str) -> tuple[str, ...]:

@@ -45,9 +45,9 @@ def normaliser(logits: Vector) -> float:
     return top + math.log(np.exp(logits - top).sum())
 
 
-def described(token: int, logits: Vector, rivals: int, decode: Decode) -> Token:
-    """A token with its logprob, and the likeliest others that could stand in its place."""
-    shift, count = normaliser(logits), min(rivals + 1, len(logits))
+def described(token: int, logits: Vector, shift: float, rivals: int, decode: Decode) -> Token:
+    """A token with its logprob, and the likeliest others that could stand in its place. `shift` is the normaliser."""
+    count = min(rivals + 1, len(logits))
     best = sorted(np.argpartition(logits, -count)[-count:].tolist(), key=lambda other: (-logits[other], other))
     others = [other for other in best if other != token and logits[other] > -np.inf][:rivals]
     own, *rest = (Token(each, decode([each]), float(logits[each]) - shift) for each in (token, *others))

@@ -90,13 +90,13 @@ class Draw(TokenSequence):
     def read(self, position: int, logits: Vector) -> None:
         if self._missed or self.over:
             return
-        logits = self._matcher.allowed(logits) if self._matcher else logits
-        token = pick(logits, self._temperature, self._random, *self._cutoffs)
+        allowed = self._matcher.allowed(logits) if self._matcher else logits
+        token = pick(allowed, self._temperature, self._random, *self._cutoffs)
         self.drawn += 1
         if self._matcher:
             self._matcher.advance(token)
         if self._rivals:
-            self._described.append(described(token, logits, self._rivals, self._decode))
+            self._described.append(described(token, allowed, normaliser(logits), self._rivals, self._decode))
         ended, full, end = token in self._ends, self.drawn >= self.limit, self._accept(token)
         near = self._decode(self.tokens[max(self._start, end - self._reach) : end]) if self._stop else ""
         if ended or full or any(text in near for text in self._stop):
@@ -134,7 +134,8 @@ class Trace(TokenSequence):
         return range(self._first, len(self.tokens))
 
     def read(self, position: int, logits: Vector) -> None:
-        self.described[position] = described(self._given[position - self._first], logits, self._rivals, self._decode)
+        token = self._given[position - self._first]
+        self.described[position] = described(token, logits, normaliser(logits), self._rivals, self._decode)
         if position == len(self.tokens) - 1:
             self.end()
 
