@@ -76,7 +76,9 @@ async def search(number, row, arm, model):
     job = Job.alone(f"{folder}/\nsolution.py", options, None, watch)
     try:
         result = await job.run()
-    except thinktree.InputError as error:  # random tests can make a flaky check
+    except thinktree.InputError as error:
+        if "flaky" not in str(error):  # as random tests can be, which counts as not fixed
+            raise
         print(number, error)
         return 0, 0, 0, 0, 0
     finally:
