@@ -302,6 +302,7 @@ def _work(ops: Any, stop: int, views: Any, paths: Any, counters: Any, threads: i
     return ticket
 
 
+# numba compiles anew only when this file changes: after a change to simd.py alone, delete __pycache__.
 _INT = numba.int64
 _SIGNATURE = _INT(numba.from_dtype(OP)[::1], _INT, _INT[:, ::1], _INT[::1], _INT[::1], _INT, _INT)
 try:

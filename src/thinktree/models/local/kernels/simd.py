@@ -17,18 +17,19 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # those that numba compiles for
-_LANES = 16 if "+avx512vnni" in _FEATURES else 8  # of a product's sums
+_LANES = 16 if "+avx512bw" in _FEATURES else 8  # of a product's sums
 
 TOKENS = _LANES // 2  # of a product's tile
 ROWS = 4  # queries of attention's tile
 PANEL = 2 * _LANES  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
 ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
-STEPS = 4  # of four inputs each, whose products AVX2 sums in 16 bits before it widens them
+STEPS = 4  # of four inputs each, whose products are summed in 16 bits where there is no VNNI
 BLOCK = 64  # input channels that are mixed in registers
 
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _FLOATS = ir.VectorType(_F32, 8)
+_MULTIPLY_AND_ADD = {8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"), 16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")}
 
 
 class _Code(ir.IRBuilder):  # type: ignore[misc]
@@ -79,11 +80,10 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
                 total = self.invoke(f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", total.type, total, *operands)
             return total
         if "+avx2" in _FEATURES:  # multiplications are what limits it, and widening takes one
-            short = ir.VectorType(_I16, 16)
-            pairs = [self.invoke("llvm.x86.avx2.pmadd.ub.sw", short, *step) for step in steps]
-            sums = [
-                self.invoke("llvm.x86.avx2.pmadd.wd", total.type, functools.reduce(self.add, pairs), short([1] * 16))
-            ]
+            short = ir.VectorType(_I16, 2 * _LANES)
+            of_bytes, of_shorts = (f"llvm.x86.{name}" for name in _MULTIPLY_AND_ADD[_LANES])
+            pairs = functools.reduce(self.add, [self.invoke(of_bytes, short, *step) for step in steps])
+            sums = [self.invoke(of_shorts, total.type, pairs, short([1] * short.count))]
         else:
             wide = ir.VectorType(_I32, 32)
             products = [self.mul(self.zext(first, wide), self.sext(second, wide)) for first, second in steps]
