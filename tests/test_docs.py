@@ -1,41 +1,38 @@
-"""Runs the examples of the README, the docs and examples/, on a stand-in server."""
+"""Runs the examples of the README, the docs and examples/. A stand-in model gives the replies that the pages show."""
 
+import json
 import os
 import re
 import runpy
-import shlex
 import shutil
 import subprocess
 import sys
+import webbrowser
 from pathlib import Path
 
 import pytest
 from support.command import thinktree
 from support.fake_server import FakeServer
-from support.toy import fallible_server
+from support.manual import BLOCK, Reader, check_output
+from support.stand_in import QUERY, stand_in
 
 import thinktree as package
+from thinktree.train.options import SMALL_MODEL
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
-QUERY = "SELECT name FROM customers JOIN orders ON id = customer_id GROUP BY id HAVING sum(total) > 100"
-
-
-def stand_in(messages, seed):
-    prompt = messages[-1]["content"]
-    if "Call the tools" in prompt:
-        return '<tool_call>{"name": "query", "arguments": {"sql": "SELECT count(*) FROM customers"}}</tool_call>'
-    if messages[-1]["role"] == "tool":
-        return "Answer: 12"
-    if "JSON Schema" in prompt:
-        order, ticket = '{"customer": "Mina Park", "items": 14}', '{"team": "billing", "urgent": true}'
-        return order if "Mina" in prompt else ticket if "urgent" in prompt else "billing"
-    if "SQLite query" in prompt:
-        return f"```sql\n{QUERY if 'no such table' in prompt else 'SELECT * FROM people'}\n```"
-    if "fault report" in prompt:
-        return "yes" if "one word" in prompt else "It began when the clocks changed.\nCause: a skipped hour"
-    return fallible_server(messages, seed)
+# On these pages the embedded model is real, and the work is cut down.
+REAL = {
+    "engine.md": {r"local:\S+": f"local:{SMALL_MODEL} --budget-requests 2 --answer-tokens 16"},
+    "extending.md": {},
+    "training.md": {
+        r"(?<=minutes[ =])\d+": "0.02",
+        "--task game24 --minutes": "--task game24 --practice 20 --minutes",
+        'game24", minutes': 'game24", practice=20, minutes',
+        "1-400": "1-20",
+        "401-500": "21-22 --no-match --depth 1 --width 1 --branch 2 --step-tokens 8 --answer-tokens 8",
+    },
+}
 
 
 @pytest.fixture(autouse=True)
@@ -49,23 +46,35 @@ def scratch(tmp_path, monkeypatch):
         yield server
 
 
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, id=page.name, marks=[pytest.mark.real] * (page.name in REAL)) for page in PAGES]
+)
+def test_a_pages_examples_print_what_it_shows(page, scratch, monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", lambda url: True)
+    rows = ({"question": f"How many are in box {n}?", "answer": 1 + n % 6} for n in range(22))
+    Path("sums.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    Path("puzzles.csv").write_text("Puzzles\n4 9 10 13\n2 3 4 6\n")
+    swaps = {
+        r"--model ollama:\S+": rf"\g<0> --base-url {scratch.url}",
+        r"(?<=--base-url )http://127.0.0.1:8000/v1": scratch.url,
+        r"(?<=--budget-seconds )\d+": "900 --patience 2",
+        "--data game24 --rows 901-1000": "--data puzzles.csv --task game24",
+    }
+    with Reader(swaps | REAL.get(page.name, {r"local:[\w./-]+": "openai:stand-in"})) as reader:
+        reader.follow(page)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run(page, scratch):
-    """A block with a title is a file that later ones may use."""
-    names, home = {}, Path.cwd()
-    for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if title:
-            Path(title).write_text(body, encoding="utf-8")
-        elif language == "python":
-            exec(re.sub(r'"local:[^"]+"', '"openai:stand-in"', body), names)
-        elif language == "console":
-            os.chdir(next(iter(re.findall(r"^\$ cd (.*)", body, re.MULTILINE)), "."))
-            for line in re.findall(r"^\$ thinktree (.*)", body.replace("\\\n", " "), re.MULTILINE):
-                outcome = thinktree(
-                    *(re.sub("^local:.*", "openai:stand-in", word) for word in shlex.split(line, comments=True))
-                )
-                assert outcome.code in (0, 1), f"{line}\n{outcome.err}"
-            os.chdir(home)
+def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
+    """Only `view --follow` does, since it never ends."""
+    blocks = [body for language, _, body in BLOCK.findall(page.read_text(encoding="utf-8")) if language == "sh"]
+    assert re.findall(r"^thinktree (?!view --follow).*", "".join(blocks), re.MULTILINE) == []
+
+
+def test_output_that_differs_at_its_end_is_noticed():
+    check_output("19\nbeam: 7 nodes, 1,200 tokens, 2.5 s\n", "19\nbeam: 4 nodes, 90 tokens, 0.1 s\n")
+    with pytest.raises(AssertionError, match="The page shows"):
+        check_output("19\nAnswered.\n", "19\nAnswered.\nStopped.\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
