@@ -64,16 +64,24 @@ def packed(record: Record) -> str:
     return to_json(
         {key: value for key, value in record.items() if key not in ("tree", "path")}
         | {
-            "nodes": [{key: value for key, value in node.items() if _says_something(value)} for node in tree["nodes"]],
-            "calls": [{key: call[key] for key in _CALL} for call in tree["calls"]],
+            "nodes": [_brief(node) for node in tree["nodes"]],
+            "calls": [[call[key] for key in _CALL] for call in tree["calls"]],
             "events": [(event["kind"], event["node"], event["calls"]) for event in tree["events"]],
             "transcripts": base64.b64encode(gzip.compress(transcripts.encode(), 3, mtime=0)).decode(),
         }
     )
 
 
-def _says_something(value: object) -> bool:
-    return value is not None and value is not False and value != "" and value != []
+def _brief(node: Record) -> Record:
+    """A large page spends most of its start on being read, so it leaves out what is empty or too fine to show."""
+    if score := node.get("score"):
+        rounded = {"variance": round(score["variance"], 8), "samples": [round(each, 4) for each in score["samples"]]}
+        node = node | {"score": _filled(score | rounded)}
+    return _filled(node | {"visits": node.get("visits") or None})
+
+
+def _filled(record: Record) -> Record:
+    return {key: value for key, value in record.items() if value is not False and value not in (None, "", [])}
 
 
 def _asset(name: str) -> str:

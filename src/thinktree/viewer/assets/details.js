@@ -101,7 +101,7 @@ function verdicts(run, node, withFeedback) {
         score.hopeless && ": hopeless",
       ),
     score && run.settings.judge === "consensus" && !score.feedback && agreeing(run, node),
-    score?.samples.length > 1 &&
+    score?.samples?.length > 1 &&
       element("p.chips", element("span.note", `${count(score.samples.length, "judgment")}:`), score.samples.map(chip)),
     score?.feedback && passage(score.feedback),
     parent && !check && !score && note("It was not judged."),

@@ -20,6 +20,7 @@ class Run {
     this.date();
     this.path = this.best == null ? [] : lineage(this.nodes[this.best]);
     for (const node of this.path) node.winning = true;
+    this.calls = this.calls.map(callOf);
     this.spent = [{ tokens: 0, usd: 0 }]; // by the number of calls made
     for (const call of this.calls) {
       const { tokens, usd } = this.spent.at(-1);
@@ -104,6 +105,10 @@ class Run {
     this.unzipped ??= unzip(this.transcripts);
     return (await this.unzipped)[index];
   }
+}
+
+function callOf([role, temperature, prompt_tokens, completion_tokens, usd, seconds]) {
+  return { role, temperature, prompt_tokens, completion_tokens, usd, seconds };
 }
 
 /** How a node came about, where that is more than one reply to one parent. */
