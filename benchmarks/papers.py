@@ -63,7 +63,7 @@ TABLES = {
     "tot-writing": Table(
         "GPT-4, in Yao et al. 2023",
         "--task writing --data writing --preset tot",
-        ("coherence", "correct"),
+        ("coherence", "correct", "wins over io", "wins over cot"),
         [("IO", "io", "6.19"), ("CoT", "cot", "6.93"), ("Refine, 5", "refine", "7.67"), ("Tree", "beam", "7.56")],
     ),
     "mctot": Table(

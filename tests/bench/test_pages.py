@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from thinktree import ScriptedModel
+from thinktree import Budget, ScriptedModel
 from thinktree.bench import bench
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">"
@@ -77,3 +77,36 @@ def test_passages_get_a_coherence_score_and_a_blind_tally(page):
     assert [pick["better"] for pick in json.loads(Path(saved.value.path()).read_text())["picks"]] == ["cot"] * 7 + [
         None
     ]
+
+
+def writer(verdict):
+    def script(prompt, seed):
+        if "more coherent" in prompt:
+            return f"The best choice is {verdict(prompt)}"
+        return "Plan:\n1. Go.\n\nPassage:\nPlanned." if "First write 'Plan:'" in prompt else "Dashed off."
+
+    return {"task": "writing", "model": ScriptedModel(script), "method": ["io", "cot"], "trees": 0, "out": "out"}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "wins"),
+    [
+        (lambda text: 1 if "1:\nPlanned" in text else 2, 1),
+        (lambda text: 2 if "1:\nPlanned" in text else 1, 0),
+        (lambda _: 1, 0.5),
+    ],
+    ids=["better", "worse", "a judge that goes by place"],
+)
+def test_passages_are_compared_in_both_orders(verdict, wins):
+    report = bench(["It rained. We left. Nobody came. It was day."], **writer(verdict))
+    assert report.arms["cot"]["measures"]["wins over io"]["value"] == wins
+    assert not [name for name in report.arms["io"]["measures"] if "wins" in name]
+    assert "the judge model's opinion" in " ".join(str(report).split())
+
+
+def test_a_passage_meets_its_baseline_after_a_stop_between_them():
+    problems, options = ["It rained. We left. Nobody came. It was day."], writer(lambda text: 1 + ("2:\nPlan" in text))
+    for requests in range(1, 30):
+        if (report := bench(problems, total=Budget(requests=requests), **options)).summary["problems"]:
+            break
+    assert requests > 3 and report.arms["cot"]["measures"]["wins over io"]["value"] == 1

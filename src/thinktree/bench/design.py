@@ -31,6 +31,7 @@ from thinktree.core.text import clip
 from thinktree.models.local.files import fingerprint
 from thinktree.tasks.crossword import Crossword
 from thinktree.tasks.toml_task import TomlTask
+from thinktree.tasks.writing import Writing
 
 ESTIMATED_FROM = 3  # problems
 
@@ -89,6 +90,9 @@ class Design:
             self.described[arm.name] = self._describe(arm)
         # The longest request goes first. Shorter ones then take its first samples, and no prompt is paid for twice.
         self.arms.sort(key=lambda arm: -self.described[arm.name]["settings"].get("chains", 1))
+        # Passages are compared with the baselines', so those come before all.
+        self.baselines = [arm.name for arm in self.arms if isinstance(self.task, Writing) and self._is_plain(arm)]
+        self.arms.sort(key=lambda arm: arm.name not in self.baselines)
         self.ungraded = 0  # rows that only the user's check decides
         self.size, self._fingerprint, self._examples = self._survey()
 
@@ -97,6 +101,10 @@ class Design:
 
     def _selected(self) -> Iterator[tuple[Problem, Row]]:
         return select(*self._selection, alternatives=not isinstance(self.task, Grades))
+
+    def _is_plain(self, arm: Arm) -> bool:
+        traits = registry.traits(self.described[arm.name]["settings"]["method"])
+        return traits.independent and not (traits.judged or traits.votes)
 
     def _describe(self, arm: Arm) -> Record:
         recipe = recipe_of(self.options, arm)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from thinktree.api import registry
 from thinktree.bench import stats
+from thinktree.bench.coherence import WINS
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
 from thinktree.bench.stats import Moments
@@ -81,8 +82,9 @@ class Tally:
 
     def _measure(self, name: str, problems: int) -> Record:
         values = Moments(*(getattr(self.measures[name], part) for part in ("n", "total", "squares")))
-        for _ in range(problems - values.n - self.counts[f"unrated {name}"]):
-            values.add(_floor(name))
+        if (floor := _floor(name)) is not None:
+            for _ in range(problems - values.n - self.counts[f"unrated {name}"]):
+                values.add(floor)
         return stats.average(values) | {"problems": values.n}
 
     def _judge(self) -> Record:
@@ -100,8 +102,9 @@ class Tally:
         }
 
 
-def _floor(measure: str) -> float:
-    return 1.0 if measure == "coherence" else 0.0
+def _floor(measure: str) -> float | None:
+    """For a run that lacks the measure. A comparison that was never made is no loss."""
+    return None if measure.startswith(WINS) else 1.0 if measure == "coherence" else 0.0
 
 
 class Totals:

@@ -53,7 +53,10 @@ def notes(summary: Record) -> list[str]:
             "vote. 'The vote alone' ignores the check, as the papers do."
         )
     if summary["task"] == "writing":
-        said.append("A right passage is one that meets all four endings. The verdict does not weigh coherence.")
+        said.append(
+            "A right passage is one that meets all four endings. The verdict does not weigh coherence or wins, "
+            "which are the judge model's opinions. It reads each pair in both orders, and a tie is half a win."
+        )
     if any(arm["role"] == "ceiling" for arm in arms):
         said.append(
             "A ceiling is judged by the oracle. It shows what the proposer allows, and is not the model's result."

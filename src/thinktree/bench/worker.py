@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-import dataclasses
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -14,6 +14,7 @@ from thinktree.api.job import Job
 from thinktree.api.recipe import Recipe
 from thinktree.api.result import Result
 from thinktree.api.session import Session
+from thinktree.bench import coherence
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.outcome import examine, seconds
@@ -22,14 +23,11 @@ from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.model import Price
 from thinktree.core.records import Record
 from thinktree.core.text import clip, well_formed
-from thinktree.core.tree import Node
 from thinktree.models.function import ScriptedModel
 from thinktree.runtime.budget import CapReached, OuterBudget, Remote
-from thinktree.runtime.run import Run, Search
 from thinktree.runtime.store import Store
 from thinktree.tasks.writing import Writing
 
-COHERENCE_SAMPLES = 5
 _NOBODY = ScriptedModel(lambda prompt, seed: "", Price(0, 0))
 
 
@@ -38,6 +36,9 @@ class Work(NamedTuple):
     seed: int
     arms: list[Arm]
     samples: transfer.Samples  # already bought, for a worker that cannot reach the store
+    baselines: dict[
+        str, Record | None
+    ]  # the arms that passages are held against, each with its outcome once it is done
 
 
 def recipe_of(options: dict[str, Any], arm: Arm) -> Recipe:
@@ -71,15 +72,25 @@ class Worker:
 
     async def _run_all(self, work: Work, store: Store | None) -> dict[str, Record]:
         outcomes, graders, session = {}, list[Grader](), copy.copy(self._session)
-        session.store = store
+        session.store, baselines = store, dict(work.baselines)
         for arm in work.arms:
             recipe = recipe_of(self._options | {"seed": work.seed}, arm)
-            outcomes[arm.name] = await self._run(work.problem, recipe, session, graders)
-            if outcomes[arm.name]["state"] == "unfinished":
+            earlier = {name: baselines[name] for name in itertools.takewhile(arm.name.__ne__, baselines)}
+            outcomes[arm.name] = outcome = await self._run(work.problem, recipe, session, graders, earlier)
+            if outcome["state"] == "unfinished":
                 break
+            if arm.name in baselines and outcome["state"] == "done":
+                baselines[arm.name] = outcome
         return outcomes
 
-    async def _run(self, problem: Problem, recipe: Recipe, session: Session, graders: list[Grader]) -> Record:
+    async def _run(
+        self,
+        problem: Problem,
+        recipe: Recipe,
+        session: Session,
+        graders: list[Grader],
+        baselines: dict[str, Record | None],
+    ) -> Record:
         """`graders` holds the problem's grader, once the first arm has made it."""
         outcome: Record = {"state": "done", "run": None, "correct": False}
         try:
@@ -95,7 +106,7 @@ class Worker:
             }
             examined = await examine(result, graders[0], job.plan.sampler.max_samples)
             if isinstance(job.plan.task, Writing):
-                examined["measures"]["coherence"] = await _coherence(result, job)
+                examined["measures"] |= await coherence.measures(job, result.answer, baselines)
             return outcome | examined
         except CapReached:
             return outcome | {"state": "unfinished"}
@@ -119,27 +130,3 @@ def _costs(result: Result, saved: bool) -> Record:
         "reused": result.paid.requests < result.usage.requests,
         "estimated": result.usage.estimated,
     }
-
-
-@dataclasses.dataclass
-class _Rate(Search):
-    """Searches nothing: it puts one passage before the judge."""
-
-    passage: str
-
-    async def search(self, run: Run) -> Node:
-        node = run.tree.add(run.root, self.passage)
-        node.state, node.answer, node.fate = run.root.state._replace(passage=self.passage), self.passage, "answer"
-        await run.judge([node])
-        return node
-
-
-async def _coherence(result: Result, job: Job) -> float | None:
-    """From 1 to 10, on the same terms for every arm. No passage scores 1; None is a reply with no score in it."""
-    if result.answer is None:
-        return 1.0
-    plan = job.plan
-    parts = {"task": plan.task, "model": plan.sampler.model, "judge_model": plan.judge_sampler.model, "seed": plan.seed}
-    rating = {"method": _Rate(result.answer), "judge": "value", "samples": COHERENCE_SAMPLES}
-    rated = await Job(result.problem, Recipe.of(parts | rating), job.session).run()
-    return None if rated.score is None else 1 + 9 * rated.score

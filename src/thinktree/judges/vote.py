@@ -60,7 +60,7 @@ class Vote(Judge):
             ballots = [self._ballot(run, run.random.sample(group, len(group)), heat) for group, heat in owed]
             spoilt = []
             for due, ballot, replies in zip(owed, ballots, await run.ask("judge", ballots), strict=True):
-                if replies and (shares := _shares(replies[0], ballot)):
+                if replies and (shares := shares_of(replies[0], ballot)):
                     for node, share in zip(ballot.about, shares, strict=True):
                         votes[node].append(share)
                 else:
@@ -79,7 +79,7 @@ class Vote(Judge):
         return Ask(nodes, prompt, 1, temperature, labels)
 
 
-def _shares(reply: Completion, ballot: Ask) -> list[float] | None:
+def shares_of(reply: Completion, ballot: Ask) -> list[float] | None:
     """How one ballot's vote is split: by the odds of each choice where the model gives them."""
     candidates = len(ballot.about)
     if ballot.labels and reply.logprobs:
