@@ -72,6 +72,11 @@ def test_a_crossword_is_offered_only_words_that_fit_and_prunes_one_that_no_other
     assert resume(result.run, store=store, model=model).paid.requests == 0
 
 
+def test_depth_first_search_goes_by_the_judge_and_not_by_a_words_own_probability():
+    result = solve(CLUES, task="crossword", model=Listed(words), store=False, prune=False, steps=2)
+    assert [node.thought for node in result.tree.root.children if node.children] == ["h2. EMBER"]  # not h1. SPADE
+
+
 def test_a_model_without_probabilities_is_told_what_to_use():
     with pytest.raises(InputError, match="Use --proposer list"):
         solve("4 6", task="game24", proposer="likeliest", model=ScriptedModel(["4 * 6"]), store=False)

@@ -13,7 +13,7 @@ from thinktree.runtime.parts import Proposer, Thought
 class Likeliest(Proposer):
     """The model's likeliest steps, each once, with its probability as its confidence."""
 
-    listing = True
+    listing, leads = True, False
 
     def __init__(self) -> None:
         self._given: dict[Node, set[str]] = {}  # a node that is asked again gets the next ones

@@ -64,6 +64,7 @@ class Proposer(ABC):
     exhaustive: bool = False  # it gives every legal move, however many were asked for
     listing: bool = False  # one reply holds all of a state's thoughts, so it is asked again only if none was legal
     whole: bool = False  # it writes whole replies, for a task of whole answers
+    leads: bool = True  # depth-first search goes by its confidence before the judge's value, as the paper's does
 
     def suit(self, task: Task) -> None:  # noqa: B027
         """Raise `InputError` for a task that it cannot work on."""

@@ -20,6 +20,7 @@ class DepthFirst(Search):
 
     async def search(self, run: Run) -> None:
         stack, last, steps = [run.root], None, 0
+        leads = next(iter(run.proposers.values())).leads
         while stack and steps < self.steps and not run.done:
             node = stack.pop()
             if node.parent and node.parent is not last:
@@ -30,7 +31,11 @@ class DepthFirst(Search):
                 continue
             children = await run.expand([node], self.branch)
             await self.judge(run, children)
-            best_first = sorted(self.survivors(run, children), key=self.rank, reverse=True)
+            best_first = sorted(
+                self.survivors(run, children),
+                key=lambda child: (leads * (child.confidence or 0), child.value),
+                reverse=True,
+            )
             stack += reversed(best_first if self.backtrack else best_first[:1])
             last, steps = node, steps + 1
 
@@ -52,9 +57,6 @@ class DepthFirst(Search):
         if node.score and node.value <= self.threshold:
             return f"{node.value:.2f} is not above the threshold of {self.threshold}"
         return None
-
-    def rank(self, node: Node) -> tuple[float, float]:
-        return node.confidence or 0.0, node.value
 
     def size(self, depth: int) -> tuple[int, int]:
         return self.steps, self.steps * self.branch

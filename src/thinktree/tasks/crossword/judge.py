@@ -14,13 +14,14 @@ from thinktree.runtime.parts import Judge
 from thinktree.tasks.crossword.task import Crossword, word_prompt
 
 LEAVES = 3  # words that fit a clue, among which the likeliest is sought
-HOPELESS = 1e-9  # the probability of the best one, below which it is no word
+# Of the geometric mean. One unlikely word says little: on training games, right grids often had one below 1e-9.
+HOPELESS, WORTHLESS = 1e-5, 1e-8  # at which a grid is pruned, and its value is 0
 FLOOR = 1e-30
 
 
 @dataclass
 class Fit(Judge):
-    """A value is the mean probability of the words placed, and of the best that fits each open clue."""
+    """A value rises with the mean logprob of the words placed, and of the best that fits each open clue."""
 
     def suit(self, task: Task) -> None:
         if not isinstance(task, Crossword):
@@ -39,6 +40,6 @@ def _score(node: Node, ahead: list[tuple[float, str]]) -> Score | None:
         return None
     chances = [step.confidence for step in node.lineage if step.confidence is not None] + [p for p, _ in ahead]
     least, text = min(ahead)
-    value = math.exp(fmean(math.log(max(chance, FLOOR)) for chance in chances))  # geometric, so that every one counts
+    mean = fmean(math.log(max(chance, FLOOR)) for chance in chances)
     feedback = f"The least likely word that would fit is {text}, at {least:.1g}."
-    return Score(value, feedback=feedback, hopeless=least < HOPELESS)
+    return Score(max(0.0, 1 - mean / math.log(WORTHLESS)), feedback=feedback, hopeless=mean < math.log(HOPELESS))
