@@ -39,7 +39,8 @@ TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") f
 MCTS = "mcts steps=11 backup=mean"
 LIKE_BEAM_5 = ["dfs steps=11", MCTS, "tout-dfs steps=11"]  # they extend as many states as it does
 REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
-SHORT_DFS = ["--lists=2", "--steps=8"]
+SHORT_DFS = ["--lists=2", "--steps=8", "--proposer=list", "--judge=value"]  # by prompts alone
+UNSTEERED = ["--own-words=0"]
 
 # A part is a set, its rows, a model, the methods, and further options.
 PARTS = {
@@ -82,8 +83,8 @@ PARTS = {
         ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
         SHORT_DFS,
     ),
-    "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], []),
-    "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], []),
+    "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], UNSTEERED),
+    "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], UNSTEERED),
 }
 
 

@@ -71,6 +71,24 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
     assert re.findall(r"^thinktree (?!view --follow).*", "".join(blocks), re.MULTILINE) == []
 
 
+@pytest.mark.parametrize(
+    ("heading", "command"),
+    [
+        ("200 problems", "questions.py gsm8k --rows 200"),
+        ("82 problems", "questions.py humaneval"),
+        ("After a greedy chain", "ways.py"),
+    ],
+)
+def test_a_table_of_results_agrees_with_the_recorded_outcomes(heading, command):
+    def rows(text):
+        return {tuple(cell.strip(" *") for cell in line.split("|")[2:-1]) for line in text.splitlines()}
+
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    shown = rows(re.search(rf"^\| {heading} .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1])
+    printed = subprocess.check_output([sys.executable, *command.split()], cwd=ROOT / "benchmarks", text=True)
+    assert shown <= rows(printed)
+
+
 def test_output_that_differs_at_its_end_is_noticed():
     check_output("19\nbeam: 7 nodes, 1,200 tokens, 2.5 s\n", "19\nbeam: 4 nodes, 90 tokens, 0.1 s\n")
     with pytest.raises(AssertionError, match="The page shows"):
