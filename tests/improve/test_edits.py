@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thinktree import Illegal
-from thinktree.tasks.edit import excerpts, files
+from thinktree.tasks.edit import excerpts, files, python
 from thinktree.tasks.edit.counts import counts
 from thinktree.tasks.edit.replies import edited
 
@@ -147,3 +147,21 @@ def test_a_large_file_is_shown_by_its_relevant_parts(clue):
 )
 def test_partial_credit_is_read_from_a_runner(output, found):
     assert counts(output) == found
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "worth"),
+    [
+        ("RATE = 2", "return x * RATE + 1", True),
+        ("RATE = 2", "return (x * RATE)  # the same", False),
+        ("RATE = 2", "return x *", False),
+        ("RATE = 2", "return x * rate", False),
+        ("fromTE = 2", "return x * RATE", False),
+        ("RATE = 2", "return max(y * RATE for y in x)", True),
+        ("import os.path as p, os.path; RATE = 2", "return p, os", True),
+        ("from rates import *", "return x * rate", True),
+    ],
+)
+def test_a_line_that_changes_nothing_or_cannot_run_costs_no_run(head, line, worth):
+    old = ("RATE = 2", "def f(x):", "    return x * RATE")
+    assert python.is_worth_running(old, (head, "def f(x):", f"    {line}")) == worth

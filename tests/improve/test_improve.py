@@ -337,3 +337,9 @@ def test_a_broken_check_is_the_checks_fault(project):
         in ask(model=writer("1", "2"), check=[sys.executable, "crashing.py"]).reason
     )
     assert "at fault" not in ask(model=writer("1", "2"), check=[sys.executable, "strict.py"]).reason
+
+
+def test_show_gives_an_edits_new_line_and_the_end_of_its_failure(project):
+    project(FILES)
+    run(check=CHECK, model=writer(BUGGY.replace("x + 2", "x - 2")), store=None, patience=1)
+    assert "+ return x - 2  (pruned: AssertionError; by " in command("show").out

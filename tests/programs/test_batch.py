@@ -152,3 +152,20 @@ def test_bad_input_is_refused_before_anything_is_bought(out, template, message):
     with pytest.raises(InputError, match=message):
         batch("in.csv", out, template=template, model=(model := ScriptedModel(echo)))
     assert (model.requests, [path.name for path in Path().glob("*.csv*")]) == ([], ["in.csv"])
+
+
+def test_a_dry_run_shows_the_first_rows_prompt_and_neither_calls_nor_writes():
+    Path("in.csv").write_text("body\nIt crashes\nRefund me\n")
+    with FakeServer() as server:
+        line = ["--data=in.csv", "--out=out.csv", "--model=openai:x", "--base-url", server.url, "--dry-run"]
+        outcome, wrong = (command("batch", *line, f"--template=Team? {{{name}}}") for name in ("body", "text"))
+    assert outcome.code == 0 and "Team? It crashes" in outcome.out and "the first of 2 rows" in outcome.out
+    assert wrong.code == 2 and not server.requests and not [*Path().glob("*out.csv*")]
+
+
+def test_a_file_that_is_not_this_batchs_is_replaced_with_a_warning(caplog):
+    Path("in.csv").write_text("question\na\n")
+    Path("out.csv").write_text("mine")
+    for _ in range(2):
+        batch("in.csv", "out.csv", model=ScriptedModel(echo), method="cot")
+    assert caplog.messages == ["out.csv exists, and will be replaced when this batch stops."]

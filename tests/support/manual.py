@@ -49,11 +49,10 @@ class Reader(contextlib.ExitStack):
             elif language == "python":
                 self.python(body)
             elif language == "console":
-                with contextlib.chdir("."):
-                    for line, shown in COMMAND.findall(body):
-                        printed = self.command(*shlex.split(self.swapped(line.replace("\\\n", "")), comments=True))
-                        if shown.strip():
-                            check_output(shown, printed)
+                for line, shown in COMMAND.findall(body):
+                    printed = self.command(*shlex.split(self.swapped(line.replace("\\\n", "")), comments=True))
+                    if shown.strip():
+                        check_output(shown, printed)
 
     def swapped(self, text):
         for pattern, other in self.swaps.items():

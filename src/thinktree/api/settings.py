@@ -12,7 +12,7 @@ from thinktree.core.usage import Budget
 class TaskOptions:
     task: str | None = option("The kind of problem (reason): FILE.toml, FILE.py:Name, or one of")
     check: str | None = option(
-        "A command that reads an answer on standard input. Exit 0 passes; its output is feedback."
+        "A command. Exit 0 passes, and its output is feedback. It gets an answer on standard input, or edited files."
     )
     check_seconds: float | None = option("Time limit of one run of --check (60).", 0.001)
     minimize: str | None = option("A command whose last number is a score to bring down. --check is then a gate.")

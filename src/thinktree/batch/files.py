@@ -9,10 +9,13 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from thinktree.api import transfer
 from thinktree.api.assembly import Assembly
+from thinktree.api.job import Job
+from thinktree.api.preview import preview
 from thinktree.api.recipe import INCIDENTAL, Recipe, pinned, signature
 from thinktree.api.scheduler import FAILURES_IN_A_ROW, connected, schedule, shared
 from thinktree.api.session import Session
@@ -22,11 +25,15 @@ from thinktree.batch.progress import ProgressFile
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.worker import Done, Work, Worker, checked
 from thinktree.core.errors import InputError, ModelError, ThinktreeError
+from thinktree.core.records import Record
+from thinktree.core.text import clip
 from thinktree.core.usage import Budget
 from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import FREE, PICO, CapReached, Ledger, Remote
 from thinktree.runtime.files import user_path
 from thinktree.runtime.sampler import digest
+
+log = logging.getLogger("thinktree")
 
 ADDED = ("answer", "status", "agreement", "run")
 SAVE_SECONDS = 0.5
@@ -69,15 +76,13 @@ def batch(
         Template(template),
     )
     assembly, total, parallel = checked(options, total, parallel)
-    rows, columns, tally = Rows(source, asking, encoding), dict[str, None](), Tally()
-    for cells in rows:
-        columns.update(dict.fromkeys(cells))
-        tally.rows += 1
-    if not tally.rows:
-        raise InputError(f"{data} has no rows.")
-    asking.check([*columns], source)
-    writing.check_form(target, tally.rows)
+    rows = Rows(source, asking, encoding)
+    size, columns = _survey(rows, asking, source)
+    writing.check_form(target, size)
     with connected(ray), contextlib.closing(ProgressFile(target)) as progress:
+        if progress.is_new and target.exists():
+            log.warning("%s exists, and will be replaced when this batch stops.", out)
+        tally = Tally(size)
         job = _Batch(rows, asking, options, assembly, progress, tally, on_progress or (lambda _: None))
         block(job.run(total, parallel, ray is not None, Session(store)))
         names = {name: _free_name(name, columns) for name in columns}
@@ -88,6 +93,26 @@ def batch(
         job.failure.result = tally
         raise job.failure
     return tally
+
+
+def preview_batch(data: str, template: str | None, encoding: str | None, options: dict[str, Any]) -> Record:
+    """The dry run of the first row that has a problem, and the number of rows."""
+    source, asking = user_path(data), Template(template)
+    size, _ = _survey(rows := Rows(source, asking, encoding), asking, source)
+    first = next(filter(None, map(asking.fill, rows)), "")
+    return block(preview(Job.alone(first, options, False, None))) | {"rows": size}
+
+
+def _survey(rows: Rows, asking: Template, source: Path) -> tuple[int, dict[str, None]]:
+    """The number of rows, and the columns."""
+    size, columns = 0, dict[str, None]()
+    for cells in rows:
+        columns.update(dict.fromkeys(cells))
+        size += 1
+    if not size:
+        raise InputError(f"{source} has no rows.")
+    asking.check([*columns], source)
+    return size, columns
 
 
 def _free_name(name: str, columns: dict[str, None]) -> str:
@@ -188,9 +213,8 @@ class _Batch:
         if done.error:
             outcome |= {"answer": None, "status": "error", "failed in": self._try}
             if self.tally.errors < 3:
-                logging.getLogger("thinktree").warning(
-                    "A row failed, and is marked: %s", done.error if work.problem else "it is empty."
-                )
+                which = f"The row '{clip(work.problem, 60)}'" if work.problem else "A row"
+                log.warning("%s failed, and is marked: %s", which, done.error if work.problem else "it is empty.")
         self.progress.put(run, outcome)
         self._count(bool(done.error), rows)
         return bool(done.error) and not again

@@ -18,6 +18,7 @@ class ProgressFile:
 
     def __init__(self, out: Path) -> None:
         self._path = out.with_name(f".{out.name}.progress")
+        self.is_new = not self._path.exists()
         with self._translated():
             self._db = sqlite3.connect(self._path, timeout=0.2, isolation_level=None, check_same_thread=False)
             for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):

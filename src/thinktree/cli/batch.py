@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from thinktree.cli import options
 from thinktree.cli.output import complain, console, say_json
+from thinktree.cli.summary import say_preview
 from thinktree.core.errors import ThinktreeError
 from thinktree.core.text import amounts, count
 from thinktree.core.usage import Budget
@@ -27,6 +28,7 @@ def batch(
     encoding: options.Encoding = None,
     parallel: options.Parallel = None,
     ray: options.Ray = None,
+    dry_run: Annotated[bool, Parameter(negative="", help="Check the file, and show the first row's prompts.")] = False,
     json: options.Json = False,
     store: options.Store = None,
     total_usd: options.TotalUsd = None,
@@ -42,6 +44,9 @@ def batch(
 
     from thinktree.batch import files
 
+    if dry_run:
+        (say_json if json else say_preview)(files.preview_batch(data, template, encoding, given))
+        return 0
     total, failure = Budget(tokens=total_tokens, usd=total_usd, requests=total_requests), None
     columns = ("rows", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
     bar = progress.Progress(*columns, "{task.description}", console=console(stderr=True), transient=True)

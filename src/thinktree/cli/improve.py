@@ -1,6 +1,6 @@
 """The command `improve`. Standard output gets the diff and nothing else."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -9,11 +9,11 @@ from thinktree.cli.output import say_json
 from thinktree.cli.solve import Html, Quiet, run_and_say
 from thinktree.cli.summary import say_preview
 
-if TYPE_CHECKING:
-    pass
+_COMMANDS = ("check", "minimize", "maximize", "holdout")
+_LIMITS = ("check_seconds", "check_memory_mb", "jobs", "allow_network", "unsafe_no_sandbox")
 
 
-@options.takes(*options.ALL)
+@options.takes(*options.ALL, only=_COMMANDS + _LIMITS)
 def improve(
     *paths: Annotated[str, Parameter(help="The files that may change, from the current folder.")],
     goal: Annotated[str | None, Parameter(help="What the change is for, in words.")] = None,
@@ -27,8 +27,9 @@ def improve(
 ) -> int:
     """Search over edits to your files, judged by your command, and print the best as a diff.
 
-    --check alone is the goal: exit 0 passes. With --minimize or --maximize, the score is the last number that the
-    command prints, and --check is a gate. Commands run in a copy of the current folder.
+    --check alone is the goal: exit 0 passes. With --minimize or --maximize, it is a gate.
+
+    The score is the last number that its command prints. Commands run in a copy of the current folder.
     """
     import asyncio
 

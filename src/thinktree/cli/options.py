@@ -29,11 +29,16 @@ SAMPLING, TUNING = "Sampling and judging", "Tuning a method (a task may change t
 ALL = (TASK, SEARCH, BUDGET, MODEL, SAMPLING, TUNING)
 
 
-def takes(*groups: str | tuple[str, type], repeated: Collection[str] = ()) -> Callable[[F], F]:
-    """Have a command's `**options` filled from groups of flags. `repeated` ones, and then parts' numbers, are lists."""
+def takes(
+    *groups: str | tuple[str, type], repeated: Collection[str] = (), only: Collection[str] = ()
+) -> Callable[[F], F]:
+    """Have a command's `**options` filled from groups of flags. `repeated` ones, and then parts' numbers, are lists.
+
+    Of the task's flags, the help shows `only` these, if any are named.
+    """
 
     def mark(command: F) -> F:
-        vars(command).update(groups=groups, repeated=repeated)
+        vars(command).update(groups=groups, repeated=repeated, only=only)
         return command
 
     return mark
@@ -81,7 +86,8 @@ def _flags(command: Any, arguments: Sequence[str], plug_ins: bool) -> Iterator[i
             number = title == TUNING and option.kind in (int, float)
             several = option.name in command.repeated or (command.repeated and number)
             kind: Any = list[option.kind] if several else option.kind  # type: ignore[name-defined]
-            annotation: Any = Annotated[kind | None, Parameter(group=heading, help=option.help)]
+            show = title != TASK or not command.only or option.name in command.only
+            annotation: Any = Annotated[kind | None, Parameter(group=heading, help=option.help, show=show)]
             yield inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

@@ -1,5 +1,6 @@
 """The commands `runs`, `show` and `delete`."""
 
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -35,7 +36,8 @@ def runs(
         say_json(found)
         return 0
     width = max(shutil.get_terminal_size((140, 0)).columns - 88, 20)
-    row = "{:<6}  {:<16}  {:<9}  {:<11}  {:<16}  {:>9}  {}".format
+    longest = max((len(run["run"]) for run in found), default=0)  # a batch's ids are longer
+    row = f"{{:<{longest}}}  {{:<16}}  {{:<9}}  {{:<11}}  {{:<16}}  {{:>9}}  {{}}".format
     say(row("run", "started", "status", "stopped", "method", "tokens", "problem") if found else "No runs yet.", "bold")
     for run in found:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["started"]))
@@ -70,15 +72,14 @@ def show(
         say_json(result.to_dict(tree=True))
         return 0
     winning = set(result.best.lineage if result.best and result.answer is not None else ())
+    edits = result.settings["task"] == "edit"
     say(
         f"run {result.run}: {result.settings['method']} on {result.settings['task']}, {result.settings['model']}", "dim"
     )
     for prefix, node in _walk(result.tree.root):
         value = f"[{node.value:.2f}] " if node.score or node.check else ""
-        thought = " ".join(node.thought.split()) if full else clip(node.thought, 100)
-        if node.answer is not None and node.attempt and not full:
-            thought = f"{clip(node.thought, 60)} => {clip(node.answer, 40)}"
-        notes = [f"{node.fate}: {node.why}" if node.why else node.fate] * bool(node.parent)
+        thought, why = (" ".join(node.thought.split()), node.why) if full else _in_short(node, edits)
+        notes = [f"{node.fate}: {why.removesuffix('.')}" if why else node.fate] * bool(node.parent)
         notes += [f"repaired: {node.repair}"] * bool(node.repair) + [f"by {node.author}"] * bool(node.author)
         notes += [f"also from #{', #'.join(map(str, node.other_parents))}"] * bool(node.other_parents)
         line = f"{prefix}{'* ' * (node in winning)}#{node.id} {value}{thought}" + (
@@ -107,6 +108,17 @@ def delete(
         opened.delete(sorted(ids))
     say(f"Deleted {count(len(ids), 'run')}.")
     return 0
+
+
+def _in_short(node: "Node", edits: bool) -> tuple[str, str]:
+    """Its thought, and why it met its fate. Of an edit, its new lines and the end of its check's output."""
+    if node.answer is None or not node.attempt:
+        return clip(node.thought, 100), node.why
+    if not edits:
+        return f"{clip(node.thought, 60)} => {clip(node.answer, 40)}", node.why
+    changed = re.findall(r"(?m)^(\+)(?!\+\+ )(.*)", node.thought) or re.findall(r"(?m)^(-)(.*)", node.thought)
+    ending = node.check.feedback.strip().rpartition("\n")[2].strip("= ") if node.check and node.refuted else ""
+    return clip(" ".join(map(" ".join, changed)), 100), clip(ending, 80) or node.why
 
 
 def _walk(root: "Node") -> Iterator[tuple[str, "Node"]]:

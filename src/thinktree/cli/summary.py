@@ -74,7 +74,11 @@ def _cost(result: "Result") -> str:
 
 def say_preview(preview: dict[str, Any]) -> None:
     shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", "steps", "model")
-    say(", ".join(f"{name} {preview['settings'][name]}" for name in shown if name in preview["settings"]), "bold")
+    settings = dict(preview["settings"])
+    if several := settings.get("proposers"):
+        settings["proposer"] = "/".join(several)
+    shown = shown if not settings.get("patience") else tuple(name.replace("steps", "patience") for name in shown)
+    say(", ".join(f"{name} {settings[name]}" for name in shown if name in settings), "bold")
     if preview["settings"]["task"] == "edit":
         say(
             f"\nOn the files as they are, the command printed:\n{preview['start']}"
@@ -92,7 +96,9 @@ def say_preview(preview: dict[str, Any]) -> None:
     limits += [] if most["usd"] is None else [dollars(most["usd"])]
     hint = " For a bound in dollars, give --price and a budget in tokens or dollars." if most["usd"] is None else ""
     say(f"\nIt can cost at most {', '.join(limits)}.{hint}", "bold")
-    if estimate:
+    if estimate and not settings.get("patience"):  # a search that goes on while it gains has no full tree
         money = f", {dollars(estimate['usd'])}" if estimate["usd"] else ""
         say(f"A full tree of this shape, every reply at its limit: about {count(estimate['tokens'], 'token')}{money}.")
+    if rows := preview.get("rows"):
+        say(f"That is for the first of {count(rows, 'row')}. --total-usd or --total-tokens caps them all.")
     say("Nothing was called.")

@@ -218,8 +218,8 @@ class Experiment:
     def _gain(self, figures: Mapping[str, Any], runs: int) -> str:
         held = figures.get("holdout")
         if not self._commands.sign:
-            share = f", where {figures['before']:.0%} of its tests did" if self.starts[0].tests else ", where it failed"
-            return f"The check passes{share}." + " So does the holdout." * bool(held)
+            share = f"only {figures['before']:.0%} of its tests did" if self.starts[0].tests else "it failed"
+            return f"The check passes. Before, {share}." + " The holdout passes too." * bool(held)
         noise = (
             f"medians of {runs} runs in turn, which vary by {figures['spread']:.2g}"
             if figures["spread"]

@@ -123,5 +123,5 @@ def _edits(node: Node, doubt: _Doubt, reply: str) -> Iterator[str]:
     for lines in dict.fromkeys([(new,), (swapped,), *[(new, old)] * begins_anew]):
         lines = tuple(line for line in lines if line.strip())
         version = (*node.state[doubt.path][: doubt.line], *lines, *node.state[doubt.path][doubt.line + 1 :])
-        if not doubt.path.endswith(".py") or python.differs(node.state[doubt.path], version):
+        if not doubt.path.endswith(".py") or python.is_worth_running(node.state[doubt.path], version):
             yield f"+++ {doubt.path}\n@@ -{doubt.line + 1} @@\n-{old}\n" + "".join(f"+{line}\n" for line in lines)

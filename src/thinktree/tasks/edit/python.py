@@ -26,10 +26,23 @@ def tree_of(lines: Lines) -> ast.Module | None:
     return parsed("\n".join(lines))
 
 
-def differs(old: Lines, new: Lines) -> bool:
-    """Whether the new lines are valid, and more than the old ones laid out otherwise."""
+def is_worth_running(old: Lines, new: Lines) -> bool:
+    """Whether the new lines are valid, more than the old ones laid out otherwise, and use no name that is not there."""
     before, after = tree_of(old), tree_of(new)
-    return after is not None and (before is None or ast.dump(before) != ast.dump(after))
+    if before is None or after is None:
+        return after is not None
+    starred = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(after))
+    return ast.dump(before) != ast.dump(after) and (starred or _undefined(after) <= _undefined(before))
+
+
+def _undefined(tree: ast.Module) -> set[str]:
+    """Names that nothing in the file gives, in any scope."""
+    given = {*dir(builtins), "__file__"}
+    for node in ast.walk(tree):
+        names = [getattr(node, field, None) for field in ("name", "asname", "arg", "rest")]
+        names += [node.id] if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) else []
+        given |= {name.partition(".")[0] for name in names if isinstance(name, str)}
+    return _used(tree) - given
 
 
 def definitions(lines: Lines) -> dict[str, Span]:
