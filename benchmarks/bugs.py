@@ -73,6 +73,7 @@ async def search(number, row, arm, model):
 
     # A bug that loops for ever would otherwise take a minute to show itself. No test needs more than this.
     options = {"task": "edit", "check": "python tests.py", "check_seconds": 4, "model": model, "seed": 0} | ARMS[arm]
+    options |= {"cache_mb": 5000} if model.startswith("local:") else {}  # room for a dozen searches' prompts
     job = Job.alone(f"{folder}/\nsolution.py", options, None, watch)
     try:
         result = await job.run()

@@ -343,3 +343,10 @@ def test_show_gives_an_edits_new_line_and_the_end_of_its_failure(project):
     project(FILES)
     run(check=CHECK, model=writer(BUGGY.replace("x + 2", "x - 2")), store=None, patience=1)
     assert "+ return x - 2  (pruned: AssertionError; by " in command("show").out
+
+
+def test_a_real_model_mends_the_line_that_it_would_have_written_otherwise(project):
+    source = 'def add(a, b):\n    """The sum of a and b."""\n    return a - b\n'
+    project({"m.py": source, "check.py": "from m import add\nassert add(2, 3) == 5\n"})
+    result = run(check=CHECK, model="local:HuggingFaceTB/SmolLM2-135M-Instruct", proposers=["lines"], patience=20)
+    assert result.status == "solved" and "\n-    return a - b\n+    return a + b\n" in result.answer

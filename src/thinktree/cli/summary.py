@@ -73,11 +73,11 @@ def _cost(result: "Result") -> str:
 
 
 def say_preview(preview: dict[str, Any]) -> None:
-    shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", "steps", "model")
     settings = dict(preview["settings"])
     if several := settings.get("proposers"):
         settings["proposer"] = "/".join(several)
-    shown = shown if not settings.get("patience") else tuple(name.replace("steps", "patience") for name in shown)
+    length = "patience" if settings.get("patience") else "steps"
+    shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", length, "model")
     say(", ".join(f"{name} {settings[name]}" for name in shown if name in settings), "bold")
     if preview["settings"]["task"] == "edit":
         say(

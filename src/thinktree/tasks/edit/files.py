@@ -99,8 +99,11 @@ def changes(old: Version, new: Version, context: int = 1) -> str:
 
 
 def size(diff: str) -> tuple[int, int]:
-    changed = re.findall(r"(?m)^[-+].*", diff)
-    return len(changed), sum(map(len, changed))
+    """The lines that change, and then the characters that come or go, so that `a + b` for `a - b` beats `a+b`."""
+    gone, come = (re.findall(rf"(?m)^[{sign}](.*)", diff) for sign in "-+")
+    characters = Counter("".join(gone))
+    characters.subtract("".join(come))
+    return len(gone) + len(come), sum(map(abs, characters.values()))
 
 
 def _matcher(old: Lines, new: Lines) -> "difflib.SequenceMatcher[str]":
