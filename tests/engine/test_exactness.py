@@ -104,8 +104,10 @@ class TestSmolLM2:
         exact = plain_logits(pair[1], tokens).log_softmax(-1)
         rounded = engine_logits(loaded(small, "int8", cache_mb=64), tokens)[0].log_softmax(-1)
         assert (exact.exp() * (exact - rounded)).sum(-1).mean() <= 0.02
-        # A few near ties weigh heavily here. benchmarks/engine measures the larger models on thousands of tokens.
-        assert (exact.argmax(-1) == rounded.argmax(-1)).float().mean() >= 0.9
+        # Near ties fall either way, by the processor. benchmarks/engine counts them on thousands of tokens.
+        first, second = exact.topk(2).values.T
+        clear = first - second > 0.5
+        assert clear.float().mean() > 0.5 and (exact.argmax(-1) == rounded.argmax(-1))[clear].float().mean() >= 0.98
 
     def test_labels_sum_their_spellings_in_one_pass(self, pair, tokenizer):
         model, network = pair

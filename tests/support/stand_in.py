@@ -35,7 +35,7 @@ def call(name, **arguments):
 
 def stand_in(messages, seed):
     prompt, results = messages[-1]["content"], [each["content"] for each in messages if each["role"] == "tool"]
-    if any("Oslo" in (each["content"] or "") for each in messages):
+    if any("than in Cork" in (each["content"] or "") for each in messages):
         cities = ["Oslo", "Cork"][len(results) :]
         return call("population", city=cities[0]) if cities else f"Answer: {int(results[0]) - int(results[1])}"
     if results:

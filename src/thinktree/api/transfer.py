@@ -16,9 +16,9 @@ def pack(store: Store, run: str) -> Record:
     return {"setup": store.setup(run), "record": store.record(run), "samples": store.replies(run)}
 
 
-def unpack(store: Store, packed: Record) -> str:
-    """Returns the run's id in its new store, where the old one may be taken."""
-    summary, journal = dict(packed["record"]), Journal(store)
+def unpack(store: Store, packed: Record, named: str | None = None) -> str:
+    """Returns the run's id in its new store. Unless it is `named`, that is a new one, since the old may be taken."""
+    summary, journal = dict(packed["record"]), Journal(store, named=named)
     tree = summary.pop("tree")
     journal.begin(packed["setup"], summary)
     store.update(journal.run, summary | {"run": journal.run}, {kind: dict(enumerate(tree[kind])) for kind in tree})

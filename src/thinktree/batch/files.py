@@ -181,7 +181,7 @@ class _Batch:
             ):
                 async for work, done in finished:
                     if done.packed and session.store:
-                        transfer.unpack(session.store, done.packed)
+                        transfer.unpack(session.store, done.packed, work.run)
                     failed = self._record(work, done)
                     streak = streak + 1 if failed and work.problem else streak * failed
                     if streak >= FAILURES_IN_A_ROW or (streak and self.tally.errors == self.tally.rows):
