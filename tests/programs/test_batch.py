@@ -108,7 +108,8 @@ def test_a_cap_and_failed_rows_are_gone_on_from():
         return request.body["messages"][-1]["content"][:6] in broken and refuse(400, "No.")
 
     with FakeServer(lambda messages, _: echo(messages[-1]["content"]), fault=fault) as server:
-        assert "With a larger one" in command(*line(server), "--total-requests", 10).err
+        capped = command(*line(server), "--total-requests=10", "--parallel=1")  # or the rows race for those ten
+        assert "With a larger one" in capped.err
         assert {row["status"] for row in read("out.csv")} == {"answered", "error", "unfinished"}
         broken.clear()
         assert command(*line(server)).code == 0
