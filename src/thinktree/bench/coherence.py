@@ -7,14 +7,12 @@ from typing import Any
 
 from thinktree.api.job import Job
 from thinktree.api.recipe import Recipe
-from thinktree.core.prompts import Prompt
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Score
-from thinktree.judges.vote import CHOICE_TOKENS, shares_of
+from thinktree.judges.vote import bare_ballot, shares_of
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import Run, Search
-from thinktree.runtime.sampler import Ask
 
 SAMPLES = 5
 WINS = "wins over "
@@ -64,8 +62,7 @@ class _InBothOrders(Judge):
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
         await run.load("judge")
-        labels = ("1", "2") if "scores" in run.model("judge").capabilities else ()
-        asks = [Ask(pair, _question(*pair), 1, 0, labels) for pair in (nodes, nodes[::-1])]
+        asks = [bare_ballot(run, pair, _question(*pair), 0) for pair in (nodes, nodes[::-1])]
         replies = await run.ask("judge", asks)
         ahead, behind = (some and shares_of(some[0], ask) for some, ask in zip(replies, asks, strict=True))
         if not (ahead and behind):
@@ -73,6 +70,5 @@ class _InBothOrders(Judge):
         return [Score(fmean(pair)) for pair in zip(ahead, behind[::-1], strict=True)]
 
 
-def _question(first: Node, second: Node) -> Prompt:
-    text = f"Choice 1:\n{first.answer}\n\nChoice 2:\n{second.answer}\n\nWhich passage is the more coherent? "
-    return Prompt(text + "Reply only 'The best choice is N'.", CHOICE_TOKENS, prefill="The best choice is")
+def _question(first: Node, second: Node) -> str:
+    return f"Choice 1:\n{first.answer}\n\nChoice 2:\n{second.answer}\n\nWhich passage is the more coherent? "

@@ -74,9 +74,14 @@ class Vote(Judge):
         if self.judge_reasoning:
             text += "Weigh each one briefly, then end with the line 'The best choice is N'."
             return Ask(nodes, Prompt(text, REASONING_TOKENS), 1, temperature)
-        prompt = Prompt(text + "Reply only 'The best choice is N'.", CHOICE_TOKENS, prefill="The best choice is")
-        labels = tuple(str(at + 1) for at in range(len(nodes))) if "scores" in run.model("judge").capabilities else ()
-        return Ask(nodes, prompt, 1, temperature, labels)
+        return bare_ballot(run, nodes, text, temperature)
+
+
+def bare_ballot(run: Context, nodes: Sequence[Node], question: str, temperature: float) -> Ask:
+    """Asks for the number of a choice, with no reasoning."""
+    prompt = Prompt(question + "Reply only 'The best choice is N'.", CHOICE_TOKENS, prefill="The best choice is")
+    labels = tuple(str(at + 1) for at in range(len(nodes))) if "scores" in run.model("judge").capabilities else ()
+    return Ask(nodes, prompt, 1, temperature, labels)
 
 
 def shares_of(reply: Completion, ballot: Ask) -> list[float] | None:
