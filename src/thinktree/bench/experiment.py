@@ -223,12 +223,9 @@ class _Experiment:
                 if missing := [arm for arm in arms if states[arm.name] != "done"]:
                     runs = [each["run"] for (_, at), each in outcomes.items() if samples and at == seed and each["run"]]
                     bought = [one for run in runs if self._store for one in self._store.replies(run)]
-                    done = {
-                        name: each for (name, at), each in outcomes.items() if at == seed and each["state"] == "done"
-                    }
-                    yield Work(
-                        problem, seed, missing, bought, {name: done.get(name) for name in self._design.baselines}
-                    )
+                    earlier = {name: outcomes.get((name, seed), {}) for name in self._design.baselines}
+                    baselines = {name: each if each.get("state") == "done" else None for name, each in earlier.items()}
+                    yield Work(problem, seed, missing, bought, baselines)
 
     def _record(self, work: Work, outcomes: dict[str, Record]) -> None:
         for name, outcome in outcomes.items():
