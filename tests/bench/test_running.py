@@ -50,6 +50,13 @@ def test_the_grid_crosses_only_the_options_that_a_method_uses():
     assert planned["runs"] == 18
 
 
+def test_the_likely_cost_is_near_that_of_replies_like_the_examples():
+    reply = "13 - 9 = 4 (left: 4 4 10)\n10 - 4 = 6 (left: 4 6)\n4 * 6 = 24 (left: 24)\nAnswer: (13 - 9) * (10 - 4) = 24"
+    options = {"task": "game24", "model": lambda prompt: reply, "method": "self-consistency"}
+    planned, spent = estimate(["4 9 10 13"], controls=False, **options), thinktree.solve("4 9 10 13", **options).usage
+    assert spent.tokens / 2 < planned["likely"]["tokens"] < min(2 * spent.tokens, planned["tokens"])
+
+
 def test_a_vote_beats_one_chain_and_they_share_their_samples(run, server, sums):
     outcome = run("--data", sums(60), *VOTES, "--trees", 0, "--json")
     cot, vote = arms(outcome).values()

@@ -164,6 +164,23 @@ def test_a_dry_run_shows_the_first_rows_prompt_and_neither_calls_nor_writes():
     assert wrong.code == 2 and not server.requests and not [*Path().glob("*out.csv*")]
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--out=in.csv", "is the input"),
+        ("--out=out.doc", "out.doc"),
+        ("--out=out.csv --total-usd=1", "needs the price"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_batch_would(line, said):
+    Path("in.csv").write_text("question\na\n")
+    with FakeServer() as server:
+        outcome = command(
+            "batch", "--data=in.csv", "--model=openai:x", "--base-url", server.url, "--dry-run", *line.split()
+        )
+    assert outcome.code == 2 and said in outcome.err
+
+
 def test_a_file_that_is_not_this_batchs_is_replaced_with_a_warning(caplog):
     Path("in.csv").write_text("question\na\n")
     Path("out.csv").write_text("mine")

@@ -1,11 +1,12 @@
-"""A dry run: the first prompts of a search, and the most that it can cost. Nothing is called."""
+"""A dry run: the first prompts of a search, and what it would cost. Nothing is called."""
 
 import contextlib
 from collections.abc import Awaitable, Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from thinktree.api.job import Job
-from thinktree.core.model import Request
+from thinktree.core.model import Price, Request
 from thinktree.core.records import Record
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.gateway import Gateway
@@ -13,7 +14,19 @@ from thinktree.runtime.run import Halted, Run
 from thinktree.runtime.sampler import Completion, Query, Sampler
 from thinktree.runtime.state import RunState
 
-_Wave = list[tuple[str, Request, int, float | None]]  # role, request, and its worst case in tokens and dollars
+CHARACTERS = 3  # of a token, in text with many numbers
+TEMPLATE = 4  # tokens that a chat template adds to a message
+
+
+class _Sent(NamedTuple):
+    role: str
+    request: Request
+    price: Price | None
+    worst: tuple[float, float]  # tokens read and written
+    likely: tuple[float, float]
+
+
+_Wave = list[_Sent]
 
 
 class _DryGateway(Gateway):
@@ -23,10 +36,15 @@ class _DryGateway(Gateway):
 
     async def send(self, wave: Sequence[Query], final: bool = False) -> list[list[Completion]]:
         for sampler, role, ask in () if self.clock.halt else wave:
-            request, price = sampler.request(ask), sampler.model.price
-            tokens = sampler.model.count(request) * -(-ask.n // sampler.max_samples), ask.n * request.max_tokens
-            request = request._replace(seeds=tuple(range(ask.n)))
-            self.wave.append((role, request, sum(tokens), price.of(*tokens) if price else None))
+            request, copies = sampler.request(ask), -(-ask.n // sampler.max_samples)
+            worst = sampler.model.count(request) * copies, ask.n * request.max_tokens
+            read = sum(len(message["content"]) / CHARACTERS + TEMPLATE for message in request.messages)
+            shown = [len(reply) / CHARACTERS for _, reply in ask.prompt.examples if not request.labels]
+            written = max(shown) if shown else request.max_tokens / 2
+            likely = min(read * copies, worst[0]), min(ask.n * written, worst[1])
+            self.wave.append(
+                _Sent(role, request._replace(seeds=tuple(range(ask.n))), sampler.model.price, worst, likely)
+            )
             self.clock.stop(Halt("interrupted", "it is a dry run"))
         return [[] for _ in wave]
 
@@ -41,7 +59,10 @@ class _DryGateway(Gateway):
 
 
 async def preview(job: Job) -> Record:
-    """`most` is a hard bound, from the budget. `estimate` scales the first prompts' worst case to the whole tree."""
+    """`most` is a hard bound, from the budget. `estimate` and `likely` scale the first prompts to the whole tree.
+
+    In the first every reply is at its limit. In the second it is as long as its examples, or else half its limit.
+    """
     dry = _DryGateway(job.recipe.settings.budget, job.gateway.journal, job.tree, "")
     state = RunState(job.plan, job.tree, dry)
     preparing, run = await dry.first_wave(state.prepare(dry=True)), Run(state)
@@ -55,23 +76,14 @@ async def preview(job: Job) -> Record:
         twin = job.tree.add(run.root, "(another)")
         twin.state, twin.shown = node.state, node.shown
         judging = await dry.first_wave(run.judge([node] if job.plan.judge.absolute else [node, twin]))
-    estimate = None
-    scaled: list[tuple[float, _Wave]]
-    if size := job.search.size(run.depth):
+    scaled: list[tuple[float, _Wave]] = []
+    if not job.plan.patience and (size := job.search.size(run.depth)):  # a climb has no full tree
         extended, judged = size
         if first and first[0][0] == "judge":  # the proposer needs no model, so this wave judges one state's children
             scaled = [(extended, first)]
         else:
             share = 1 if job.plan.judge.absolute else 1 / 2
             scaled = [(1, preparing), (extended, first), (judged * share, judging)]
-        costs = [
-            (times * tokens, None if usd is None else times * usd) for times, wave in scaled for *_, tokens, usd in wave
-        ]
-        dollars = [usd for _, usd in costs if usd is not None]
-        estimate = {
-            "tokens": int(sum(t for t, _ in costs)),
-            "usd": sum(dollars) if len(dollars) == len(costs) else None,
-        }
     prompts = [
         {
             "role": role,
@@ -86,9 +98,17 @@ async def preview(job: Job) -> Record:
         "settings": job.settings,
         "prompts": prompts,
         "most": _most(job),
-        "estimate": estimate,
+        "estimate": _cost(scaled, "worst"),
+        "likely": _cost(scaled, "likely"),
         "start": run.root.shown,
     }
+
+
+def _cost(scaled: Sequence[tuple[float, _Wave]], case: str) -> Record | None:
+    parts = [(times, sent.price, getattr(sent, case)) for times, wave in scaled for sent in wave]
+    dollars = [times * price.of(*tokens) for times, price, tokens in parts if price]
+    tokens = int(sum(times * sum(tokens) for times, _, tokens in parts))
+    return {"tokens": tokens, "usd": sum(dollars) if len(dollars) == len(parts) else None} if scaled else None
 
 
 def _most(job: Job) -> Record:

@@ -66,11 +66,7 @@ def batch(
     **options: Any,
 ) -> Tally:
     """Solve a problem for each row of a file, and write the rows with their answers. The same call again resumes."""
-    source, target = user_path(data), user_path(out)
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"Cannot write {out}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}.")
-    if source.exists() and target.exists() and source.samefile(target):
-        raise InputError(f"{out} is the input, which is never written to. Choose another --out.")
+    source, target = _paths(data, out)
     options, asking = (
         pinned({"seed": 0} | {name: value for name, value in options.items() if value is not None}),
         Template(template),
@@ -95,12 +91,32 @@ def batch(
     return tally
 
 
-def preview_batch(data: str, template: str | None, encoding: str | None, options: dict[str, Any]) -> Record:
-    """The dry run of the first row that has a problem, and the number of rows."""
-    source, asking = user_path(data), Template(template)
+def preview_batch(
+    data: str,
+    out: str,
+    *,
+    template: str | None,
+    encoding: str | None,
+    total: Budget,
+    parallel: int | None,
+    **options: Any,
+) -> Record:
+    """The dry run of the first row that has a problem, and the number of rows. It refuses what `batch` would."""
+    (source, target), asking = _paths(data, out), Template(template)
+    checked({name: value for name, value in options.items() if value is not None}, total, parallel)
     size, _ = _survey(rows := Rows(source, asking, encoding), asking, source)
+    writing.check_form(target, size)
     first = next(filter(None, map(asking.fill, rows)), "")
     return block(preview(Job.alone(first, options, False, None))) | {"rows": size}
+
+
+def _paths(data: str | os.PathLike[str], out: str | os.PathLike[str]) -> tuple[Path, Path]:
+    source, target = user_path(data), user_path(out)
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(f"Cannot write {out}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}.")
+    if source.exists() and target.exists() and source.samefile(target):
+        raise InputError(f"{out} is the input, which is never written to. Choose another --out.")
+    return source, target
 
 
 def _survey(rows: Rows, asking: Template, source: Path) -> tuple[int, dict[str, None]]:

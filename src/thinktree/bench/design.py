@@ -174,27 +174,33 @@ class Design:
         }
 
     async def estimate(self, match: bool) -> Record:
-        """Full trees with every reply at its limit, scaled from the first problems. Real runs cost less."""
-        costs = {arm.name: await self._estimate(arm) for arm in self.arms if not arm.modelless}
+        """Full trees with every reply at its limit, and at a `likely` length, scaled from the first problems."""
+        views = {arm.name: await self._previews(arm) for arm in self.arms if not arm.modelless}
+        return {
+            "problems": self.size,
+            "reading": self._reading,
+            "seeds": len(self.seeds),
+            "arms": list(self.described),
+            "runs": self.size * len(self.seeds) * len(self.arms),
+            **self._total(views, "estimate", match),
+            "likely": self._total(views, "likely", match),
+        }
+
+    def _total(self, views: dict[str, list[Record]], case: str, match: bool) -> Record:
+        costs = {name: [_mean_bound(own, case, unit) for unit in ("tokens", "usd")] for name, own in views.items()}
         voting = [name for name in costs if registry.traits(self.described[name]["settings"]["method"]).votes]
         rivals = [cost for name, cost in costs.items() if name not in voting]
         extra = [max(rivals, key=lambda cost: cost[0])] if match and voting and rivals else []
         runs, parts = self.size * len(self.seeds), [*costs.values(), *extra]
         priced = all(model.price for model in self.models.values())
         return {
-            "problems": self.size,
-            "reading": self._reading,
-            "seeds": len(self.seeds),
-            "arms": list(self.described),
-            "runs": runs * len(self.arms),
             "tokens": round(runs * sum(tokens for tokens, _ in parts)),
             "usd": runs * sum(usd for _, usd in parts) if priced else None,
         }
 
-    async def _estimate(self, arm: Arm) -> tuple[float, float]:
+    async def _previews(self, arm: Arm) -> list[Record]:
         recipe = recipe_of(self.options, arm)
-        views = await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
-        return _mean_bound(views, "tokens"), _mean_bound(views, "usd")
+        return await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
 
 
 def _flags(options: Record, arm: Arm) -> str:
@@ -217,6 +223,6 @@ def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:
     return {"problem": problem.text, "target": problem.target, "left_out": left_out, "assumed": assumed}
 
 
-def _mean_bound(views: Sequence[Record], unit: str) -> float:
-    bounds = [[part[unit] for part in (view["estimate"], view["most"]) if part] for view in views]
+def _mean_bound(views: Sequence[Record], case: str, unit: str) -> float:
+    bounds = [[part[unit] for part in (view[case], view["most"]) if part] for view in views]
     return float(sum(min((bound for bound in some if bound is not None), default=0) for some in bounds) / len(views))

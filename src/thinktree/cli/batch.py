@@ -44,10 +44,11 @@ def batch(
 
     from thinktree.batch import files
 
-    if dry_run:
-        (say_json if json else say_preview)(files.preview_batch(data, template, encoding, given))
-        return 0
     total, failure = Budget(tokens=total_tokens, usd=total_usd, requests=total_requests), None
+    given |= {"template": template, "encoding": encoding, "total": total, "parallel": parallel}
+    if dry_run:
+        (say_json if json else say_preview)(files.preview_batch(data, out, **given))
+        return 0
     columns = ("rows", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
     bar = progress.Progress(*columns, "{task.description}", console=console(stderr=True), transient=True)
     line = bar.add_task("")
@@ -60,8 +61,7 @@ def batch(
         bar.start() if sys.stderr.isatty() else None
 
     try:
-        own: dict[str, Any] = {"encoding": encoding, "total": total, "parallel": parallel, "ray": ray, "store": store}
-        tally = files.batch(data, out, template=template, on_progress=update, **own, **given)
+        tally = files.batch(data, out, ray=ray, store=store, on_progress=update, **given)
     except ThinktreeError as error:
         if not isinstance(error.result, files.Tally):
             raise

@@ -105,12 +105,14 @@ def _estimate(estimate: dict[str, Any], total: Budget) -> str:
         count(len(estimate["arms"]), "arm"),
         count(estimate["seeds"], "seed"),
     ]
+    likely = amounts({unit: amount for unit, amount in estimate["likely"].items() if amount or unit == "tokens"})
     money = "price unknown (see --price)" if estimate["usd"] is None else dollars(estimate["usd"])
     caps = [count(cap, unit) for cap, unit in ((total.tokens, "token"), (total.requests, "request")) if cap is not None]
     caps += [] if total.usd is None else [dollars(total.usd)]
     return (
-        f"{' x '.join(shape)}. At worst, with every reply at its limit: {count(estimate['tokens'], 'token')}, "
-        f"{money}. " + (f"It stops at {' or '.join(caps)}." if caps else "--total-usd or --total-tokens sets a cap.")
+        f"{' x '.join(shape)}. Full trees, with replies of a likely length: about {likely}. "
+        f"At worst, with every reply at its limit: {count(estimate['tokens'], 'token')}, {money}. "
+        + (f"It stops at {' or '.join(caps)}." if caps else "--total-usd or --total-tokens sets a cap.")
     )
 
 

@@ -96,7 +96,7 @@ def say_preview(preview: dict[str, Any]) -> None:
     limits += [] if most["usd"] is None else [dollars(most["usd"])]
     hint = " For a bound in dollars, give --price and a budget in tokens or dollars." if most["usd"] is None else ""
     say(f"\nIt can cost at most {', '.join(limits)}.{hint}", "bold")
-    if estimate and not settings.get("patience"):  # a search that goes on while it gains has no full tree
+    if estimate:
         money = f", {dollars(estimate['usd'])}" if estimate["usd"] else ""
         say(f"A full tree of this shape, every reply at its limit: about {count(estimate['tokens'], 'token')}{money}.")
     if rows := preview.get("rows"):
