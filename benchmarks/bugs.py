@@ -13,6 +13,7 @@ import asyncio
 import contextlib
 import csv
 import json
+import os
 import random
 import tempfile
 from collections import defaultdict
@@ -57,9 +58,9 @@ def passes(row, program):
     return Code(test_seconds=1).grade(row["prompt"], program, f"{row['test']}\ncheck({row['entry_point']})")["correct"]
 
 
-async def search(number, row, arm, model):
-    tests, folder = halved(row["test"]) if arm == "half" else row["test"], Path(f"{arm}-{number}")
-    folder.mkdir()
+async def search(number, row, arm, model, store):
+    tests, folder = halved(row["test"]) if arm == "half" else row["test"], Path(f"bug-{number}")
+    folder.mkdir(exist_ok=True)
     (folder / "solution.py").write_text(row["prompt"] + row["buggy_solution"])
     (folder / "tests.py").write_text(f"from solution import *\n{tests}\ncheck({row['entry_point']})\n")
 
@@ -74,7 +75,7 @@ async def search(number, row, arm, model):
     # A bug that loops for ever would otherwise take a minute to show itself. No test needs more than this.
     options = {"task": "edit", "check": "python tests.py", "check_seconds": 4, "model": model, "seed": 0} | ARMS[arm]
     options |= {"cache_mb": 5000} if model.startswith("local:") else {}  # room for a dozen searches' prompts
-    job = Job.alone(f"{folder}/\nsolution.py", options, None, watch)
+    job = Job.alone(f"{folder}/\nsolution.py", options, store, watch)
     try:
         result = await job.run()
     except thinktree.InputError as error:
@@ -132,14 +133,20 @@ def mutate(row):
 
 async def measure(todo, arguments, file):
     places = asyncio.Semaphore(arguments.parallel)
+    timed = arguments.parallel == 1
+    store = False if timed else arguments.store
 
-    async def one(number, row, arm):
+    async def one(number, row, arms):
         async with places:
-            outcome = await (
-                asyncio.to_thread(mutate, row) if arm == "mutation" else search(number, row, arm, arguments.model)
-            )
-        with file.open("a") as out:
-            print(number, arm, *outcome[:4], outcome[4] if arguments.parallel == 1 else "", sep=",", file=out)
+            for arm in arms:  # in turn, so that a request which two of them make is bought once
+                work = (
+                    asyncio.to_thread(mutate, row)
+                    if arm == "mutation"
+                    else search(number, row, arm, arguments.model, store)
+                )
+                outcome = await work
+                with file.open("a") as out:
+                    print(number, arm, *outcome[:4], outcome[4] if timed else "", sep=",", file=out)
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         await asyncio.gather(*(one(*each) for each in todo))
@@ -152,6 +159,7 @@ def main():
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["default"])
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--parallel", type=int, default=1, help="searches at a time; above 1, none is timed")
+    parser.add_argument("--store", type=os.path.abspath, default=".cache/bugs.db")
     parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
     arguments = parser.parse_args()
     if not (file := (arguments.outcomes / "bugs.csv").resolve()).exists():
@@ -160,7 +168,7 @@ def main():
     done = {(int(line["row"]), line["arm"]) for line in csv.DictReader(file.read_text().splitlines())}
     rows = (arguments.data / "humanevalfix.jsonl").read_text().splitlines()[first - 1 : last] if arguments.data else ()
     rows = [*enumerate(map(json.loads, rows), first)]
-    todo = [(number, row, arm) for arm in arguments.arms for number, row in rows if (number, arm) not in done]
+    todo = [(number, row, [arm for arm in arguments.arms if (number, arm) not in done]) for number, row in rows]
     asyncio.run(measure(todo, arguments, file))
     arms = defaultdict(list)
     for line in csv.DictReader(file.read_text().splitlines()):

@@ -350,3 +350,11 @@ def test_a_real_model_mends_the_line_that_it_would_have_written_otherwise(projec
     project({"m.py": source, "check.py": "from m import add\nassert add(2, 3) == 5\n"})
     result = run(check=CHECK, model="local:HuggingFaceTB/SmolLM2-135M-Instruct", proposers=["lines"], patience=20)
     assert result.status == "solved" and "\n-    return a - b\n+    return a + b\n" in result.answer
+
+
+def test_the_first_two_proposers_of_a_real_model_go_on_from_one_text_and_see_no_failure(project):
+    source = 'def add(a, b):\n    """The sum of a and b."""\n    return a - b\n'
+    project({"m.py": source, "check.py": "from m import add\nassert add(2, 3) == 5\n"})
+    result = run(check=CHECK, model="local:HuggingFaceTB/SmolLM2-135M-Instruct", steps=2)
+    assert {node.author.split()[0].strip(",") for node in result.tree if node.parent} == {"rewrite", "lines"}
+    assert {call.messages[0]["content"] for call in result.tree.calls} == {"Write m.py."}

@@ -2,6 +2,7 @@ import asyncio
 import itertools
 from collections import Counter
 
+import pytest
 from support.command import thinktree as command
 from support.fake_server import FakeServer
 from support.toy import Drawn, Shuffled, Table, expanded, fallible_server, search_drawn, shape
@@ -50,6 +51,16 @@ def test_a_writer_that_only_repeats_itself_is_given_up():
     model = ScriptedModel(["a"])
     result = solve("root", task=Drawn({"root": "a"}), method="ab-mcts", judge=Table(a=0.5), model=model, steps=200)
     assert result.stopped == "finished" and len(model.requests) < 25
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("proposers", [["sample", "list"], ["list", "sample"]])
+def test_each_proposer_has_a_first_turn_in_the_order_given(proposers, seed):
+    model = ScriptedModel(["4 + 9 = 13 (left: 10 13 13)"])
+    options = {"task": "game24", "method": "ab-mcts", "width": 1, "steps": 2, "judge": "random", "store": False}
+    solve("4 9 10 13", model=model, proposers=proposers, seed=seed, **options)
+    listed = ["List up to" in request.messages[-1]["content"] for request in model.requests]
+    assert listed[0] == (proposers[0] == "list") and (not listed[0]) in listed
 
 
 def test_a_waves_requests_fly_together_across_models_and_proposers():

@@ -61,7 +61,7 @@ def usual_options(
     unnamed = baseline if baseline and not given.keys() & _FOR_TREES else usual["method"]
     name = str(given.get("method") or preset.get("method") or unnamed)
     method, traits, own = name.lower(), registry.traits(search or name), preset.get(name.lower(), {})
-    unfit = _SHAPE if traits.whole_answers else ()
+    unfit = (_SHAPE if traits.whole_answers else ()) + (() if traits.chooses else ("proposers",))
     preset = {key: value for key, value in preset.items() if key not in unfit and not isinstance(value, dict)}
     usual = {key: value for key, value in usual.items() if key not in unfit or usual["method"] == method}
     if usual["judge"] in registry.BUILT_IN["judge"]:
@@ -69,7 +69,9 @@ def usual_options(
         if basis not in traits.bases or (basis == "agreement" and "judge_model" in given):  # it would never be called
             usual["judge"] = "value"
     judge = {"judge": traits.judge} if traits.judge else {}
-    return {**usual, "method": method, **traits.defaults, **preset, **own, **judge}
+    meant = usual if task.defaults(small).get("method") == method else {}  # a method clears only another's shape
+    needs = {key: meant.get(key) if value is None else value for key, value in traits.defaults.items()}
+    return {**usual, "method": method, **needs, **preset, **own, **judge}
 
 
 def _preset(name: str, task: Task) -> dict[str, Any]:

@@ -90,13 +90,14 @@ class AdaptiveBranching(Search):
     async def search(self, run: Run) -> None:
         writers = {writer: _Arm() for writer in itertools.product(run.models, run.proposers)}
         root, left = _Branch(run.root, None, dict.fromkeys(writers, STRIKES)), self.steps
-        untried = set(writers)
+        untried = list(writers)  # each has a first turn, in the order given
         while left and (root.tries or root.children) and not run.done:
             wave = Counter[tuple[_Branch, Writer]]()
             while wave.total() < min(self.width, left) and (root.tries or root.children):
                 branch = root.select(run)
-                writer = max(branch.tries, key=lambda writer: (writer in untried, writers[writer].draw(run.random)))
-                untried.discard(writer)
+                if first := next((writer for writer in untried if writer in branch.tries), None):
+                    untried.remove(first)
+                writer = first or max(branch.tries, key=lambda writer: writers[writer].draw(run.random))
                 wave[branch, writer] += 1
                 if run.proposers[writer[1]].exhaustive:  # it has nothing more to give
                     del branch.tries[writer]

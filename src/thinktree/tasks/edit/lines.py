@@ -12,7 +12,7 @@ from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Thought
 from thinktree.runtime.sampler import Ask
 from thinktree.tasks.edit import excerpts, python
-from thinktree.tasks.edit.prompts import opening
+from thinktree.tasks.edit.prompts import writing
 from thinktree.tasks.edit.proposers import OfEdits
 from thinktree.tasks.edit.task import Edit
 
@@ -65,7 +65,8 @@ class Lines(OfEdits):
             for path, spans in excerpts.shown(node.state, run.task.briefing.clues(node), CHARACTERS).items():
                 for span in spans:
                     lines = node.state[path]
-                    prompt = Prompt(f"Write {path}.", 1, so_far=opening(path, lines))
+                    prompt = writing(path, lines)
+                    prompt = prompt._replace(max_tokens=1, prefill="", so_far=prompt.prefill)
                     asks.append(Ask([node], prompt, rivals=RIVALS, given="".join(f"{lines[at]}\n" for at in span)))
                     passages.append((node, path, span.start, prompt))
         for (node, path, start, prompt), replies in zip(passages, await run.ask("propose", asks), strict=True):
@@ -88,7 +89,7 @@ def _doubts(node: Node, path: str, start: int, prompt: Prompt, tokens: Sequence[
                 is_new = _is_a_new_name(word, token.text.strip(), seen)
                 if chance >= LEAST and differs and rival.text and not is_new and not word.startswith(("#", '""', "`")):
                     going_on = prompt._replace(
-                        max_tokens=LINE_TOKENS, so_far=prompt.so_far + text + rival.text, stop=("\n",)
+                        max_tokens=LINE_TOKENS, so_far=prompt.so_far + text + rival.text, stop=("\n", "  # ")
                     )
                     yield _Doubt(
                         chance / (math.exp(token.logprob) + FLOOR), path, line, going_on, head + rival.text, rest

@@ -38,6 +38,11 @@ def opening(path: str, lines: Lines) -> str:
     return max(["``", *inner], key=len) + "`" + _LANGUAGES.get(suffix, suffix[1:]) + "\n"
 
 
+def writing(path: str, lines: Lines, goal: str = "") -> Prompt:
+    """The file, from its first line. `rewrite` and `lines` both go on from this, so the model reads the file once."""
+    return Prompt(well_formed(f"Write {path}. {goal}".strip()), prefill=f"{PART} {path}:\n{opening(path, lines)}")
+
+
 def _block(path: str, lines: Lines) -> str:
     fence = opening(path, lines)
     return fence + "".join(f"{line}\n" for line in lines) + "`" * fence.count("`")
@@ -70,6 +75,13 @@ class Briefing(NamedTuple):
         span = part and python.definitions(version[part.path])[part.name]
         if part and span and span.documented and not self.commands.metric:
             lines = version[part.path]
+            if self.small and len(above := "".join(f"{line}\n" for line in lines[: span.body])) <= self.characters:
+                prompt, indent = (
+                    writing(part.path, lines, self.goal),
+                    lines[span.start].removesuffix(lines[span.start].lstrip()),
+                )
+                ends = (*_ENDS, "\n\n\n", f"\n{indent}def ")
+                return prompt._replace(max_tokens=_room(lines, span), prefill=prompt.prefill + above, prefill_stop=ends)
             version = version | {part.path: (*lines[: span.body], *lines[span.end :])}
             text = "\n\n".join([self._files(version, node), self.goal, f"Write the body of `{part.name}`."])
             return self._replacing(text.replace("\n\n\n\n", "\n\n"), node, part)
@@ -82,7 +94,7 @@ class Briefing(NamedTuple):
         if part:
             lines, span = version[part.path], python.definitions(version[part.path])[part.name]
             head = "".join(f"{line}\n" for line in lines[span.start : span.body])
-            room, label = sum(map(len, lines[span.body : span.end])) // 2 + 200, f"{PART} {part.path}:\n"
+            room, label = _room(lines, span), f"{PART} {part.path}:\n"
             form = f"Reply with the line '{label.strip()}' and one code block of the functions that change, whole."
             prefill = label + opening(part.path, lines) + head
             return Prompt(
@@ -142,6 +154,11 @@ class Briefing(NamedTuple):
 
 
 _ENDS = ("```", "\nif __name__", "\nprint(", "\nassert ", "\n# Test", "\n# Example", "\ndef test", "\ndef check(")
+
+
+def _room(lines: Lines, span: python.Span) -> int:
+    """Tokens for a function's new body."""
+    return sum(map(len, lines[span.body : span.end])) // 2 + 200
 
 
 def _name(command: object) -> str:

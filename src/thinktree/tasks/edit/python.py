@@ -32,9 +32,13 @@ def is_worth_running(old: Lines, new: Lines) -> bool:
     if before is None or after is None:
         return after is not None
     starred = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(after))
-    return ast.dump(before) != ast.dump(after) and (starred or _undefined(after) <= _undefined(before))
+    return _dump(before) != _dump(after) and (starred or _undefined(after) <= _undefined(before))
 
 
+_dump = functools.lru_cache(maxsize=8)(ast.dump)  # the old file is held against many changes
+
+
+@functools.lru_cache(maxsize=8)
 def _undefined(tree: ast.Module) -> set[str]:
     """Names that nothing in the file gives, in any scope."""
     given = {*dir(builtins), "__file__"}

@@ -59,7 +59,9 @@ class Edit(Task):
     def defaults(self, small: bool) -> dict[str, Any]:
         doubts = {"tokens", "scores"} <= set(self.capabilities) and not self.commands.metric
         search = {"method": "ab-mcts", "judge": "tests", "steps": 10**5, "patience": 100 if doubts else 40}
-        return search | {"proposer": "edit", "proposers": ["edit", "rewrite", *["lines"] * doubts]}
+        # The first two share one reading of the file, and fix most bugs before the dearer prompt of `edit` is read.
+        cheap_first = {"proposers": ["rewrite", "lines", "edit"], "width": 2}
+        return search | {"proposer": "edit", "proposers": ["edit", "rewrite"]} | (cheap_first if doubts else {})
 
     def read_problem(self, problem: str) -> tuple[Path, dict[str, files.Source], str]:
         """The project's folder, the files and the goal."""
