@@ -44,6 +44,7 @@ ARMS = {
     "vote": {"method": "self-consistency", "samples": 8},
     "best-of": {"method": "best-of-n", "branch": 8},
 }
+CACHE_MB = 6000  # room for the prompts of many problems at a time
 CUT = ("vote", "best-of")  # each smaller number of samples is cut from the one set
 
 
@@ -66,7 +67,7 @@ def problems(name, folder):
 
 async def measure(task, problem, target, arm, store, most):
     """For each arm that the run shows: whether it is right, the tokens written and read, and the agreement."""
-    options = {"model": MODEL, "seed": 0, "store": store} | task | ARMS[arm]
+    options = {"model": MODEL, "seed": 0, "store": store, "cache_mb": CACHE_MB} | task | ARMS[arm]
     sizes = range(most, 0, -1) if arm in CUT else [None]
     found = {}
     for size in sizes:  # the largest first: the others find its samples in the store

@@ -35,6 +35,16 @@ def test_a_product_of_any_shape_is_close(inputs, outputs, rows, bias):
     assert torch.dist(int8.Int8Linear([layer]).fill([layer])(x), layer(x)) < 0.04 * layer(x).norm()
 
 
+@settings(max_examples=20)
+@given(st.integers(16, 600), st.integers(8, 70), st.integers(5, 100))
+def test_a_token_gets_the_same_product_alone_as_among_many(inputs, outputs, rows):
+    """Where there is AMX, only the many use it."""
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(inputs, outputs).requires_grad_(False), torch.randn(rows, inputs)
+    ours = int8.Int8Linear([layer]).fill([layer])
+    assert torch.equal(ours(x), torch.stack([ours(row) for row in x]))
+
+
 @pytest.mark.parametrize("features", ["", "+avx2,+fma"])
 def test_the_kernels_for_other_processors_multiply_rightly(tmp_path, features):
     """Without AVX2 they are plain vector code, as on ARM. A cache that cannot be written only costs time."""

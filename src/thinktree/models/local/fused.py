@@ -30,7 +30,7 @@ def suits(network: Any) -> bool:
 class FusedRunner(PackedRunner):
     def __init__(self, network: Any, positions: int, room: int) -> None:
         super().__init__(network, positions, torch.float32, torch.float16, room)
-        self.draws = 64  # a sample reads no other's tokens, so a wide pass costs nothing extra
+        self.draws = self.batch  # a sample reads no other's tokens, so a wide pass costs nothing extra
         config, body, head = network.config, network.model, network.get_output_embeddings()
         self._heads, self._width, self._channels = config.num_attention_heads, config.hidden_size, self._cache.shape[-1]
         self._x, self._attended = (

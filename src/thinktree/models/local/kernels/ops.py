@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from thinktree.models.local.kernels import simd
-from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS, STEPS, TOKENS
+from thinktree.models.local.kernels.simd import AMX_TOKENS, BLOCK, PANEL, PANEL_HEAD, ROW_HEAD, ROWS, STEPS, TOKENS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,7 +19,7 @@ ROUND, GATE, MULTIPLY, ROTATE, ATTEND, PACK = range(6)
 _INTEGERS = (
     *("kind", "source", "target", "width"),  # addresses, and the channels of a row of the source
     *("gain", "key_gain"),  # addresses of the norms' weights, or 0; for PACK, the biases
-    *("weights", "panels", "adds"),  # of a product
+    *("weights", "panels", "adds", "amx"),  # of a product
     *("cache", "capacity", "heads", "shared", "channels", "window", "angles"),  # of attention
 )
 OP = np.dtype([*((name, np.int64) for name in _INTEGERS), ("epsilon", np.float32), ("scale", np.float32)])
@@ -161,8 +161,11 @@ def _pack(op: Any, panel: int) -> None:
 def _multiply(op: Any, rows: int, task: int, tasks: int) -> int:
     """Later tasks are smaller, so that the threads finish together. Returns its cost, in products."""
     first, last = op.panels * (tasks - task - 1) ** 2 // tasks**2, op.panels * (tasks - task) ** 2 // tasks**2
-    width, tiles, stride = _padded(op.width), -(-rows // TOKENS), 4 * PANEL * op.panels
+    amx = op.amx and rows > 4  # fewer only wait for the memory
+    width, tiles, stride = _padded(op.width), -(-rows // (AMX_TOKENS if amx else TOKENS)), 4 * PANEL * op.panels
     size = PANEL_HEAD + PANEL * width
+    if amx:
+        simd.start_amx((0,))
     for panel in range(op.panels - last, op.panels - first):
         start = op.weights + panel * size
         for tile in range(tiles):
@@ -170,8 +173,12 @@ def _multiply(op: Any, rows: int, task: int, tasks: int) -> int:
             x, out = op.source + row * (ROW_HEAD + width), op.target + row * stride + 4 * PANEL * panel
             # While the tiles share this panel, each fetches its part of the next.
             ahead, pace = start + (size + tile * size // tiles if tiles > 1 else 64 * PANEL), 4 * PANEL // tiles
-            simd.multiply((end - row, x, ROW_HEAD + width, start, width // 4, out, stride, op.adds, ahead, pace))
-    return int((last - first) * size * max(rows, 6))  # fewer rows still wait for the memory
+            arguments = (end - row, x, ROW_HEAD + width, start, width // 4, out, stride, op.adds, ahead, pace)
+            if amx:
+                simd.multiply_amx(arguments)
+            else:
+                simd.multiply(arguments)
+    return int((last - first) * size * max(tiles if amx else rows, 6))  # fewer rows still wait for the memory
 
 
 @_compiled

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from thinktree.models.local.kernels import ops
-from thinktree.models.local.kernels.simd import BLOCK, PANEL, PANEL_HEAD, ROW_HEAD
+from thinktree.models.local.kernels.simd import AMX, AMX_TOKENS, BLOCK, PANEL, PANEL_HEAD, ROW_HEAD
 
 Integers = NDArray[np.int64]
 
@@ -61,12 +61,13 @@ def product(
             "weights": weights,
             "panels": len(weights),
             "adds": adds,
+            "amx": AMX,
         },
     ]
 
 
 def scratch_for(rows: int, width: int) -> torch.Tensor:
-    return torch.empty((rows, ROW_HEAD + _padded(width)), dtype=torch.uint8)
+    return torch.empty((rows + AMX_TOKENS, ROW_HEAD + _padded(width)), dtype=torch.uint8)
 
 
 def panels_for(outputs: int, width: int) -> tuple[int, int]:

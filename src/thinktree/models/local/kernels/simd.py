@@ -4,6 +4,7 @@ Each takes one tuple of integers: addresses, strides in bytes, and counts.
 """
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import sys
@@ -18,8 +19,12 @@ from numba.extending import intrinsic
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # those that numba compiles for
 _LANES = 16 if "+avx512bw" in _FEATURES else 8  # of a product's sums
+_HAS_AMX = "+amx-int8" in _FEATURES and _LANES == 16 and sys.platform == "linux"
 
+# Linux lends a process the matrix registers only if it asks: arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA).
+AMX = _HAS_AMX and ctypes.CDLL(None).syscall(158, 0x1023, 18) == 0
 TOKENS = _LANES // 2  # of a product's tile
+AMX_TOKENS = 32  # of one in the matrix registers
 ROWS = 4  # queries of attention's tile
 PANEL = 2 * _LANES  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
@@ -59,6 +64,13 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
     def invoke(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [each.type for each in arguments])
         return self.call(cgutils.get_or_insert_function(self.module, kind, name), arguments)
+
+    def amx(self, instruction: str, *operands: Any) -> None:
+        """A whole number among the operands names a matrix register."""
+        self.invoke(f"llvm.x86.{instruction}", ir.VoidType(), *(_I8(o) if isinstance(o, int) else o for o in operands))
+
+    def pointer(self, address: Any) -> Any:
+        return self.inttoptr(address, _I8.as_pointer())
 
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         self.store(self.invoke("llvm.fmuladd.v8f32", _FLOATS, first, second, self.load(total)), total)
@@ -112,16 +124,31 @@ def _tiled(emit: Callable[..., None], most: int = ROWS) -> Any:
     return _kernel(each)
 
 
+def _prefetch(code: _Code, ahead: Any, pace: Any, steps: Sequence[Any]) -> None:
+    for step, more in itertools.product(steps, range(0, 4 * PANEL, 64)):
+        line = code.pointer(code.at(ahead, (step, pace), (1, more)))
+        code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
+
+
+def _rescale(code: _Code, sums: Sequence[Any], x: Any, panel: Any, out: Any, adds: Any) -> None:
+    """One token's sums, for each half of a panel, as floats in `out`."""
+    floats, token_scale = ir.VectorType(_F32, _LANES), code.splat(code.get(_F32, x), _LANES)
+    for half, total in enumerate(sums):
+        scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, 4 * _LANES)) for part in range(3))
+        exact = code.sitofp(code.sub(total, code.get(total.type, offset)), floats)
+        y = code.fadd(code.fmul(exact, code.fmul(code.get(floats, scale), token_scale)), code.get(floats, bias))
+        target = code.at(out, (half, 4 * _LANES))
+        code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(floats, target)), y), target)
+
+
 def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
     """Rounded tokens times one panel, written or added to `out`. Meanwhile it prefetches from `ahead` on."""
     x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
-    floats, ints, octets = ir.VectorType(_F32, _LANES), ir.VectorType(_I32, _LANES), ir.VectorType(_I8, 4 * _LANES)
+    ints, octets = ir.VectorType(_I32, _LANES), ir.VectorType(_I8, 4 * _LANES)
     totals, size = [code.totals([ints(None)] * 2) for _ in range(rows)], 4 * _LANES  # the bytes of half a panel's step
     with code.loop(steps, STEPS) as first:
         some = [code.add(first, _I64(step)) for step in range(STEPS)]
-        for step, more in itertools.product(some, range(0, 2 * size, 64)):
-            line = code.inttoptr(code.at(ahead, (step, pace), (1, more)), _I8.as_pointer())
-            code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
+        _prefetch(code, ahead, pace, some)
         for row, parts in enumerate(totals):
             fours = [code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4))) for step in some]
             inputs = [code.bitcast(code.splat(four, _LANES), octets) for four in fours]
@@ -132,16 +159,46 @@ def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
             if _LANES == 8:  # or the compiler would keep the weights for the next row, and run out of registers
                 code.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
     for row, parts in enumerate(totals):
-        token_scale = code.splat(code.get(_F32, code.at(x, (row, x_stride))), _LANES)
-        for half, total in enumerate(parts):
-            scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, size)) for part in range(3))
-            exact = code.sitofp(code.sub(code.load(total), code.get(ints, offset)), floats)
-            y = code.fadd(code.fmul(exact, code.fmul(code.get(floats, scale), token_scale)), code.get(floats, bias))
-            target = code.at(out, (row, out_stride), (half, size))
-            code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(floats, target)), y), target)
+        sums = [code.load(total) for total in parts]
+        _rescale(code, sums, code.at(x, (row, x_stride)), panel, code.at(out, (row, out_stride)), adds)
 
 
 multiply = _tiled(_multiply, TOKENS)
+
+
+@_kernel
+def start_amx(code: _Code, _: Any) -> None:
+    """Gives each matrix register 16 rows of 64 bytes. Other libraries shape them too, so each task does it anew."""
+    if _HAS_AMX:
+        shape = ir.VectorType(_I8, 64)([1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[16] * 8, *[0] * 8])
+        code.amx("ldtilecfg", code.bitcast(cgutils.alloca_once_value(code, shape), _I8.as_pointer()))
+
+
+@_kernel
+def multiply_amx(code: _Code, rows: Any, *arguments: Any) -> None:
+    """The same sums as `multiply`. It reads AMX_TOKENS tokens, however few of them count."""
+    if not _HAS_AMX:
+        return
+    x, x_stride, panel, steps, out, out_stride, adds, ahead, pace = arguments
+    ints, line = ir.VectorType(_I32, _LANES), 4 * PANEL
+    sums = code.ptrtoint(cgutils.alloca_once(code, ints, 2 * AMX_TOKENS), _I64)
+    for total in range(4):
+        code.amx("tilezero", total)
+    with code.loop(steps, 16) as first:
+        _prefetch(code, ahead, pace, [code.add(first, _I64(step)) for step in range(16)])
+        for half in range(2):  # registers 4 and 5 hold tokens, and 6 and 7 weights
+            inputs = code.at(x, (16 * half, x_stride), (1, ROW_HEAD), (first, 4))
+            code.amx("tileloadd64", 4 + half, code.pointer(inputs), x_stride)
+            weights = code.at(panel, (1, PANEL_HEAD), (half, 64), (first, line))
+            code.amx("tileloadd64", 6 + half, code.pointer(weights), _I64(line))
+        for total in range(4):
+            code.amx("tdpbusd", total, 4 + total // 2, 6 + total % 2)
+    for total in range(4):
+        place = code.at(sums, (total // 2, 16 * line), (total % 2, 64))
+        code.amx("tilestored64", total, code.pointer(place), _I64(line))
+    with code.loop(rows) as row:
+        own = [code.get(ints, code.at(sums, (row, line), (half, 64))) for half in range(2)]
+        _rescale(code, own, code.at(x, (row, x_stride)), panel, code.at(out, (row, out_stride)), adds)
 
 
 @_tiled
