@@ -4,6 +4,8 @@ import pytest
 import torch
 import transformers
 
+from thinktree.models.scorer.pretrained import locate
+
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _COMMON = {"vocab_size": 49152, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2, "initializer_range": 0.2}
@@ -45,14 +47,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def tokenizer():
-    from huggingface_hub import snapshot_download
-
-    files = ["*.json", "merges.txt", "model.safetensors"]
-    try:
-        folder = snapshot_download(SMALL, allow_patterns=files, local_files_only=True)
-    except OSError:
-        folder = snapshot_download(SMALL, allow_patterns=files)
-    return transformers.AutoTokenizer.from_pretrained(folder)
+    return transformers.AutoTokenizer.from_pretrained(locate(SMALL))
 
 
 @pytest.fixture(scope="session")

@@ -229,6 +229,7 @@ def python(script, home, address, **streams):
 
 def test_a_download_has_a_bar_on_a_terminal_and_is_then_used_offline_and_quietly(folder, tmp_path):
     files = {path.name: path.read_bytes() for path in folder.iterdir()} | {"pytorch_model.bin": b"", "own.py": b""}
+    files |= {"all_results.json": b"{}", "trainer_state.json": b"{}"}
     first = "loaded('ours/tiny')\ntry: loaded('ours/missing')\nexcept ModelError as error: print(error)"
     second = (
         "model = loaded('ours/tiny', 'auto')\n"
@@ -247,7 +248,7 @@ def test_a_download_has_a_bar_on_a_terminal_and_is_then_used_offline_and_quietly
         os.close(terminal)
         assert "Downloading ours/tiny: 100%" in os.read(screen, 1 << 16).decode()
         os.close(screen)
-        assert not [path for path in asked if path.endswith((".bin", ".py"))]
+        assert not [path for path in asked if path.endswith((".bin", ".py", "_results.json", "_state.json"))]
 
         asked.clear()
         with python(second, tmp_path, address, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -25,12 +25,13 @@ def program():
 def weights():
     """The GGUF file, converted on first use."""
     if not GGUF.exists():
-        from huggingface_hub import snapshot_download
         from support.gguf_writer import write_gguf
+
+        from thinktree.models.scorer.pretrained import locate
 
         GGUF.parent.mkdir(exist_ok=True)
         partial = GGUF.with_suffix(f".{os.getpid()}.gguf")
-        write_gguf(Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])), partial)
+        write_gguf(locate(MODEL), partial)
         partial.replace(GGUF)
     return GGUF
 

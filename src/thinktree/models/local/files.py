@@ -19,6 +19,7 @@ ADAPTER = "adapter_config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _WEIGHTS = re.compile(r"(adapter_)?model[\w.-]*\.safetensors")
 _SETTINGS = re.compile(r"[\w.-]+\.(json|jinja|model|tiktoken)|merges\.txt|vocab\.txt")
+_TRAINING_LOGS = re.compile(r"(\w+_results|trainer_state)\.json")  # nothing reads them, and a mirror may lack them
 
 
 def fingerprint(source: str) -> str:
@@ -119,6 +120,7 @@ def _download(name: str, fits: Callable[[Path, int], None], stop: threading.Even
         files = HfApi().model_info(name, files_metadata=True, timeout=30).siblings or []
         heavy = [file for file in files if _WEIGHTS.fullmatch(file.rfilename)]
         light = [file for file in files if _SETTINGS.fullmatch(file.rfilename)]
+        light = [file for file in light if not _TRAINING_LOGS.fullmatch(file.rfilename)]
         if not heavy or not light:
             raise _no_weights(name)
         for file in light:
