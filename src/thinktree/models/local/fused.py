@@ -11,7 +11,7 @@ from torch import Tensor
 from thinktree.models.local.int8 import Share
 from thinktree.models.local.kernels import ops
 from thinktree.models.local.kernels.program import Program, product, scratch_for
-from thinktree.models.local.kernels.simd import PANEL
+from thinktree.models.local.kernels.simd import AHEAD, PANEL
 from thinktree.models.local.packed import PackedRunner, Plan
 from thinktree.models.local.sampling import Vector
 
@@ -89,7 +89,9 @@ class FusedRunner(PackedRunner):
         for path, new in plan.paths:
             views += [(start, length) for length in range(len(path) - new + 1, len(path) + 1)]
             start += len(path)
-        nodes = np.concatenate([*(path for path, _ in plan.paths), np.zeros(4, np.intp)])  # the kernel reads ahead
+        nodes = np.concatenate(
+            [*(path for path, _ in plan.paths), np.zeros(4 + AHEAD, np.intp)]
+        )  # the kernel reads ahead
         for row, token in enumerate(plan.tokens):
             self._x[row] = self._embeddings[token]
         paths = self.trie.slot[nodes].astype(np.int64)

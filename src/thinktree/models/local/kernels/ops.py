@@ -253,7 +253,7 @@ def _attend(op: Any, head: int, first: int, views: Any, paths: Any) -> None:
     for low, high, path, start, end in runs:
         for row in range(low, high, ROWS):
             rows, read, own = min(ROWS, high - row), slots + 8 * (path + start), s + row * stride + 4 * start
-            simd.score((rows, q + 4 * row * channels, channels, keys, read, end - start, own, stride))
+            simd.score((rows, q + 4 * row * channels, channels, keys, values, read, end - start, own, stride))
     totals = np.empty(len(queries), np.float32)
     for row in range(len(queries)):
         _, _, _, start, end = runs[1 + row // group]

@@ -18,7 +18,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # those that numba compiles for
-_LANES = 16 if "+avx512bw" in _FEATURES else 8  # of a product's sums
+_LANES = 16 if "+avx512bw" in _FEATURES else 8  # of a vector of floats or sums
 _HAS_AMX = "+amx-int8" in _FEATURES and _LANES == 16 and sys.platform == "linux"
 
 # Linux lends a process the matrix registers only if it asks: arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA).
@@ -26,6 +26,7 @@ AMX = _HAS_AMX and ctypes.CDLL(None).syscall(158, 0x1023, 18) == 0
 TOKENS = _LANES // 2  # of a product's tile
 AMX_TOKENS = 32  # of one in the matrix registers
 ROWS = 4  # queries of attention's tile
+AHEAD = 8  # slots by which attention prefetches
 PANEL = 2 * _LANES  # output channels whose weights are stored together
 PANEL_HEAD = 3 * 4 * PANEL  # bytes before a panel's weights: each channel's scale, sum of weights and bias
 ROW_HEAD = 64  # bytes before a token's 8-bit inputs, of which the first four are its scale
@@ -33,7 +34,7 @@ STEPS = 4  # of four inputs each, whose products are summed in 16 bits where the
 BLOCK = 64  # input channels that are mixed in registers
 
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_FLOATS = ir.VectorType(_F32, 8)
+_FLOATS = ir.VectorType(_F32, _LANES)
 _MULTIPLY_AND_ADD = {8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"), 16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")}
 
 
@@ -51,15 +52,15 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
         self.store(value, self.inttoptr(address, value.type.as_pointer()), align=1)
 
     def halves(self, address: Any) -> Any:
-        """Eight 16-bit floats, widened."""
-        return self.fpext(self.get(ir.VectorType(ir.HalfType(), 8), address), _FLOATS)
+        """A vector of 16-bit floats, widened."""
+        return self.fpext(self.get(ir.VectorType(ir.HalfType(), _LANES), address), _FLOATS)
 
     def pick(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
         return self.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(list(lanes)))
 
-    def splat(self, value: Any, lanes: int = 8) -> Any:
+    def splat(self, value: Any) -> Any:
         one = self.insert_element(ir.VectorType(value.type, 1)(None), value, _I32(0))
-        return self.pick(one, one, [0] * lanes)
+        return self.pick(one, one, [0] * _LANES)
 
     def invoke(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [each.type for each in arguments])
@@ -72,8 +73,11 @@ class _Code(ir.IRBuilder):  # type: ignore[misc]
     def pointer(self, address: Any) -> Any:
         return self.inttoptr(address, _I8.as_pointer())
 
+    def prefetch(self, address: Any) -> None:
+        self.invoke("llvm.prefetch.p0", ir.VoidType(), self.pointer(address), _I32(0), _I32(2), _I32(1))
+
     def add_product(self, total: Any, first: Any, second: Any) -> None:
-        self.store(self.invoke("llvm.fmuladd.v8f32", _FLOATS, first, second, self.load(total)), total)
+        self.store(self.invoke(f"llvm.fmuladd.v{_LANES}f32", _FLOATS, first, second, self.load(total)), total)
 
     def totals(self, values: Sequence[Any]) -> list[Any]:
         return [cgutils.alloca_once_value(self, value) for value in values]
@@ -126,19 +130,18 @@ def _tiled(emit: Callable[..., None], most: int = ROWS) -> Any:
 
 def _prefetch(code: _Code, ahead: Any, pace: Any, steps: Sequence[Any]) -> None:
     for step, more in itertools.product(steps, range(0, 4 * PANEL, 64)):
-        line = code.pointer(code.at(ahead, (step, pace), (1, more)))
-        code.invoke("llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(2), _I32(1))
+        code.prefetch(code.at(ahead, (step, pace), (1, more)))
 
 
 def _rescale(code: _Code, sums: Sequence[Any], x: Any, panel: Any, out: Any, adds: Any) -> None:
     """One token's sums, for each half of a panel, as floats in `out`."""
-    floats, token_scale = ir.VectorType(_F32, _LANES), code.splat(code.get(_F32, x), _LANES)
+    token_scale = code.splat(code.get(_F32, x))
     for half, total in enumerate(sums):
         scale, offset, bias = (code.at(panel, (part, 4 * PANEL), (half, 4 * _LANES)) for part in range(3))
-        exact = code.sitofp(code.sub(total, code.get(total.type, offset)), floats)
-        y = code.fadd(code.fmul(exact, code.fmul(code.get(floats, scale), token_scale)), code.get(floats, bias))
+        exact = code.sitofp(code.sub(total, code.get(total.type, offset)), _FLOATS)
+        y = code.fadd(code.fmul(exact, code.fmul(code.get(_FLOATS, scale), token_scale)), code.get(_FLOATS, bias))
         target = code.at(out, (half, 4 * _LANES))
-        code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(floats, target)), y), target)
+        code.put(code.select(code.trunc(adds, ir.IntType(1)), code.fadd(y, code.get(_FLOATS, target)), y), target)
 
 
 def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
@@ -151,7 +154,7 @@ def _multiply(code: _Code, rows: int, *arguments: Any) -> None:
         _prefetch(code, ahead, pace, some)
         for row, parts in enumerate(totals):
             fours = [code.get(_I32, code.at(x, (row, x_stride), (1, ROW_HEAD), (step, 4))) for step in some]
-            inputs = [code.bitcast(code.splat(four, _LANES), octets) for four in fours]
+            inputs = [code.bitcast(code.splat(four), octets) for four in fours]
             for half, total in enumerate(parts):
                 start = code.at(panel, (1, PANEL_HEAD), (half, size))
                 weights = [code.get(octets, code.at(start, (step, 2 * size))) for step in some]
@@ -203,19 +206,29 @@ def multiply_amx(code: _Code, rows: Any, *arguments: Any) -> None:
 
 @_tiled
 def score(code: _Code, rows: int, *arguments: Any) -> None:
-    """Queries times the keys in `count` slots. It may run up to three slots past them."""
-    queries, channels, cache, slots, count, out, out_stride = arguments
+    """Queries times the keys in `count` slots. It may run up to three slots past them, and reads AHEAD more.
+
+    A path's slots lie scattered, so it prefetches their keys and values.
+    """
+    queries, channels, cache, values, slots, count, out, out_stride = arguments
     keys, size = 2 if rows > 2 else 4, code.mul(channels, _I64(2))
     with code.loop(count, keys) as first:
         starts = [code.at(cache, (code.get(_I64, code.at(slots, (first, 8), (at, 8))), size)) for at in range(keys)]
         totals = code.totals([_FLOATS(None)] * 8)
-        with code.loop(channels, 8) as channel:
+        for at in range(keys):
+            own, later = (code.get(_I64, code.at(slots, (first, 8), (at + lead, 8))) for lead in (0, AHEAD))
+            with code.loop(size, 64) as line:
+                code.prefetch(code.at(cache, (later, size), (line, 1)))
+                code.prefetch(code.at(values, (own, size), (line, 1)))
+        with code.loop(channels, _LANES) as channel:
             some = [code.halves(code.at(start, (channel, 2))) for start in starts]
             for row in range(rows):
                 query = code.get(_FLOATS, code.at(queries, (2 * row, size), (channel, 4)))
                 for at, key in enumerate(some):
                     code.add_product(totals[row * keys + at], query, key)
         sums = [code.load(total) for total in totals]
+        if _LANES == 16:
+            sums = [code.fadd(code.pick(each, each, range(8)), code.pick(each, each, range(8, 16))) for each in sums]
         within, across = (0, 2, 8, 10, 4, 6, 12, 14), (0, 1, 2, 3, 8, 9, 10, 11)
         for lanes, shift in ((within, 1), (within, 1), (across, 4)):  # until each total is summed into one lane
             pairs = zip(sums[::2], sums[1::2], strict=True)
@@ -229,13 +242,14 @@ def score(code: _Code, rows: int, *arguments: Any) -> None:
 def blend(code: _Code, rows: int, *arguments: Any) -> None:
     """Adds the values in `count` slots to `out`, by each row's weights."""
     weights, stride, channels, cache, slots, count, out = arguments
-    parts, size = 2 if rows > 2 else 4, code.mul(channels, _I64(2))
-    with code.loop(channels, 8 * parts) as channel:
-        targets = [code.at(out, (2 * row, size), (channel, 4), (at, 32)) for row in range(rows) for at in range(parts)]
+    parts, size = 2 if rows > 2 else 32 // _LANES, code.mul(channels, _I64(2))
+    with code.loop(channels, _LANES * parts) as channel:
+        tiles = itertools.product(range(rows), range(parts))
+        targets = [code.at(out, (2 * row, size), (channel, 4), (at, 4 * _LANES)) for row, at in tiles]
         totals = code.totals([code.get(_FLOATS, target) for target in targets])
         with code.loop(count) as place:
             start = code.at(cache, (code.get(_I64, code.at(slots, (place, 8))), size), (channel, 2))
-            some = [code.halves(code.at(start, (at, 16))) for at in range(parts)]
+            some = [code.halves(code.at(start, (at, 2 * _LANES))) for at in range(parts)]
             for row in range(rows):
                 weight = code.splat(code.get(_F32, code.at(weights, (row, stride), (place, 4))))
                 for at, value in enumerate(some):
@@ -259,8 +273,8 @@ def mix(code: _Code, address: Any, count: Any) -> None:
 @_kernel
 def narrow(code: _Code, source: Any, target: Any, count: Any) -> None:
     """Copies floats as 16-bit ones."""
-    with code.loop(count, 8) as at:
-        half = code.fptrunc(code.get(_FLOATS, code.at(source, (at, 4))), ir.VectorType(ir.HalfType(), 8))
+    with code.loop(count, _LANES) as at:
+        half = code.fptrunc(code.get(_FLOATS, code.at(source, (at, 4))), ir.VectorType(ir.HalfType(), _LANES))
         code.put(half, code.at(target, (at, 2)))
 
 
