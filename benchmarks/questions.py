@@ -11,10 +11,11 @@ import argparse
 import asyncio
 import contextlib
 import csv
-import itertools
 import json
 import os
+import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -39,6 +40,7 @@ ARMS = {
     "greedy": {"method": "cot", "temperature": 0},
     "default": {},
     "small": {"model": SMALL},
+    "escalating": {"model": SMALL, "escalate_to": MODEL},  # for --seconds: its accuracy follows from the two above
     "token-tree": {"method": "token-tree"},
     "rounds": {"method": "guarded-vote", "samples": 8, "branch": 1},  # one sample at a time, until one passes
     "vote": {"method": "self-consistency", "samples": 8},
@@ -100,15 +102,25 @@ async def run(arguments, file):
         await asyncio.gather(*(one(row, *each) for row, each in enumerate(rows[: arguments.rows], 1)))
 
 
-def clock(arguments):
-    """One problem at a time, with nothing stored, as a user meets them."""
-    seconds = defaultdict(list)
+def clock(arguments, arm):
+    """With nothing stored. The model is loaded first, by a problem that does not count."""
+
+    async def timed(rows, options):
+        places = asyncio.Semaphore(arguments.parallel)
+
+        async def one(problem):
+            async with places:
+                return (await thinktree.asolve(problem, **options)).usage
+
+        await one("What is 1 + 1?")
+        began, used = time.monotonic(), await asyncio.gather(*(one(problem) for problem, _ in rows))
+        each, written = [usage.seconds for usage in used], fmean(usage.completion_tokens for usage in used)
+        print(f"{arm}: {(time.monotonic() - began) / len(rows):.1f} s a problem, for {written:.0f} written tokens")
+        print(f"  {len(rows)} rows, {arguments.parallel} at a time, of {min(each):.0f} to {max(each):.0f} s each")
+
     with opened(arguments.set, arguments.data) as (rows, task):
-        for (problem, _), arm in itertools.product(rows[: arguments.rows], arguments.arms):
-            options = {"model": MODEL, "seed": 0, "store": False} | task | ARMS[arm]
-            seconds[arm].append(thinktree.solve(problem, **options).usage.seconds)
-    for arm, own in seconds.items():
-        print(f"{arm}: {fmean(own):.1f} s a problem ({min(own):.1f} to {max(own):.1f}, on {len(own)} rows)")
+        options = {"model": MODEL, "seed": 0, "store": False, "cache_mb": CACHE_MB} | task | ARMS[arm]
+        asyncio.run(timed(rows[: arguments.rows], options))
 
 
 def read(file):
@@ -148,11 +160,25 @@ def report(arms, last, plot):
             gains = (f"{'' if base == name else gain(own, shown[base])} |" for base in bases)
             print(f"| {name} | {share(right)} |", *gains, f"{fmean(written):.0f} | {fmean(read):.0f} |")
         if plot and len(shown) == len(arms):
-            draw(shown, plot)
+            draw({name: own for name, own in shown.items() if name != "small"}, plot)
     for name in arms.keys() & {"default", "small"}:
         for words, agreed in (("all paths agreed", True), ("they did not", False)):
             if right := [row[0] for row in arms[name].values() if (row[3] == 100) == agreed]:
                 print(f"{name}, where {words}: {share(right)}% right, on {len(right)} of {len(arms[name])} rows")
+    if "small" in arms and arms["small"].keys() <= arms.get("default", {}).keys():
+        escalation(arms["small"], arms["default"])
+
+
+def escalation(small, large):
+    """As `bench` works it out: a row takes the larger model's answer where the smaller one's paths agree too little."""
+    print(f"\n| {len(small)} rows | % right | Against the 3B | % asked of the 3B | Written by the 1.7B | By the 3B |")
+    print("|---" * 6 + "|")
+    for below in (0, 50, 75, 100):
+        asked = {row for row, own in small.items() if own[3] < below}
+        chosen = {row: (large if row in asked else small)[row] for row in small}
+        costs = 100 * len(asked), sum(own[1] for own in small.values()), sum(large[row][1] for row in asked)
+        cells = share([own[0] for own in chosen.values()]), gain(chosen, large)
+        print(f"| below {below}%", *cells, *(f"{each / len(small):.0f}" for each in costs), sep=" | ", end=" |\n")
 
 
 def draw(arms, file):
@@ -195,7 +221,9 @@ def main():
     arguments = parser.parse_args()
     file = arguments.outcomes.resolve() / f"{arguments.set}.csv"
     if arguments.seconds:
-        clock(arguments)
+        for arm in arguments.arms:  # each in a new process, or it would find the others' tokens in the model's cache
+            with ProcessPoolExecutor(1) as process:
+                process.submit(clock, arguments, arm).result()
         return
     if arguments.data:
         asyncio.run(run(arguments, file))

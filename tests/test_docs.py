@@ -74,6 +74,8 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
 @pytest.mark.parametrize(
     ("heading", "command"),
     [
+        ("659 problems", "questions.py gsm8k"),
+        ("50 problems", "questions.py math"),
         ("200 problems", "questions.py gsm8k --rows 200"),
         ("82 problems", "questions.py humaneval"),
         ("After a greedy chain", "ways.py"),
