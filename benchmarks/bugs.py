@@ -20,7 +20,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from questions import MODEL, OUTCOMES, share
+from questions import MODEL, OUTCOMES, gain, share
 
 import thinktree
 from thinktree.api.job import Job
@@ -152,6 +152,24 @@ async def measure(todo, arguments, file):
         await asyncio.gather(*(one(*each) for each in todo))
 
 
+def report(file):
+    arms = defaultdict(dict)
+    for line in csv.DictReader(file.read_text().splitlines()):
+        row = int(line["row"])
+        arms[line["arm"] + " (tuning rows)" * (row > 60)][row] = [line[key] and int(line[key]) for key in COLUMNS[2:]]
+    print("| | % fixed | Against the default | Test runs | Written |\n" + "|---" * 5 + "|")
+    notes, default = [], arms.get("default", {})
+    for arm, own in arms.items():
+        fixed, whole, runs, written, seconds = zip(*own.values(), strict=True)
+        against = gain(own, default) if arm != "default" and own.keys() <= default.keys() else ""
+        print(f"| {arm}, {len(own)} bugs | {share(fixed)} | {against} | {fmean(runs):.0f} | {fmean(written):.0f} |")
+        if fixed != whole:
+            notes.append(f"{arm}: {sum(whole)} of its {sum(fixed)} fixes pass all the tests")
+        if timed := [each for each in seconds if each != ""]:
+            notes.append(f"{arm}: {fmean(timed):.0f} s a bug ({min(timed)} to {max(timed)}, on {len(timed)})")
+    print(*notes, sep="\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="a folder with humanevalfix.jsonl")
@@ -170,19 +188,7 @@ def main():
     rows = [*enumerate(map(json.loads, rows), first)]
     todo = [(number, row, [arm for arm in arguments.arms if (number, arm) not in done]) for number, row in rows]
     asyncio.run(measure(todo, arguments, file))
-    arms = defaultdict(list)
-    for line in csv.DictReader(file.read_text().splitlines()):
-        arms[line["arm"] + " (tuning rows)" * (int(line["row"]) > 60)].append(
-            [line[name] and int(line[name]) for name in COLUMNS[2:]]
-        )
-    print("| | Bugs | % fixed | % that pass all tests | Test runs | Written | Seconds |\n" + "|---" * 7 + "|")
-    for arm, outcomes in arms.items():
-        fixed, whole, runs, written, seconds = zip(*outcomes, strict=True)
-        timed = [each for each in seconds if each != ""]
-        costs = f"{fmean(runs):.0f} | {fmean(written):.0f} | " + (
-            f"{fmean(timed):.0f}, on {len(timed)}" if timed else ""
-        )
-        print(f"| {arm} | {len(fixed)} | {share(fixed)} | {share(whole)} | {costs} |")
+    report(file)
 
 
 if __name__ == "__main__":

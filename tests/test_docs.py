@@ -78,6 +78,7 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
         ("50 problems", "questions.py math"),
         ("200 problems", "questions.py gsm8k --rows 200"),
         ("82 problems", "questions.py humaneval"),
+        ("60 bugs", "bugs.py"),
         ("After a greedy chain", "ways.py"),
     ],
 )
@@ -85,7 +86,7 @@ def test_a_table_of_results_agrees_with_the_recorded_outcomes(heading, command):
     def rows(text):
         return {tuple(cell.strip(" *") for cell in line.split("|")[2:-1]) for line in text.splitlines()}
 
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    page = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("results.md", "improve.md"))
     shown = rows(re.search(rf"^\| {heading} .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1])
     printed = subprocess.check_output([sys.executable, *command.split()], cwd=ROOT / "benchmarks", text=True)
     assert shown <= rows(printed)
