@@ -3,7 +3,7 @@
     python benchmarks/rows.py [ROWS ...]
 
 Each is a fresh process that runs `cot` on every row, keeps every tree in its store, and writes its whole output.
-The smallest batch is then run again, killed half-way, and resumed.
+The largest batch is then run again, killed half-way, and resumed.
 """
 
 import asyncio
@@ -89,9 +89,7 @@ async def main():
         with tempfile.TemporaryDirectory() as scratch:
             for command, rows in ((command, rows) for command in ("bench", "batch") for rows in sizes):
                 await measure(command, rows, folder := Path(tempfile.mkdtemp(dir=scratch)), server)
-                if command == "batch" and rows == sizes[0]:
-                    unbroken = folder
-            await interrupt(sizes[0], Path(tempfile.mkdtemp(dir=scratch)), server, unbroken)
+            await interrupt(sizes[-1], Path(tempfile.mkdtemp(dir=scratch)), server, unbroken=folder)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from thinktree.core.errors import InputError
+from thinktree.models.local.hardware import has_bf16_tiles
 from thinktree.train.folder import Folder
 from thinktree.train.learner import Learner
 from thinktree.train.options import Options
@@ -82,7 +83,8 @@ class Loop:
     def _step(self) -> None:
         report = self._report
         chance = random.Random(f"{self._options.seed} {report.steps}")
-        with self._learner.dropout.seeded(chance.getrandbits(63)):
+        half = torch.autocast("cpu", torch.bfloat16, enabled=has_bf16_tiles(self._learner.network.device))
+        with self._learner.dropout.seeded(chance.getrandbits(63)), half:
             batch = self._learner.batch(chance)
         if not batch.loss.isfinite():
             raise InputError(

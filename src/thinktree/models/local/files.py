@@ -111,7 +111,7 @@ def _download(name: str, fits: Callable[[Path, int], None], stop: threading.Even
 
             def update(self, n: float | None = 1) -> Any:
                 check(stop)
-                return super().update(n)
+                return super().update(n or 0)
 
         check(stop)
         return Path(hf_hub_download(name, file, tqdm_class=Bar)).parent

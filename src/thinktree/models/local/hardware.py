@@ -28,3 +28,9 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 def free_memory(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_ram()
+
+
+def has_bf16_tiles(device: torch.device) -> bool:
+    """Whether this is a CPU with AMX, which multiplies several times as fast in bf16 as in fp32."""
+    can_tell = hasattr(torch.cpu, "get_capabilities")  # an older torch cannot
+    return device.type == "cpu" and can_tell and bool(torch.cpu.get_capabilities().get("amx_bf16"))

@@ -79,16 +79,14 @@ class RewardNetwork:
 
     def rewards(self, sequences: Sequence[Tokens]) -> Tensor:
         device = self._plain.device
-        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda" and self._is_half()):
+        half = device.type == "cuda" and self._plain.dtype == torch.bfloat16
+        with torch.autocast("cuda", torch.bfloat16, enabled=half):
             if self.packer:
                 logits = self._plain.score(torch.cat(self.packer.states(sequences, [1] * len(sequences))))
             else:
                 logits = torch.cat([self._classify(torch.tensor([tokens], device=device)) for tokens in sequences])
         rewards: Tensor = logits[:, 0] if logits.shape[1] == 1 else logits[:, 1] - logits[:, 0]
         return rewards.float()
-
-    def _is_half(self) -> bool:
-        return bool(self._plain.dtype == torch.bfloat16)
 
     def _classify(self, ids: Tensor) -> Any:
         if getattr(self._config, "type_vocab_size", 0) < 2:
