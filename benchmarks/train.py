@@ -1,4 +1,4 @@
-"""Every figure of docs/training.md. Stop it at any time: the same command goes on.
+"""The figures of docs/training.md. Stop it at any time: the same command goes on.
 
     python benchmarks/train.py --data FOLDER --out FOLDER [PART ...]
 
@@ -7,6 +7,7 @@
     words     word problems, no oracle: a judge trained on graded solutions; re-ranking beside majority voting
     proposer  the model writes its own moves: the trained proposer and the trained judge, apart and together
     table     MCToT's table, with the trained proposer: three judges by five searches
+    moves     the proposers' likeliest moves in place of samples, with the share of the legal moves that they cover
 
 `--data` holds game24.csv (the Tree of Thoughts puzzles) and gsm8k_gpt3_answers.jsonl (GSM8K's example solutions, as
 rows of problem, target, answer and correct). Ranks 901-1000 and their three-number states are never trained on.
@@ -15,6 +16,7 @@ rows of problem, target, answer and correct). Ranks 901-1000 and their three-num
 import argparse
 import asyncio
 import functools
+import itertools
 import json
 import os
 import platform
@@ -41,6 +43,8 @@ from thinktree.train.options import SMALL_MODEL
 GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
 MINUTES = {"judge": 56, "words": 12, "proposer": 25}
+PRACTICE = 80 * MINUTES["judge"]  # made-up puzzles that the judge is trained on, by default
+MOVES = (5, 8, 12)  # asked for at a state
 PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
 WORDS_LAYERS = 8  # fewer than all 30, to see more solutions in the time
 CONTROL_SEEDS, AT_ONCE = 10, 6
@@ -94,8 +98,8 @@ class Bench:
         rows = "{}-{}".format(*TEST_RANKS)
         return self.trained(name, train, task="game24", data=self.csv, hold_out_rows=rows, **options)
 
-    def solved(self, name, seeds=1, **options):
-        """The share of the test puzzles that a search solves, with its 95% interval (Wilson's, over puzzles)."""
+    def searched(self, name, outcome, seeds=1, **options):
+        """The outcome of each run on a test puzzle."""
 
         async def solve(places, puzzle, seed):
             store = False if options["proposer"] == "legal" else self.out / "store.db"
@@ -103,14 +107,19 @@ class Bench:
             if (key := f"{name}, {puzzle}, {seed}") not in self.known:
                 async with places:
                     result = await thinktree.asolve(puzzle, **settings)
-                self.once(key, lambda: result.status == "solved")
+                self.once(key, lambda: outcome(result))
             return self.known[key]
 
         async def solve_all():
             places = asyncio.Semaphore(AT_ONCE)
             return await asyncio.gather(*(solve(places, one, seed) for one in self.puzzles for seed in range(seeds)))
 
-        return share(sum(asyncio.run(solve_all())) / seeds, len(self.puzzles))
+        return asyncio.run(solve_all())
+
+    def solved(self, name, seeds=1, **options):
+        """The share of the test puzzles that a search solves, with its 95% interval (Wilson's, over puzzles)."""
+        wins = self.searched(name, lambda result: result.status == "solved", seeds, **options)
+        return share(sum(wins) / seeds, len(self.puzzles))
 
     def judge(self):
         folder, account = self.game_trained("judge", train_judge)
@@ -196,6 +205,17 @@ class Bench:
         for kind in ("trained", "oracle", "prompted"):
             print(f"  {kind:<20}", " / ".join(self.own_moves("trained", folder, kind, judge, *s) for s in shapes))
 
+    def moves(self):
+        judge, _ = self.game_trained("judge", train_judge)
+        folder, _ = self.game_trained("proposer", train_proposer, **PROPOSER)
+        print(f"Solved of {len(self.puzzles)}, by a beam of 5; legal moves proposed at steps 1 / 2 / 3:")
+        for (name, model), moves in itertools.product({"base": self.model, "trained": folder}.items(), MOVES):
+            options = {"proposer": "likeliest", "model": f"local:{model}", "judge": judge, "width": 5, "branch": moves}
+            wins, covered = zip(*self.searched(key := f"{name}, {moves} moves", coverage, **options), strict=True)
+            steps = ([part for run in covered for at, part in run if at == depth] for depth in range(3))
+            cells = (f"{statistics.fmean(parts):.0%}" if parts else "-" for parts in steps)
+            print(f"  {key:<20}", share(sum(wins), len(wins)), " / ".join(cells))
+
     def own_moves(self, name, model, kind, folder, method, size):
         judge = {
             # The base model, whichever one proposes. It gives its verdict at once: reasoning first would take hours.
@@ -207,6 +227,15 @@ class Bench:
         shape |= {"steps": 11, "backup": "mean"} if method == "mcts" else {}  # as many states as a beam of 5 extends
         options = {"proposer": "sample", "model": f"local:{model}"} | judge | shape
         return self.solved(f"{name} proposer, {kind} judge, {method} {size}", **options)
+
+
+def coverage(result):
+    """Whether it is solved; and for each state extended, its depth and the share of its legal moves proposed."""
+    return result.status == "solved", [
+        (node.depth, len({c.shown for c in node.children if c.fate != "illegal"}) / len(GAME.moves(node.state)))
+        for node in result.tree
+        if node.children and node.state
+    ]
 
 
 def rewards(folder, states):
@@ -236,7 +265,7 @@ def share(wins, total):
 
 
 def main():
-    parts = ("judge", "speed", "words", "proposer", "table")
+    parts = ("judge", "speed", "words", "proposer", "table", "moves")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="all of them, by default")
     parser.add_argument("--data", type=Path, required=True)
