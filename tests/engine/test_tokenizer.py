@@ -67,3 +67,13 @@ def test_openings_tell_labels_apart(codec):
     openings = codec.openings(("very good indeed", "very bad"))
     assert {codec.text(run).strip().lower() for run in openings["very good indeed"]} >= {"very good"}
     assert not openings["very bad"] & openings["very good indeed"]
+
+
+@pytest.mark.parametrize(
+    ("marks", "announced"), [("", True), ("<tool_call>", True), ("<tool_call><tool_response>", False)]
+)
+def test_a_tools_result_is_announced_unless_the_template_marks_it(tokenizer, marks, announced):
+    other = copy.copy(tokenizer)
+    other.chat_template = marks + "{% for m in messages %}[{{ m.content }}]{% endfor %}"
+    tokens = ChatTokenizer(other).prompt([*CHAT, {"role": "tool", "content": "3"}], tools=[{"name": "count"}])
+    assert tokenizer.decode(tokens).endswith("[The tool returned:\n3]" if announced else "[3]")

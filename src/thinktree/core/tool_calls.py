@@ -42,10 +42,16 @@ def spelled_out(messages: Sequence[Message], tools: Sequence[Described]) -> tupl
     )
     system = [message["content"] for message in messages if message["role"] == "system"]
     turns = [
-        {"role": "user", "content": f"The tool returned:\n{message['content']}"}
-        if message["role"] == "tool"
-        else message
-        for message in messages
+        message | {"role": "user"} if message["role"] == "tool" else message
+        for message in announced(messages)
         if message["role"] != "system"
     ]
     return {"role": "system", "content": "\n\n".join([*system, how])}, *turns
+
+
+def announced(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Each result with words that say what it is. A model takes a bare one for the user's, and often ignores it."""
+    return tuple(
+        message | {"content": f"The tool returned:\n{message['content']}"} if message["role"] == "tool" else message
+        for message in messages
+    )

@@ -13,7 +13,7 @@ from jinja2 import TemplateError
 from thinktree.core.errors import InputError
 from thinktree.core.model import Message, Request
 from thinktree.core.text import clip, well_formed
-from thinktree.core.tool_calls import OPENING, Described, spelled_out
+from thinktree.core.tool_calls import OPENING, Described, announced, spelled_out
 
 Tokens = tuple[int, ...]
 _Turns = tuple[tuple[str, str], ...]
@@ -69,6 +69,8 @@ class ChatTokenizer:
     ) -> Tokens:
         if tools and OPENING not in self._template:  # it would write its calls in a form that we do not read
             messages, tools = spelled_out(messages, tools), ()
+        elif tools and "<tool_response>" not in self._template:
+            messages = announced(messages)
         turns = tuple((message["role"], message["content"]) for message in messages)
         return self._prompt(turns, prefill, thinking, json.dumps(tools, ensure_ascii=False))
 
