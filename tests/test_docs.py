@@ -78,6 +78,7 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
         ("50 problems", "questions.py math"),
         ("200 problems", "questions.py gsm8k --rows 200"),
         ("82 problems", "questions.py humaneval"),
+        ("40 questions", "questions.py shop"),
         ("60 bugs", "bugs.py"),
         ("After a greedy chain", "ways.py"),
     ],
