@@ -52,6 +52,13 @@ PARTS = {
         [f"beam proposer=legal judge=oracle width={width}" for width in WIDTHS],
         [f"--seed={seed}" for seed in range(5)],
     ),
+    "mcts": (
+        "game24",
+        "901-1000",
+        TINY,  # never called
+        [f"mcts steps=11 backup={rule} judge={judge}" for judge in ("oracle", "random") for rule in ("max", "mean")],
+        ["--no-match"],
+    ),
     "humaneval": (
         "humaneval",
         "1-60",
@@ -71,7 +78,6 @@ PARTS = {
             *LIKE_BEAM_5,
             *TOUT,
             *(f"tout-beam samples={m}" for m in (5, 10, 50, 100)),
-            *(f"{method} judge={judge}" for method in ("beam", MCTS) for judge in ("oracle", "random")),
         ],
         ["--no-match"],
     ),

@@ -5,9 +5,8 @@
     judge     Game of 24 with every legal move listed: a trained judge beside two controls that use no model
     speed     seconds a judgment: that judge against the papers' prompted one, on the same base model
     words     word problems, no oracle: a judge trained on graded solutions; re-ranking beside majority voting
-    proposer  the model writes its own moves: the trained proposer and the trained judge, apart and together
+    proposer  the model writes its own moves, before and after training; and how many of the legal moves those are
     table     MCToT's table, with the trained proposer: three judges by five searches
-    moves     the proposers' likeliest moves in place of samples, with the share of the legal moves that they cover
 
 `--data` holds game24.csv (the Tree of Thoughts puzzles) and gsm8k_gpt3_answers.jsonl (GSM8K's example solutions, as
 rows of problem, target, answer and correct). Ranks 901-1000 and their three-number states are never trained on.
@@ -42,9 +41,9 @@ from thinktree.train.options import SMALL_MODEL
 
 GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
-MINUTES = {"judge": 56, "words": 12, "proposer": 25}
+MINUTES = {"judge": 56, "words": 12, "proposer": 30}
 PRACTICE = 80 * MINUTES["judge"]  # made-up puzzles that the judge is trained on, by default
-MOVES = (5, 8, 12)  # asked for at a state
+MOVES = (("likeliest", 8), ("likeliest", 5), ("likeliest", 12), ("sample", 5))  # asked for at a state
 PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
 WORDS_LAYERS = 8  # fewer than all 30, to see more solutions in the time
 CONTROL_SEEDS, AT_ONCE = 10, 6
@@ -192,41 +191,30 @@ class Bench:
         judge, _ = self.game_trained("judge", train_judge)
         folder, account = self.game_trained("proposer", train_proposer, **PROPOSER)
         print(account)
-        print(f"Solved of {len(self.puzzles)}; beam 5, five sampled moves a state; prompted / trained judge:")
-        for name, model in {"base": self.model, "trained": folder}.items():
-            cells = [self.own_moves(name, model, kind, judge, "beam", 5) for kind in ("prompted", "trained")]
-            print(f"  {name + ' proposer':<20}", " / ".join(cells))
+        print(f"Solved of {len(self.puzzles)}, by a beam of 5; legal moves proposed at steps 1 / 2 / 3:")
+        for (name, model), (way, moves) in itertools.product({"trained": folder, "base": self.model}.items(), MOVES):
+            options = {"proposer": way, "model": f"local:{model}", "judge": judge, "width": 5, "branch": moves}
+            wins, covered = zip(*self.searched(key := f"{name}, {way} {moves}", coverage, **options), strict=True)
+            steps = ([part for run in covered for at, part in run if at == depth] for depth in range(3))
+            cells = (f"{statistics.fmean(parts):.0%}" if parts else "-" for parts in steps)
+            print(f"  {key:<24}", share(sum(wins), len(wins)), " / ".join(cells))
 
     def table(self):
         judge, _ = self.game_trained("judge", train_judge)
         folder, _ = self.game_trained("proposer", train_proposer, **PROPOSER)
-        shapes = [("beam", 1), ("beam", 3), ("beam", 5), ("mcts", 3), ("mcts", 5)]
-        print(f"Solved of {len(self.puzzles)}, trained proposer;", " / ".join(f"{m} {n}" for m, n in shapes))
-        for kind in ("trained", "oracle", "prompted"):
-            print(f"  {kind:<20}", " / ".join(self.own_moves("trained", folder, kind, judge, *s) for s in shapes))
-
-    def moves(self):
-        judge, _ = self.game_trained("judge", train_judge)
-        folder, _ = self.game_trained("proposer", train_proposer, **PROPOSER)
-        print(f"Solved of {len(self.puzzles)}, by a beam of 5; legal moves proposed at steps 1 / 2 / 3:")
-        for (name, model), moves in itertools.product({"base": self.model, "trained": folder}.items(), MOVES):
-            options = {"proposer": "likeliest", "model": f"local:{model}", "judge": judge, "width": 5, "branch": moves}
-            wins, covered = zip(*self.searched(key := f"{name}, {moves} moves", coverage, **options), strict=True)
-            steps = ([part for run in covered for at, part in run if at == depth] for depth in range(3))
-            cells = (f"{statistics.fmean(parts):.0%}" if parts else "-" for parts in steps)
-            print(f"  {key:<20}", share(sum(wins), len(wins)), " / ".join(cells))
-
-    def own_moves(self, name, model, kind, folder, method, size):
-        judge = {
-            # The base model, whichever one proposes. It gives its verdict at once: reasoning first would take hours.
-            "prompted": {"judge": "value", "judge_reasoning": False, "judge_model": f"local:{self.model}"},
-            "trained": {"judge": folder, "samples": 1},
+        judges = {
+            "trained": {"judge": judge, "samples": 1},
             "oracle": {"judge": "oracle"},
-        }[kind]
-        shape = {"method": method, "preset": "mctot"} | ({"width": size} if method == "beam" else {"branch": size})
-        shape |= {"steps": 11, "backup": "mean"} if method == "mcts" else {}  # as many states as a beam of 5 extends
-        options = {"proposer": "sample", "model": f"local:{model}"} | judge | shape
-        return self.solved(f"{name} proposer, {kind} judge, {method} {size}", **options)
+            # The base model gives its verdict at once: reasoning first would take hours.
+            "prompted": {"judge": "value", "judge_reasoning": False, "judge_model": f"local:{self.model}"},
+        }
+        shapes = {f"beam {n}": {"method": "beam", "width": n, "branch": 5} for n in (1, 3, 5)}
+        shapes |= {f"mcts {n}": {"method": "mcts", "branch": n, "steps": 11} for n in (3, 5)}  # a beam of 5 extends 11
+        own = {"proposer": "likeliest", "model": f"local:{folder}"}
+        print(f"Solved of {len(self.puzzles)}, trained proposer;", " / ".join(shapes))
+        for kind, options in judges.items():
+            cells = [self.solved(f"{kind} judge, {name}", **own | options | shape) for name, shape in shapes.items()]
+            print(f"  {kind:<20}", " / ".join(cells))
 
 
 def coverage(result):
@@ -265,7 +253,7 @@ def share(wins, total):
 
 
 def main():
-    parts = ("judge", "speed", "words", "proposer", "table", "moves")
+    parts = ("judge", "speed", "words", "proposer", "table")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="all of them, by default")
     parser.add_argument("--data", type=Path, required=True)

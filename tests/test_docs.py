@@ -77,6 +77,7 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
         ("659 problems", "questions.py gsm8k"),
         ("50 problems", "questions.py math"),
         ("200 problems", "questions.py gsm8k --rows 200"),
+        ("Escalated, of 100", "questions.py gsm8k --rows 100"),
         ("82 problems", "questions.py humaneval"),
         ("40 questions", "questions.py shop"),
         ("60 bugs", "bugs.py"),
