@@ -24,10 +24,11 @@ import thinktree
 from thinktree.api.data import read_rows
 from thinktree.api.trained import trained_judge
 from thinktree.judges.trained import Trained
-from thinktree.searches.uncertain import SAMPLES, UncertainBeam
+from thinktree.searches.uncertain import UncertainBeam
 from thinktree.train.oracle import made_up
 
-SWEEP = (5, 10, SAMPLES)
+SWEEP = (2, 5, 10)  # each draw costs as much as a whole search without dropout
+DRAWS = max(SWEEP)
 VERDICTS = 8  # of a state
 
 
@@ -39,7 +40,7 @@ class Remembered:
 
     async def rewards(self, texts, draws, seed):
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            rows = await self._network.rewards(new, 0, seed) + await self._network.rewards(new, max(SWEEP), seed)
+            rows = await self._network.rewards(new, 0, seed) + await self._network.rewards(new, DRAWS, seed)
             self._known.update(zip(new, zip(*rows, strict=True), strict=True))
         return [[self._known[text][row] for text in texts] for row in range(1, draws + 1) or [0]]
 
@@ -98,13 +99,13 @@ def errors(results):
         "the variance given the mean, for a state that cannot be solved": (rest, 1 - truth),
     }.items():
         print(f"AUC of {words}:", auc_interval([each.tolist() for each in np.split(np.transpose(pairs), ends)]))
-    print(f"Median variance: {np.median(variance):.2g}")
+    print("Variance: median {:.2g}, 99th percentile {:.2g}".format(*np.quantile(variance, [0.5, 0.99])))
 
 
 async def dropout(arguments):
     judge, some = trained_judge(arguments.judge), puzzles(arguments.data, arguments.puzzles or 300)
     judge = dataclasses.replace(judge, network=Remembered(judge.network))
-    errors([await solve(puzzle, method=FirstSteps(width=2), judge=judge) for puzzle in some])
+    errors([await solve(puzzle, method=FirstSteps(width=2, samples=DRAWS), judge=judge) for puzzle in some])
     arms = {
         "Neither: beam, with dropout off": (UncertainBeam, {"samples": 1}, judge),
         "Sampling only: beam, by the mean": (UncertainBeam, {"use_uncertainty": False}, judge),
@@ -115,7 +116,8 @@ async def dropout(arguments):
     for width in (1, 5):
         won = {}
         for name, (method, options, own) in arms.items():
-            runs = [await solve(puzzle, method=method(width=width, **options), judge=own) for puzzle in some]
+            search = method(width=width, **{"samples": DRAWS} | options)
+            runs = [await solve(puzzle, method=search, judge=own) for puzzle in some]
             won[name] = {row: [run.status == "solved"] for row, run in enumerate(runs)}
         print(f"\n| Width {width}, {len(some)} puzzles | % solved | Against sampling only |\n|---|---|---|")
         for name, own in won.items():
