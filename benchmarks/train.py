@@ -43,7 +43,7 @@ GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
 MINUTES = {"judge": 56, "words": 12, "proposer": 30}
 PRACTICE = 80 * MINUTES["judge"]  # made-up puzzles that the judge is trained on, by default
-MOVES = (("likeliest", 8), ("likeliest", 5), ("likeliest", 12), ("sample", 5))  # asked for at a state
+MOVES = (("sample", 5), ("likeliest", 5), ("likeliest", 8), ("likeliest", 12))  # asked for at a state
 PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
 WORDS_LAYERS = 8  # fewer than all 30, to see more solutions in the time
 CONTROL_SEEDS, AT_ONCE = 10, 6
@@ -62,6 +62,16 @@ class Timed(thinktree.Search):
         await run.judge(wave)
         self.seconds = (time.perf_counter() - began) / len(wave)
         return run.root
+
+
+class AtRandom(thinktree.Proposer):
+    """A control with no model: as many legal moves as are asked for."""
+
+    listing = True
+
+    async def propose(self, run, wanted):
+        moves = [(GAME.moves(node.state), n) for node, n in wanted]
+        return [[thinktree.Thought(move) for move in run.random.sample(some, min(n, len(some)))] for some, n in moves]
 
 
 class Bench:
@@ -192,9 +202,13 @@ class Bench:
         folder, account = self.game_trained("proposer", train_proposer, **PROPOSER)
         print(account)
         print(f"Solved of {len(self.puzzles)}, by a beam of 5; legal moves proposed at steps 1 / 2 / 3:")
-        for (name, model), (way, moves) in itertools.product({"trained": folder, "base": self.model}.items(), MOVES):
-            options = {"proposer": way, "model": f"local:{model}", "judge": judge, "width": 5, "branch": moves}
-            wins, covered = zip(*self.searched(key := f"{name}, {way} {moves}", coverage, **options), strict=True)
+        arms = {
+            f"{name}, {way} {moves}": {"proposer": way, "model": f"local:{model}", "branch": moves}
+            for (name, model), (way, moves) in itertools.product({"trained": folder, "base": self.model}.items(), MOVES)
+        }
+        arms |= {f"at random {n}": {"proposer": AtRandom(), "branch": n} for way, n in MOVES if way == "likeliest"}
+        for key, options in arms.items():
+            wins, covered = zip(*self.searched(key, coverage, judge=judge, width=5, **options), strict=True)
             steps = ([part for run in covered for at, part in run if at == depth] for depth in range(3))
             cells = (f"{statistics.fmean(parts):.0%}" if parts else "-" for parts in steps)
             print(f"  {key:<24}", share(sum(wins), len(wins)), " / ".join(cells))
