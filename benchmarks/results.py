@@ -22,6 +22,7 @@ from thinktree.core.errors import Illegal
 from thinktree.core.tree import Score, Tree
 from thinktree.tasks.game24 import Game24, Hand
 
+DEFAULT = "local:HuggingFaceTB/SmolLM3-3B"
 MEDIUM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"  # for the widest table
@@ -39,7 +40,6 @@ TOUT = [f"tout-beam spread={a} use_uncertainty={b}" for a in ("false", "true") f
 MCTS = "mcts steps=11 backup=mean"
 LIKE_BEAM_5 = ["dfs steps=11", MCTS, "tout-dfs steps=11"]  # they extend as many states as it does
 REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
-SHORT_DFS = ["--lists=2", "--steps=8", "--proposer=list", "--judge=value"]  # by prompts alone
 UNSTEERED = ["--own-words=0"]
 
 # A part is a set, its rows, a model, the methods, and further options.
@@ -81,13 +81,13 @@ PARTS = {
         ],
         ["--no-match"],
     ),
-    "tune-crosswords": ("crossword", "154-156", SMALL, ["io", "cot", "dfs"], SHORT_DFS),
+    "tune-crosswords": ("crossword", "102-122:5", DEFAULT, ["io", "cot", "dfs"], ["--no-match"]),
     "crosswords": (
         "crossword",
-        "1-11:5",
-        SMALL,
-        ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false", "tout-dfs"],
-        SHORT_DFS,
+        "1-96:5",
+        DEFAULT,
+        ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false"],
+        ["--no-match"],
     ),
     "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], UNSTEERED),
     "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], UNSTEERED),
