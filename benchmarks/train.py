@@ -42,7 +42,6 @@ from thinktree.train.options import SMALL_MODEL
 GAME, TEST_RANKS = Game24(), (901, 1000)
 PROMPTED = {"judge": "value", "judge_reasoning": True, "samples": 3}
 MINUTES = {"judge": 56, "words": 12, "proposer": 30}
-PRACTICE = 80 * MINUTES["judge"]  # made-up puzzles that the judge is trained on, by default
 MOVES = (("sample", 5), ("likeliest", 5), ("likeliest", 8), ("likeliest", 12))  # asked for at a state
 PROPOSER = {"rate": 1e-3, "batch_tokens": 576, "dropout": 0}  # one core takes few steps, so each must count
 WORDS_LAYERS = 8  # fewer than all 30, to see more solutions in the time

@@ -16,9 +16,9 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from questions import MODEL, gain, share
+from questions import CACHE_MB, MODEL, gain, share
 from scipy import special, stats
-from train import GAME, PRACTICE, TEST_RANKS, auc_interval
+from train import GAME, MINUTES, TEST_RANKS, auc_interval
 
 import thinktree
 from thinktree.api.data import read_rows
@@ -26,10 +26,13 @@ from thinktree.api.trained import trained_judge
 from thinktree.judges.trained import Trained
 from thinktree.searches.uncertain import UncertainBeam
 from thinktree.train.oracle import made_up
+from thinktree.train.trainer import PRACTICE_A_MINUTE
 
 SWEEP = (2, 5, 10)  # each draw costs as much as a whole search without dropout
 DRAWS = max(SWEEP)
 VERDICTS = 8  # of a state
+PRACTICE = PRACTICE_A_MINUTE * MINUTES["judge"]  # made-up puzzles that the judge is trained on, by default
+BASELINE = "Sampling only: beam, by the mean"
 
 
 class Remembered:
@@ -58,12 +61,15 @@ class AsPublished(UncertainBeam):
         return node.value / ((node.score.variance if node.score else 0) + 1e-12)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class FirstSteps(UncertainBeam):
-    """Searches nothing: it judges the first steps, or as many that can be solved as that cannot."""
+    """Searches nothing: it judges the first steps."""
+
+    pair: bool = False  # only one that can be solved, and one that cannot
 
     async def search(self, run):
         nodes = [node for node in await run.expand([run.root], 1) if node.alive]
-        if self.width == 1:
+        if self.pair:
             run.random.shuffle(nodes)
             nodes = list({GAME.oracle(node.state): node for node in nodes}.values())
         await run.judge(nodes, self.temperatures(run))
@@ -105,10 +111,10 @@ def errors(results):
 async def dropout(arguments):
     judge, some = trained_judge(arguments.judge), puzzles(arguments.data, arguments.puzzles or 300)
     judge = dataclasses.replace(judge, network=Remembered(judge.network))
-    errors([await solve(puzzle, method=FirstSteps(width=2, samples=DRAWS), judge=judge) for puzzle in some])
+    errors([await solve(puzzle, method=FirstSteps(samples=DRAWS), judge=judge) for puzzle in some])
     arms = {
         "Neither: beam, with dropout off": (UncertainBeam, {"samples": 1}, judge),
-        "Sampling only: beam, by the mean": (UncertainBeam, {"use_uncertainty": False}, judge),
+        BASELINE: (UncertainBeam, {"use_uncertainty": False}, judge),
         "Search only": (UncertainBeam, {}, ExactMean(**vars(judge))),
         **{f"Both, m = {m}": (UncertainBeam, {"samples": m}, judge) for m in SWEEP},
         "Both, by the paper's v/u": (AsPublished, {}, judge),
@@ -121,13 +127,20 @@ async def dropout(arguments):
             won[name] = {row: [run.status == "solved"] for row, run in enumerate(runs)}
         print(f"\n| Width {width}, {len(some)} puzzles | % solved | Against sampling only |\n|---|---|---|")
         for name, own in won.items():
-            print(f"| {name} | {share([each for (each,) in own.values()])} | {gain(own, [*won.values()][1])} |")
+            print(f"| {name} | {share([each for (each,) in own.values()])} | {gain(own, won[BASELINE])} |")
 
 
 async def verdicts(arguments):
-    options = {"model": MODEL, "judge": "value", "judge_reasoning": True, "store": arguments.store, "cache_mb": 6000}
+    options = {
+        "model": MODEL,
+        "judge": "value",
+        "judge_reasoning": True,
+        "store": arguments.store,
+        "cache_mb": CACHE_MB,
+    }
     some = puzzles(arguments.data, arguments.puzzles or 30)
-    errors(await asyncio.gather(*(solve(one, method=FirstSteps(width=1, samples=VERDICTS), **options) for one in some)))
+    search = FirstSteps(pair=True, samples=VERDICTS)
+    errors(await asyncio.gather(*(solve(one, method=search, **options) for one in some)))
 
 
 def main():
