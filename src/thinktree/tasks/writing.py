@@ -103,8 +103,9 @@ class Writing(Task):
     def sample_prompt(self, node: Node) -> Prompt:
         if node.state.plan:
             return self._passage_prompt(node, "Follow the plan. ")
-        request = "Do not write it yet. Write only a plan: four numbered lines that say what leads up to each ending."
-        return Prompt(f"{self.describe(node)}\n{request}", PLAN_TOKENS, prefill="1.", prefill_stop=("\n5.",))
+        text = f"{self.describe(node)}\nDo not write it yet. Write only 'Plan:' and {_A_PLAN}."
+        form = _PLAN_FORM if self.own_words else ""  # else a small model writes the passage, and is cut off
+        return Prompt(text, PLAN_TOKENS, prefill="Plan:\n1.", prefill_stop=("\n5.",), pattern=form)
 
     def list_prompt(self, node: Node, n: int) -> Prompt:
         raise InputError("A plan or a passage does not fit on one line of a list. Use --proposer sample for writing.")
@@ -112,8 +113,8 @@ class Writing(Task):
     def attempt_prompt(self, node: Node) -> Prompt:
         if node.state.plan:
             return self.sample_prompt(node)
-        request = "First write 'Plan:' and a plan of four short lines. Then write 'Passage:' and the passage."
-        text, form = f"{self.describe(node)}\n{request}", self._form(node, _PLAN_FORM)
+        request = f"First write 'Plan:' and {_A_PLAN}. Then write 'Passage:' and the passage."
+        text, form = f"{self.describe(node)}\n{request}", self._form(node, _PLAN_FORM + r"\n\nPassage:\n")
         return Prompt(text, PLAN_TOKENS + PASSAGE_TOKENS, prefill="Plan:\n1.", pattern=form)
 
     def direct_prompt(self, node: Node) -> Prompt:
@@ -149,7 +150,8 @@ class Writing(Task):
 
 
 _PASSAGE_ONLY = "Reply with only the four paragraphs, with a blank line between them. Copy each ending word for word."
-_PLAN_FORM = r"([^\n]{9,220}\n[234]\.){3}[^\n]{9,220}\n\nPassage:\n"
+_A_PLAN = "a plan of four short lines that joins the endings into one story"
+_PLAN_FORM = r"([^\n]{9,220}\n[234]\.){3}[^\n]{9,220}"
 _SCALE = "from 1 (unrelated sentences) to 10 (every sentence follows naturally from the ones before)"
 
 
