@@ -24,7 +24,6 @@ from thinktree.tasks.game24 import Game24, Hand
 
 DEFAULT = "local:HuggingFaceTB/SmolLM3-3B"
 MEDIUM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SMALL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"  # for the widest table
 FILES = {
     "game24": "game24.csv",
@@ -41,6 +40,7 @@ MCTS = "mcts steps=11 backup=mean"
 LIKE_BEAM_5 = ["dfs steps=11", MCTS, "tout-dfs steps=11"]  # they extend as many states as it does
 REPAIRS = "beam width=1 depth=2"  # four programs, then four repairs of the best
 UNSTEERED = ["--own-words=0"]
+WIDE = ["--no-match", "--parallel=12", "--cache-mb=4000"]  # enough problems at once to fill every pass
 
 # A part is a set, its rows, a model, the methods, and further options.
 PARTS = {
@@ -81,6 +81,7 @@ PARTS = {
         ],
         ["--no-match"],
     ),
+    "game24-untrained": ("game24", "901-1000", DEFAULT, ["io", "cot", "beam proposer=likeliest"], WIDE),
     "tune-crosswords": ("crossword", "102-122:5", DEFAULT, ["io", "cot", "dfs"], ["--no-match"]),
     "crosswords": (
         "crossword",
@@ -90,7 +91,7 @@ PARTS = {
         ["--no-match"],
     ),
     "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], UNSTEERED),
-    "writing": ("writing", "1-3", SMALL, ["io", "cot", "refine depth=2", "beam branch=3 samples=1"], UNSTEERED),
+    "writing": ("writing", "1-20", DEFAULT, ["io", "cot", "beam"], WIDE),
 }
 
 

@@ -27,6 +27,7 @@ def write_gguf(checkpoint: Path, target: Path, bits: str = "Q8_0") -> None:
     ):
         add(config[setting])
     _add_vocabulary(out, checkpoint)
+    out.add_tokenizer_pre("llama-bpe" if config["model_type"] == "smollm3" else "smollm")
 
     renamer = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for shard in sorted(checkpoint.glob("model*.safetensors")):
@@ -57,10 +58,9 @@ def _add_vocabulary(out: gguf.GGUFWriter, checkpoint: Path) -> None:
     spelling |= {added["id"]: added["content"] for added in tokenizer["added_tokens"]}
     kinds = [gguf.TokenType.NORMAL] * len(spelling)
     for added in tokenizer["added_tokens"]:
-        kinds[added["id"]] = gguf.TokenType.CONTROL
+        kinds[added["id"]] = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
     out.add_token_list([spelling[number] for number in range(len(spelling))])
     out.add_token_types(kinds)
     out.add_tokenizer_model("gpt2")  # byte-level BPE
-    out.add_tokenizer_pre("smollm")
     out.add_add_bos_token(False)
     gguf.SpecialVocab(checkpoint, load_merges=True).add_to_gguf(out, quiet=True)  # merges and the chat template
