@@ -117,3 +117,11 @@ def test_ranked_takes_the_servers_picks_first():
 def test_a_bad_problem_says_what_is_wanted(problem):
     with pytest.raises(InputError, match="whole numbers"):
         exact(problem)
+
+
+@pytest.mark.parametrize(("small", "reasons"), [(True, False), (True, True), (False, True)])
+def test_only_a_small_judge_that_is_to_reason_is_shown_tries(small, reasons):
+    judge = ScriptedModel(["sure"])
+    judge.embedded = small
+    solve("4 4 10", task="game24", model=judge, proposer="legal", judge="value", judge_reasoning=reasons, store=False)
+    assert {"3 * 8 = 24" in str(request.messages) for request in judge.requests} == {small and reasons}

@@ -133,3 +133,10 @@ def test_a_passage_that_misses_an_ending_is_only_answered_until_it_is_refined():
     assert thinktree.solve(PROBLEM, task="writing", method="refine", model=model, store=False).status == "solved"
     with pytest.raises(InputError, match="--proposer sample"):
         thinktree.solve(PROBLEM, task="writing", proposer="list", model=model, store=False)
+
+
+@pytest.mark.parametrize(("plan", "fits"), [("A small clinic.", True), ("A small clinic. " * 30, False)])
+def test_a_steered_plan_has_four_short_lines(plan, fits):
+    prompt = Writing(capabilities=["grammars"]).sample_prompt(root())
+    assert bool(re.fullmatch(prompt.pattern, f" {plan}\n2. A long row.\n3. The truce.\n4. A farewell.")) == fits
+    assert not Writing().sample_prompt(root()).pattern

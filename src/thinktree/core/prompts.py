@@ -24,6 +24,7 @@ class Prompt(NamedTuple):
     tools: tuple[Mapping[str, Any], ...] = ()  # that the model may call
     turns: tuple[tuple[str, str], ...] = ()  # after the text: each role, and what it said
     pattern: str = ""  # a regular expression for the reply after its prefill, where the model can be kept to one
+    reasoned: tuple[tuple[str, str], ...] = ()  # in place of `examples`, for a small judge that is to reason first
 
 
 def as_prompt(prompt: Prompt | str) -> Prompt:

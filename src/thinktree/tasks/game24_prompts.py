@@ -11,13 +11,13 @@ _LISTED = (
     "3 + 7 = 10 (left: 2 10 11)\n11 - 3 = 8 (left: 2 7 8)\n2 * 7 = 14 (left: 3 11 14)\n11 + 7 = 18 (left: 2 3 18)\n"
     "7 - 2 = 5 (left: 3 5 11)\n3 * 11 = 33 (left: 2 7 33)\n11 / 2 = 11/2 (left: 3 11/2 7)\n2 * 11 = 22 (left: 3 7 22)"
 )
-_VERDICTS = (
-    ("3 8", "sure"),
-    ("5 9", "impossible"),
-    ("2 7 19", "sure"),
-    ("1 1 2", "impossible"),
-    ("31 7", "sure"),
-    ("3 14 17", "likely"),
+_VERDICTS = (  # each with a few tries, since a small model left to itself goes on trying until it is cut off
+    ("3 8", "3 + 8 = 11\n3 * 8 = 24", "sure"),
+    ("5 9", "5 + 9 = 14\n9 - 5 = 4\n5 * 9 = 45", "impossible"),
+    ("2 7 19", "2 * 19 - 7 = 31\n19 + 7 - 2 = 24", "sure"),
+    ("1 1 2", "1 + 1 + 2 = 4\n(1 + 1) * 2 = 4\nNothing comes near.", "impossible"),
+    ("31 7", "31 - 7 = 24", "sure"),
+    ("3 14 17", "(17 - 14) * 3 = 9\n17 + 14 - 3 = 28\n3 * 14 - 17 = 25\nSome come near.", "likely"),
 )
 
 
@@ -54,7 +54,9 @@ def value(numbers: str, goal: int) -> Prompt:
     def ask(numbers: str, goal: int) -> str:
         return f"Can these make {goal}, each used once with + - * /?\n{numbers}"
 
-    return Prompt(ask(numbers, goal), examples=tuple([(ask(shown, 24), label) for shown, label in _VERDICTS]))
+    examples = tuple([(ask(shown, 24), label) for shown, _, label in _VERDICTS])
+    reasoned = tuple([(ask(shown, 24), f"{tries}\n{label}") for shown, tries, label in _VERDICTS])
+    return Prompt(ask(numbers, goal), examples=examples, reasoned=reasoned)
 
 
 def attempt(numbers: str, goal: int, steps: int) -> Prompt:

@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Writing(Task):
     """The first thought is a plan and the second a passage. A rule checks the endings; the judge, the coherence."""
 
     own_words: int = option("Different words that each paragraph must add to the given sentences.", 0, 200, default=8)
+    capabilities: Collection[str] = ()
 
     name = "writing"
     max_depth = 2
@@ -103,9 +104,12 @@ class Writing(Task):
     def sample_prompt(self, node: Node) -> Prompt:
         if node.state.plan:
             return self._passage_prompt(node, "Follow the plan. ")
-        text = f"{self.describe(node)}\nDo not write it yet. Write only 'Plan:' and {_A_PLAN}."
-        form = _PLAN_FORM if self.own_words else ""  # else a small model writes the passage, and is cut off
-        return Prompt(text, PLAN_TOKENS, prefill="Plan:\n1.", prefill_stop=("\n5.",), pattern=form)
+        text, stop = f"{self.describe(node)}\nDo not write it yet. Write only", ("\n5.",)
+        if self._steers:  # left free, a small model writes the whole passage here, and is cut off
+            text += f" 'Plan:' and {_STORY_PLAN}."
+            return Prompt(text, PLAN_TOKENS, prefill="Plan:\n1.", prefill_stop=stop, pattern=_PLAN_FORM)
+        text += " a plan: four numbered lines that say what leads up to each ending."
+        return Prompt(text, PLAN_TOKENS, prefill="1.", prefill_stop=stop)
 
     def list_prompt(self, node: Node, n: int) -> Prompt:
         raise InputError("A plan or a passage does not fit on one line of a list. Use --proposer sample for writing.")
@@ -113,7 +117,8 @@ class Writing(Task):
     def attempt_prompt(self, node: Node) -> Prompt:
         if node.state.plan:
             return self.sample_prompt(node)
-        request = f"First write 'Plan:' and {_A_PLAN}. Then write 'Passage:' and the passage."
+        plan = _STORY_PLAN if self._steers else "a plan of four short lines"
+        request = f"First write 'Plan:' and {plan}. Then write 'Passage:' and the passage."
         text, form = f"{self.describe(node)}\n{request}", self._form(node, _PLAN_FORM + r"\n\nPassage:\n")
         return Prompt(text, PLAN_TOKENS + PASSAGE_TOKENS, prefill="Plan:\n1.", pattern=form)
 
@@ -137,6 +142,10 @@ class Writing(Task):
     def _passage_prompt(self, node: Node, request: str) -> Prompt:
         return Prompt(f"{self.describe(node)}\n{request}{_PASSAGE_ONLY}", PASSAGE_TOKENS, pattern=self._form(node))
 
+    @property
+    def _steers(self) -> bool:
+        return bool(self.own_words) and "grammars" in self.capabilities
+
     def _form(self, node: Node, before: str = "") -> str:
         """Steers each paragraph to its ending: the model writes two or three sentences, and is then given that one."""
         paragraphs = (f"({_sentence_unlike(each)} ){{2,3}}{_literal(each)}" for each in node.state.endings)
@@ -150,7 +159,7 @@ class Writing(Task):
 
 
 _PASSAGE_ONLY = "Reply with only the four paragraphs, with a blank line between them. Copy each ending word for word."
-_A_PLAN = "a plan of four short lines that joins the endings into one story"
+_STORY_PLAN = "a plan of four short lines that joins the endings into one story"
 _PLAN_FORM = r"([^\n]{9,220}\n[234]\.){3}[^\n]{9,220}"
 _SCALE = "from 1 (unrelated sentences) to 10 (every sentence follows naturally from the ones before)"
 
