@@ -132,7 +132,7 @@ async def dropout(arguments):
 
 async def verdicts(arguments):
     options = {"model": MODEL, "judge": "value", "store": arguments.store, "cache_mb": CACHE_MB}
-    some, search = puzzles(arguments.data, arguments.puzzles or 50), FirstSteps(pair=True, samples=VERDICTS)
+    some, search = puzzles(arguments.data, arguments.puzzles or 30), FirstSteps(pair=True, samples=VERDICTS)
     for name, reasons in (("The labels' odds, with no reasoning", False), ("Sampled verdicts", True)):
         runs = await asyncio.gather(*(solve(one, method=search, judge_reasoning=reasons, **options) for one in some))
         read = sum(len(node.score.samples) for run in runs for node in run.tree if node.score)
@@ -145,7 +145,7 @@ def main():
     parser.add_argument("part", choices=("dropout", "verdicts"))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--judge", help="a folder")
-    parser.add_argument("--puzzles", type=int, help="300 for dropout, and 50 for verdicts")
+    parser.add_argument("--puzzles", type=int, help="300 for dropout, and 30 for verdicts")
     parser.add_argument("--store", default=".cache/uncertainty.db")
     arguments = parser.parse_args()
     asyncio.run({"dropout": dropout, "verdicts": verdicts}[arguments.part](arguments))
