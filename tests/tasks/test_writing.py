@@ -108,7 +108,7 @@ def writer():
         if "How coherent" in prompt:
             return "9" if "storm" in prompt else "4"
         opening = f"A {'storm' if (n := next(count)) % 5 == 3 else 'day'} began, number {n}."
-        return opening if "not write it yet" in prompt else f"{opening} {PASSAGE}"
+        return opening if "only a plan" in prompt else f"{opening} {PASSAGE}"
 
     return model
 

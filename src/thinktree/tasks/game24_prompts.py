@@ -50,13 +50,16 @@ def listing(numbers: str, goal: int, n: int) -> Prompt:
     return Prompt(ask(n) + position(numbers, goal), n * STEP_TOKENS, examples)
 
 
-def value(numbers: str, goal: int) -> Prompt:
-    def ask(numbers: str, goal: int) -> str:
-        return f"Can these make {goal}, each used once with + - * /?\n{numbers}"
+def _question(numbers: str, goal: int = 24) -> str:
+    return f"Can these make {goal}, each used once with + - * /?\n{numbers}"
 
-    examples = tuple([(ask(shown, 24), label) for shown, _, label in _VERDICTS])
-    reasoned = tuple([(ask(shown, 24), f"{tries}\n{label}") for shown, tries, label in _VERDICTS])
-    return Prompt(ask(numbers, goal), examples=examples, reasoned=reasoned)
+
+_JUDGED = tuple((_question(numbers), label) for numbers, _, label in _VERDICTS)
+_REASONED = tuple((_question(numbers), f"{tries}\n{label}") for numbers, tries, label in _VERDICTS)
+
+
+def value(numbers: str, goal: int) -> Prompt:
+    return Prompt(_question(numbers, goal), examples=_JUDGED, reasoned=_REASONED)
 
 
 def attempt(numbers: str, goal: int, steps: int) -> Prompt:
