@@ -25,6 +25,7 @@ from thinktree.tasks.game24 import Game24, Hand
 DEFAULT = "local:HuggingFaceTB/SmolLM3-3B"
 MEDIUM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TINY = "local:HuggingFaceTB/SmolLM2-135M-Instruct"  # for the widest table
+SERVED = "llamacpp:smollm3"  # the default model, behind llama-server
 FILES = {
     "game24": "game24.csv",
     "crossword": "crosswords.json",
@@ -89,6 +90,13 @@ PARTS = {
         DEFAULT,
         ["io", "cot", "dfs", "dfs prune=false", "dfs backtrack=false"],
         ["--no-match"],
+    ),
+    "crosswords-server": (
+        "crossword",
+        "1-16:5",
+        SERVED,
+        ["io", "cot", "dfs steps=10"],
+        ["--no-match", "--parallel=1", "--price=0,0", "--timeout=900"],
     ),
     "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], UNSTEERED),
     "writing": ("writing", "1-20", DEFAULT, ["io", "cot", "beam"], WIDE),
@@ -168,6 +176,11 @@ def gpt4(arguments):
 
 def measure(part, arguments):
     name, rows, model, methods, options = PARTS[part]
+    if model == SERVED:
+        if not arguments.base_url:
+            print(skipped := f"Skipped: {part} needs the address of a llama-server as --base-url.")
+            return skipped
+        options = [f"--base-url={arguments.base_url}", *options]
     if arguments.smoke:
         rows, options = (
             rows.partition("-")[0],
@@ -191,6 +204,7 @@ def main():
         "--data", type=Path, help=f"a folder with {', '.join(FILES.values())}; else they are downloaded"
     )
     parser.add_argument("--model", help="in place of each part's own")
+    parser.add_argument("--base-url", help="of the llama-server that crosswords-server asks")
     parser.add_argument("--smoke", action="store_true", help="one row and a few tokens a run: a test, not a result")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
