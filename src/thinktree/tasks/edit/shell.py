@@ -35,8 +35,18 @@ class Shell(NamedTuple):
             elif is_environment(space.project.folder / path):
                 (space.folder / path).symlink_to(space.project.folder / path, target_is_directory=True)
 
-    async def run(self, command: str | Sequence[str], space: Workspace, seconds: float) -> processes.Ended:
-        home, env = space.project.folder, self._environment(space)
+    def scratch(self, space: Workspace) -> str:
+        """Where a command finds `space.scratch`."""
+        return "/tmp" if self.sandboxed else str(space.scratch)
+
+    def environment(self, space: Workspace) -> dict[str, str]:
+        """The variables that a command gets."""
+        return self._environment(space)
+
+    async def run(
+        self, command: str | Sequence[str], space: Workspace, seconds: float, variables: dict[str, str] | None = None
+    ) -> processes.Ended:
+        home, env = space.project.folder, self._environment(space) | (variables or {})
         line = command if isinstance(command, str) else shlex.join(command)
         words: str | list[str] = line if self.sandboxed else _moved(line, home, space.folder)
         if os.name == "posix":
