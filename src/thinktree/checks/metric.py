@@ -2,27 +2,23 @@
 
 import inspect
 import math
-import re
 from collections.abc import Callable
 from typing import Any
 
+from thinktree.checks.printed import Unclear, last_score
 from thinktree.core.errors import InputError
 from thinktree.core.task import Verdict
+from thinktree.core.text import clip
 from thinktree.core.tree import Check, Measured
 
-_SCORE = re.compile(
-    r"(?<![\w.])[-+]?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|(?<!\w)[-+]?(?:nan|inf(?:inity)?)\b",
-    re.IGNORECASE,
-)
+__all__ = ["FunctionMetric", "last_score", "measured", "read_score"]
 
 
-def last_score(output: str) -> float | None:
-    found = _SCORE.findall(re.sub(r"\x1b\[[\d;]*m", "", output))
-    return float(found[-1].replace(",", "")) if found else None
-
-
-def measured(score: float | None, feedback: str = "") -> Check:
+def measured(score: float | Unclear | None, feedback: str = "") -> Check:
     """An answer without a finite score fails."""
+    if isinstance(score, Unclear):
+        reason = f'The score "{clip(score.text, 40)}" is ambiguous. Print it alone on the last line, like 1234.5.'
+        return Check(0.0, False, f"{feedback}\n{reason}".strip())
     if score is None or not math.isfinite(score):
         return Check(0.0, False, f"{feedback}\nThe score is {'missing' if score is None else score}.".strip())
     return Measured.of(score, feedback)

@@ -66,6 +66,7 @@ def show(
 ) -> int:
     """Print a run's tree, or with --json every node, call and event."""
     from thinktree.api.stores import load
+    from thinktree.viewer.figures import figures
 
     result = load(run, store=store)
     if json:
@@ -76,8 +77,9 @@ def show(
     say(
         f"run {result.run}: {result.settings['method']} on {result.settings['task']}, {result.settings['model']}", "dim"
     )
+    shown = figures(result.tree)
     for prefix, node in _walk(result.tree.root):
-        value = f"[{node.value:.2f}] " if node.score or node.check else ""
+        value = f"[{shown[node.id]}] " if node.id in shown else ""
         thought, why = (" ".join(node.thought.split()), node.why) if full else _in_short(node, edits)
         notes = [f"{node.fate}: {why.removesuffix('.')}" if why else node.fate] * bool(node.parent)
         notes += [f"repaired: {node.repair}"] * bool(node.repair) + [f"by {node.author}"] * bool(node.author)

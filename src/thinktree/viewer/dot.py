@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from thinktree.core.records import Record, read_tree
 from thinktree.core.text import clip, printable
 from thinktree.core.tree import Node
+from thinktree.viewer.figures import figures
 
 _SCALE = ("#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725")  # viridis, as on the page
 _WINNING = 'color="#d9480f", penwidth=3'
@@ -16,22 +17,26 @@ def to_dot(record: Record) -> str:
     """Graphviz source: values as colours, fates in words, and the winning path in bold."""
     tree = read_tree(record["tree"])
     winning = set() if record["best"] is None else set(tree.nodes[record["best"]].lineage)
+    shown = figures(tree)
     lines = [
         "rankdir=LR",
         'node [shape=box, fontname="Helvetica", fontsize=11, color="#868e96"]',
         'edge [color="#868e96", arrowhead=none]',
-        *(line for node in tree for line in _statements(node, node in winning)),
+        *(line for node in tree for line in _statements(node, node in winning, shown.get(node.id))),
     ]
     return "digraph thinktree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
-def _statements(node: Node, winning: bool) -> Iterator[str]:
+def _statements(node: Node, winning: bool, figure: str | None) -> Iterator[str]:
     fill, ink = "white", "black"
     fate = f"{node.fate}: {node.why}" if node.why else node.fate
     if node.check or node.score:
         fill, ink = _SCALE[round(node.value * (len(_SCALE) - 1))], "white" if node.value < 0.42 else "black"
-        fate = f"{node.value:.2f}, {fate}"
-    label = _label(node.thought) + (_label(f"[{fate}]") if node.parent else "")
+    label = _label(node.thought)
+    if node.parent:
+        label += _label(f"[{figure}, {fate}]" if figure else f"[{fate}]")
+    elif node.metric is not None:
+        label += _label(f"[{figure}]")
     look = f'style="rounded,filled,{_BORDERS.get(node.fate, "solid")}", fillcolor="{fill}", fontcolor={ink}'
     yield f'n{node.id} [label="{label}", {look}{f", {_WINNING}" if winning else ""}]'
     if node.parent:
