@@ -1,13 +1,12 @@
 """`improve`: a search over edits to the user's files, and writing its result to them."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from thinktree.api.job import Job, Progress
+from thinktree.api.overwriting import overwrite
 from thinktree.api.result import Result
 from thinktree.api.solving import run_job
 from thinktree.api.stores import StoreArgument
@@ -56,33 +55,26 @@ def improving(
 def write_back(job: Job, result: Result) -> list[str]:
     """Write the very bytes that were measured, to all the files or to none. Returns those that changed."""
     task = job.state.task
-    if not (result.answer and isinstance(task, Edit)):
+    if result.status not in ("solved", "answered") or not result.answer or not isinstance(task, Edit):
         return []
     folder, old, new = task.folder, task.versions[""], task.versions[result.answer]
-    changed, drafts = [path for path in new if new[path] != old[path]], {}
+    changed = [path for path in new if new[path] != old[path]]
     try:
-        if edited := [
-            path for path in old if not (folder / path).is_file() or (folder / path).read_bytes() != old[path]
-        ]:
-            raise InputError(
-                f"{edited[0]} has changed since the search began, so nothing was written. Apply the diff yourself."
-            )
-        for path in changed:
-            handle, drafts[path] = tempfile.mkstemp(dir=(folder / path).parent, prefix=".thinktree-")
-            with os.fdopen(handle, "wb") as draft:
-                draft.write(new[path])
-            shutil.copymode(folder / path, drafts[path])
-        for path in changed:
-            Path(drafts[path]).replace(folder / path)
-    except (InputError, OSError) as error:
-        failure = (
-            error
-            if isinstance(error, InputError)
-            else InputError(f"Cannot write the files ({error}). Apply the diff yourself.")
-        )
+        _refuse_edited(folder, old)
+        overwrite({folder / path: new[path] for path in changed})
+    except InputError as error:
+        error.result = result
+        raise
+    except OSError as error:
+        failure = InputError(f"Cannot write the files ({error}), so none was changed. Apply the diff yourself.")
         failure.result = result
         raise failure from None
-    finally:
-        for name in drafts.values():
-            Path(name).unlink(missing_ok=True)
     return changed
+
+
+def _refuse_edited(folder: Path, old: Mapping[str, bytes]) -> None:
+    for path, data in old.items():
+        if not (folder / path).is_file() or (folder / path).read_bytes() != data:
+            raise InputError(
+                f"{path} has changed since the search began, so nothing was written. Apply the diff yourself."
+            )
