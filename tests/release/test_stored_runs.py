@@ -133,6 +133,38 @@ def test_improve_resumes_to_the_same_change(name, saved_again, server, caplog):
     assert_improve_kept_its_samples(name, outcome, server, caplog)
 
 
+@pytest.fixture
+def moved(tmp_path):
+    """The runs were made in a folder that has since been renamed to this one."""
+    frozen.unpack("store.db", "store.db", tmp_path / "old name")
+
+
+@pytest.mark.parametrize("name", ["tools in a file", "mcp", "output schema"])
+def test_a_run_resumes_in_a_folder_that_has_moved(moved, name, server, caplog):
+    outcome = resume(name, server)
+    assert_replayed(name, outcome.json, server)
+    assert "old name" in caplog.text + outcome.err
+
+
+def test_improve_resumes_in_a_project_that_has_moved(moved, server, monkeypatch, caplog):
+    name = "improve, check"
+    monkeypatch.chdir("shop")
+    outcome = resume(name, server, "--apply")
+    assert holds(outcome.json, figures(record(name)))
+    assert_improve_kept_its_samples(name, outcome, server, caplog)
+    assert "return sum(prices)\n" in Path("prices.py").read_text()
+
+
+@pytest.mark.parametrize(("name", "right_place"), [("improve, check", "shop"), ("mcp", ".")])
+def test_resuming_a_moved_run_in_the_wrong_place_loses_nothing(moved, name, right_place, server, tmp_path, monkeypatch):
+    monkeypatch.chdir("routing")
+    outcome = command("resume", record(name)["run"], "--base-url", server.url)
+    assert (outcome.code, server.requests) == (2, [])
+    assert nodes(shown(name)) == nodes(record(name))
+    monkeypatch.chdir(tmp_path / right_place)
+    assert resume(name, server).json["answer"] == record(name)["answer"]
+
+
 def test_a_stored_fix_can_be_applied(server):
     resume("improve, check", server, "--apply")
     assert Path("shop/prices.py").read_text() == frozen.FILES["shop/prices.py"].replace("prices[1:]", "prices")

@@ -97,6 +97,8 @@ def write_setup(problem: str, recipe: Recipe, assembly: Assembly) -> Record:
 def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> Resumed:
     """A stored run under the settings that it began with, but for those that `arguments` change."""
     run, began = record["run"], record["settings"]
+    if not Path(setup["folder"]).is_dir():
+        setup = _moved_here(setup)
     changes = plain_options({name: value for name, value in arguments.items() if value is not None})
     if missing := [name for name in setup["objects"] if name not in changes]:
         again = ", ".join(f"{name}=..." for name in missing)
@@ -127,6 +129,26 @@ def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> R
     same = not edited and all(name.startswith(_KEEP_PROMPTS) for name in changed)
     identities = {} if changed & set(_CHANGE_SAMPLES) else setup["identities"]
     return Resumed(run, setup["problem"], recipe, identities, changed, _searched(record) if same else [])
+
+
+def _moved_here(setup: Record) -> Record:
+    """The setup of a run whose folder is gone, with the current folder in its place."""
+    old, new = setup["folder"], str(Path.cwd())
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [moved(item) for item in value]
+        for prefix in ("", "local:"):
+            if isinstance(value, str) and value.startswith(prefix + old + os.sep):
+                return prefix + new + value.removeprefix(prefix + old)
+        return value
+
+    settings = {name: moved(value) for name, value in setup["settings"].items()}
+    files = {moved(path): fingerprint for path, fingerprint in setup["files"].items()}
+    runs_commands = {*COMMANDS, "mcp"} & {*settings, *setup["data"]}
+    if runs_commands or settings != setup["settings"]:
+        log.warning("This run began in %s, which is gone. It goes on in the current folder.", old)
+    return setup | {"folder": new, "settings": settings, "files": files}
 
 
 def _searched(record: Record) -> list[Record]:
