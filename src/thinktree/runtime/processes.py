@@ -41,6 +41,11 @@ class Ended(NamedTuple):
 
 
 async def run(command: str | Sequence[str], given: bytes, seconds: float, apart: bool = False, **options: Any) -> Ended:
+    with started(command, given, stderr=subprocess.PIPE if apart else subprocess.STDOUT, **options) as process:
+        return await ended(process, seconds)
+
+
+async def ended(process: subprocess.Popen[bytes], seconds: float) -> Ended:
     """Raises `TimeoutError` after `seconds`."""
     kept = bytearray(), bytearray()
 
@@ -49,11 +54,10 @@ async def run(command: str | Sequence[str], given: bytes, seconds: float, apart:
             while pipe and (chunk := pipe.read(65536)):
                 end[:] = (end + chunk)[-OUTPUT_BYTES:]
 
-    with started(command, given, stderr=subprocess.PIPE if apart else subprocess.STDOUT, **options) as process:
-        reading = [in_thread(read, *each) for each in zip((process.stdout, process.stderr), kept, strict=True)]
-        code = await asyncio.wait_for(in_thread(process.wait), seconds)
-        _kill(process)  # a child that it left behind would keep the pipe open
-        await asyncio.wait(reading, timeout=1)
+    reading = [in_thread(read, *each) for each in zip((process.stdout, process.stderr), kept, strict=True)]
+    code = await asyncio.wait_for(in_thread(process.wait), seconds)
+    _kill(process)  # a child that it left behind would keep the pipe open
+    await asyncio.wait(reading, timeout=1)
     return Ended(code, *(end.decode(errors="replace").strip() for end in kept))
 
 

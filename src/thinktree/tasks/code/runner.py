@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
-from thinktree.tasks.code import sandbox
+from thinktree.sandbox import bubblewrap
+from thinktree.tasks.code import interpreter
 from thinktree.tasks.code.suite import Suite
 
 OUTPUT_BYTES = 1_000_000
@@ -88,14 +89,14 @@ class Runner(NamedTuple):
             "functions": suite.functions,
             "pytest": suite.pytest,
             "seconds": self.seconds,
-            "packages": sandbox.package_folders(),
-            "user": sandbox.NOBODY if self.sandboxed and sandbox.is_root() else None,
+            "packages": interpreter.package_folders(),
+            "user": bubblewrap.NOBODY if self.sandboxed and bubblewrap.is_root() else None,
             # Outside a sandbox the kernel would count all the user's other processes against that limit.
             "limits": LIMITS | ({"RLIMIT_NPROC": PROCESSES} if self.sandboxed else {}),
         }
         script = resources.files(__package__).joinpath("harness.py").read_text(encoding="utf-8")
         report, running = Report(len(suite.checks) + len(suite.functions)), ""
-        with sandbox.python(script, json.dumps(job).encode(), self.sandboxed) as process:
+        with interpreter.python(script, json.dumps(job).encode(), self.sandboxed) as process:
             try:
                 for kind, value in self._listen(process, token.encode(), cancelled or threading.Event()):
                     if kind == "begin":
@@ -118,7 +119,7 @@ class Runner(NamedTuple):
 
     def _cannot_start(self, cause: str) -> InputError:
         if self.sandboxed:
-            return sandbox.no_sandbox(f"Python did not start in bubblewrap ({cause})")
+            return bubblewrap.no_sandbox(f"Python did not start in bubblewrap ({cause})")
         return InputError(f"Python did not start for the tests ({cause}). Check its installation.")
 
     def _listen(self, process: subprocess.Popen[bytes], token: bytes, cancelled: threading.Event) -> Iterator[Any]:

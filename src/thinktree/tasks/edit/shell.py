@@ -14,6 +14,7 @@ from typing import NamedTuple
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip
 from thinktree.runtime import processes
+from thinktree.sandbox.secrets import Mask
 from thinktree.tasks.edit.workspace import Workspace, is_environment
 
 FILE_BYTES = 2**30  # of any one file that a command writes
@@ -34,6 +35,9 @@ class Shell(NamedTuple):
                 (space.folder / path).mkdir()
             elif is_environment(space.project.folder / path):
                 (space.folder / path).symlink_to(space.project.folder / path, target_is_directory=True)
+
+    def mask(self, text: str) -> str:
+        return Mask.of_environment()(text)
 
     def scratch(self, space: Workspace) -> str:
         """Where a command finds `space.scratch`."""
