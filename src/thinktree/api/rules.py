@@ -86,16 +86,17 @@ def _shape(recipe: Recipe, session: Session) -> Shape | None:
 
 def _toolbox(recipe: Recipe, session: Session) -> Toolbox | None:
     given, commands = recipe.objects.get("tools", recipe.settings.tools) or (), recipe.settings.mcp or ()
+    env = recipe.settings.env or ()
 
     def make() -> Toolbox:
         functions = [
             each for item in given for each in (functions_in(recipe.folder / item) if isinstance(item, str) else [item])
         ]
-        servers = [McpServer(command, recipe.folder) for command in commands]
+        servers = [McpServer(command, recipe.folder, env) for command in commands]
         session.closers.append((toolbox := Toolbox(functions, servers, recipe.settings.mcp_allow or ())).close)
         return toolbox
 
-    return session.once(("tools", repr(given), repr(commands)), make) if given or commands else None
+    return session.once(("tools", repr(given), repr(commands), repr(env)), make) if given or commands else None
 
 
 def version(recipe: Recipe, session: Session, task: Task, checkers: list[Checker]) -> str:

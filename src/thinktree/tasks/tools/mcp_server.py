@@ -13,14 +13,21 @@ from typing import Any
 
 from thinktree.core.errors import InputError, require
 from thinktree.core.text import clip
+from thinktree.sandbox.secrets import Mask
 
 START_SECONDS = 60
 
 
 class McpServer:
-    def __init__(self, command: str, folder: Path) -> None:
+    def __init__(self, command: str, folder: Path, env: Collection[str] = ()) -> None:
+        """Beside the `mcp` package's few default variables, the server gets only those that `env` names."""
         require("mcp", "--mcp", "mcp")
         self._command, self._folder = command, folder
+        if unset := [name for name in env if name not in os.environ]:
+            name = unset[0].partition("=")[0]  # what follows may be a secret
+            raise InputError(f"--env takes the name of a variable that is set. Export {name}, and give --env {name}.")
+        self._env = {name: os.environ[name] for name in env}
+        self._mask = Mask.of_environment(env)
         self._life: asyncio.Task[None] | None = None
 
     async def tools(self, allowed: Collection[str]) -> list[tuple[Any, Any]]:
@@ -38,11 +45,23 @@ class McpServer:
             )
         return [
             (
-                {"name": tool.name, "description": tool.description or "", "parameters": tool.input_schema},
+                {
+                    "name": tool.name,
+                    "description": self._masked(tool.description or ""),
+                    "parameters": self._masked(tool.input_schema),
+                },
                 functools.partial(self._call, client, tool.name),
             )
             for tool in safe
         ]
+
+    def _masked(self, value: Any) -> Any:
+        """Of any JSON. A parameter's default, for one, may come from a variable."""
+        if isinstance(value, dict):
+            return {key: self._masked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._masked(item) for item in value]
+        return self._mask(value) if isinstance(value, str) else value
 
     async def close(self) -> None:
         if life := self._life:
@@ -57,7 +76,7 @@ class McpServer:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
                 program, *words = shlex.split(self._command, posix=os.name == "posix")
-                env = os.environ | {
+                env = self._env | {
                     "PATH": os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
                 }
                 server = StdioServerParameters(command=program, args=words, env=env, cwd=self._folder)
@@ -71,10 +90,13 @@ class McpServer:
                     await self._over.wait()
             except Exception as error:
                 log.seek(0)
-                cause = clip(log.read()[-300:] or str(error) or "it did not answer", 300)
+                cause = clip(self._mask(log.read() or str(error))[-300:] or "it did not answer", 300)
                 if not self._started.done():
                     self._started.set_exception(
-                        InputError(f"The MCP server did not start: {cause}. Check the command in --mcp.")
+                        InputError(
+                            f"The MCP server did not start: {cause}. Check the command in --mcp. "
+                            "If it needs one of your environment variables, name that with --env."
+                        )
                     )
 
     async def _call(self, client: Any, name: str, arguments: dict[str, Any]) -> str:
@@ -83,11 +105,12 @@ class McpServer:
 
         try:
             result = await client.call_tool(name, arguments)
-        except MCPError as error:
-            if error.code == CONNECTION_CLOSED:  # not the tool's answer, so it must not be recorded as one
+        except Exception as error:
+            # A closed connection is not the tool's answer, so it must not be recorded as one.
+            if isinstance(error, MCPError) and error.code == CONNECTION_CLOSED:
                 raise InputError(
                     "The MCP server has stopped. 'thinktree resume' starts it again, and goes on."
                 ) from None
-            raise
+            return self._mask(f"Error: {type(error).__name__}: {error}")
         text = "\n".join(getattr(part, "text", f"({part.type})") for part in result.content)
-        return f"Error: {text}" if result.is_error else text
+        return self._mask(f"Error: {text}" if result.is_error else text)
