@@ -48,7 +48,9 @@ def script(prompt, seed):
 def test_a_server_gets_only_named_variables_and_their_secrets_are_masked(tmp_path):
     model = ScriptedModel(script)
     result = solve("Look.", model=model, mcp=python(SERVER), env=["SHOP_TOKEN"], store=tmp_path / "store.db")
-    assert f"of {len(SECRET)}, provider None" in result.path[0] and "refused" in result.path[1]
+    assert result.answer == "done"
+    assert f"token [masked] of {len(SECRET)}, provider None" in str(model.requests)
+    assert "refused [masked]" in str(model.requests)
     assert SECRET not in str(model.requests) + json.dumps(result.to_dict(tree=True))
     assert not any(SECRET.encode() in file.read_bytes() for file in tmp_path.glob("store.db*"))
 

@@ -24,7 +24,9 @@ class TaskOptions:
     tools: list[str] | None = option("A Python file whose functions the model may call. They must be safe to repeat.")
     mcp: list[str] | None = option("The command of an MCP server, whose read-only tools the model may call.")
     mcp_allow: list[str] | None = option("A tool of that server to offer although it is not marked read-only.")
-    env: list[str] | None = option("A variable that an MCP server, or a command of improve, may have. Secrets are masked.")
+    env: list[str] | None = option(
+        "A variable that an MCP server, or a command of improve, may have. Secrets are masked."
+    )
     tool_calls: int | None = option("Most different calls of tools in a search (50).", 1)
     tool_seconds: float | None = option("Time limit of one call (30).", 0.001)
 
