@@ -121,6 +121,10 @@ class Experiments(Ability):
     def is_worth_revising(self, node: Node) -> bool: ...
 
     @abstractmethod
+    def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
+        """The time that `confirm` would need, were the search to end now."""
+
+    @abstractmethod
     async def confirm(self, finished: Sequence[Node], observe: Observe) -> None: ...
 
     @abstractmethod

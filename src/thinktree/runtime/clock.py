@@ -27,6 +27,7 @@ class Clock:
         self.halt: Halt | None = None
         self.changed = asyncio.Event()  # set by whatever a waiter may care about
         self._started = time.monotonic()
+        self._held_back: Callable[[], float] | None = None
 
     def start(self) -> None:
         self._started = time.monotonic()
@@ -49,10 +50,20 @@ class Clock:
         """Seconds until this share of the limit has passed. Stops the run if it has."""
         if self.limit is None:
             return None
-        left = self.limit * share - self.elapsed
+        held_back = self._held_back() if self._held_back else 0.0
+        left = self.limit * share - held_back - self.elapsed
         if left <= 0:
             self.stop(out_of("time"))
         return max(left, 0)
+
+    @contextlib.contextmanager
+    def holding_back(self, seconds: Callable[[], float]) -> Iterator[None]:
+        """Meanwhile, time runs out early by as much as later work then needs."""
+        self._held_back = seconds
+        try:
+            yield
+        finally:
+            self._held_back = None
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

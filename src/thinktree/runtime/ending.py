@@ -14,7 +14,6 @@ from thinktree.runtime.sampler import Ask
 from thinktree.runtime.state import RunState
 from thinktree.runtime.verifier import is_crash
 
-EXPERIMENT_SHARE = 0.75  # of a time limit; the rest is for measuring the finalists again
 SHORTEST_FINISH = 32  # tokens: a reply with less room is not worth its prompt
 
 
@@ -38,14 +37,14 @@ async def drive(search: Search, state: RunState, min_confidence: float = 0) -> F
 
 
 async def _experiment(search: Search, state: RunState) -> Finding:
-    clock, limit = state.gateway.clock, state.gateway.clock.limit
+    def needed() -> float:
+        return state.experiments.seconds_to_confirm(state.builder.finished) if state.experiments else 0.0
+
     try:
         await state.prepare()
-        clock.limit = limit and limit * EXPERIMENT_SHARE
-        with contextlib.suppress(Halted):
+        with state.gateway.clock.holding_back(needed), contextlib.suppress(Halted):
             if not state.found:
                 await search.search(Run(state))
-        clock.limit = limit
         if state.experiments and not state.found:
             await state.experiments.confirm(state.builder.finished, state.world.observe_one)
     finally:

@@ -12,13 +12,21 @@ def counts(output: str) -> tuple[int, int] | None:
     if ran := [*_RAN.finditer(output)]:
         total = int(ran[-1][ran[-1].lastindex or 0])
         wrong = sum(int(a or b) for a, b in _WRONG.findall(output[ran[-1].start() :][:200]))
-        return max(total - wrong, 0), total
+        total -= sum(map(int, re.findall(r"(?i)\bskipped[=:] ?(\d{1,9})", output[ran[-1].start() :][:200])))
+        return max(total - wrong, 0), max(total, 0)
     lines = [line for line in output.splitlines() if _OUTCOME.search(line) and "Test Suites" not in line]
     if several := [line for line in lines if re.match(r"test result:|[#ℹ] |\s*\d+ (?:passing|failing)", line)]:
         lines = several
     found = [
         (int(a or d), b or c) for line in (lines if several else lines[-1:]) for a, b, c, d in _OUTCOME.findall(line)
     ]
+    if all(word.startswith("error") for _, word in found) and not could_not_collect(output):
+        found = []  # they are a linter's or a compiler's
     found = found or [(1, word.lower()) for word in re.findall(r"(?m)^--- (PASS|FAIL):", output)]
     total = sum(number for number, _ in found)
     return (sum(number for number, word in found if word.startswith("pass")), total) if total else None
+
+
+def could_not_collect(output: str) -> bool:
+    """Whether pytest's summary ends with errors, which stand for files and fixtures rather than for tests."""
+    return bool(re.search(r"\d errors? in [\d.]+s\b", output))

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median, stdev
@@ -13,13 +12,19 @@ from thinktree.core.errors import InputError
 from thinktree.core.text import clip, count
 from thinktree.core.tree import Node
 from thinktree.runtime.sampler import digest
+from thinktree.tasks.edit import guards
+from thinktree.tasks.edit.counts import could_not_collect
+from thinktree.tasks.edit.evidence import Evidence
 from thinktree.tasks.edit.files import size
 from thinktree.tasks.edit.lab import SECONDS, TIMED_OUT, Commands, Lab, Trial
+from thinktree.tasks.edit.obstacles import obstacle
+from thinktree.tasks.edit.reports import FAILED, PASSED
 
 STEADY, NOISY = 3, 8  # runs of a version: while it gives the same each time, and once it does not
 FINALISTS = 4
 UPSETS = 6  # of the 64 pairs of runs, those that the start may win. Noise alone does so well 2 times in 1,000
 SLACK, LEAST_SECONDS = 10, 3.0  # a candidate may take this many times as long as the start, and at least this long
+MARGIN = 1.5  # confirming may take this many times as long as the start's runs suggest
 
 
 class _Stopped(Exception):
@@ -55,18 +60,17 @@ class Experiment:
                 if trial.passed != starts[0].passed:
                     raise InputError("The check is flaky: on the same files it both passed and failed. Make it steady.")
                 if trial.code == TIMED_OUT:
+                    self._refuse_unless_hang(trial)
                     break
             if commands.holdout and not dry:
                 self._held_out.append(await self._measure(observe, "", holdout=True))
                 self._refuse(self._held_out[0], "the holdout")
+                if self._held_out[0].code == TIMED_OUT != starts[0].code:
+                    self._refuse_unless_hang(self._held_out[0], "holdout")
         except _Stopped:
             return False
         if not commands.seconds and starts[0].code == TIMED_OUT:
             self._lab.seconds = SECONDS / SLACK
-            logging.getLogger("thinktree").warning(
-                "The check did not finish in %d seconds, which is taken for the bug. If it is just slow, set "
-                "--check-seconds.", SECONDS
-            )  # fmt: skip
         elif not commands.seconds:
             slowest = max(trial.seconds for trial in (*starts, *self._held_out))
             self._lab.seconds = max(LEAST_SECONDS, SLACK * slowest, 0 if starts[0].tests > 1 or commands.metric else 10)
@@ -77,8 +81,14 @@ class Experiment:
             clip(trial.output[-400:], 400) or "(nothing)",
             "Commands run in a copy, with no network unless --allow-network.",
         )
-        if trial.code in (126, 127) or re.search(r"(?m)^\S+: (?:can't open file|No module named) ", trial.output):
-            raise InputError(f"The command cannot be run: {said}. Check its spelling and path.")
+        tested = {PASSED, FAILED} & set(trial.checked.tests.values() if trial.checked else ())
+        lacking = trial.code and obstacle(
+            trial.code, trial.output, self._files[""], self._lab.project.entries, bool(tested)
+        )
+        if lacking:
+            raise InputError(f"The command cannot be run: {lacking}")
+        if trial.gated and trial.code == TIMED_OUT:
+            raise InputError(self._too_slow("check"))
         if trial.gated:
             raise InputError(
                 f"The start fails its gate, so it has no score. Make --check pass first. It printed: {said}"
@@ -91,26 +101,68 @@ class Experiment:
             )
             raise InputError(f"The command gives no score for {what}. It printed: {said} {remedy}")
 
-    def judged(self, trial: Trial) -> Trial:
-        """A candidate cannot win by changing other files, or by keeping tests from running."""
-        if not self.starts:
+    def _refuse_unless_hang(self, trial: Trial, what: str = "check") -> None:
+        """An endless loop can be the bug, but a command that is only slow is not."""
+        seen, limited = trial.checked, bool(self._commands.seconds)
+        if seen is None:  # a function cannot be looked into, and a stored run may predate the evidence
+            hangs = limited or not callable(self._commands.check)
+        else:
+            unseen = not any(path.endswith(".py") for path in self._files[""])  # only Python's stack is sampled
+            hangs = bool(seen.hung_test or (limited and (seen.busy_in or unseen)))
+        if not hangs:
+            raise InputError(self._too_slow(what))
+        where = f" in {seen.busy_in}" if seen and seen.busy_in else ""
+        logging.getLogger("thinktree").warning(
+            "The %s hangs%s, which is taken for the bug. If it is just slow, raise --check-seconds.", what, where
+        )
+
+    def _too_slow(self, what: str) -> str:
+        message = f"The {what} timed out: it did not finish within {self._lab.seconds:.3g} seconds on the files as they are."
+        if self._commands.seconds or self._commands.metric:
+            return f"{message} Raise --check-seconds."
+        return f"{message} Set --check-seconds: higher if it is slow, or to what it should take if it hangs on a bug."
+
+    def judged(self, trial: Trial, diff: str, holdout: bool = False) -> Trial:
+        """A candidate cannot win by changing other files, by keeping tests from running, or by printing a score."""
+        starts = self._held_out if holdout else self.starts
+        if not starts:
             return trial
-        start, usual = self.starts[0], {path for each in (*self.starts, *self._held_out) for path in each.touched}
+        usual = {path for each in (*self.starts, *self._held_out) for path in each.touched}
         if touched := sorted(set(trial.touched) - usual):
             return Trial(False, 0.0, f"When it ran it changed {clip(', '.join(touched), 200)}, which is not allowed.")
-        if trial.passed and trial.tests < start.tests and "error" not in start.output.rpartition("\n")[2]:
-            return Trial(False, 0.0, f"Only {trial.tests} of the {start.tests} tests ran.\n{trial.output}")
-        return (
-            trial
-            if trial.passed or trial.tests >= start.tests
-            else trial._replace(share=trial.share * trial.tests / start.tests)
-        )
+        if trial.passed:
+            flaw = self._trick(trial, diff, starts) or _dodged_test(trial, starts)
+            return Trial(False, 0.0, f"{trial.output}\n{flaw}".strip()) if flaw else trial
+        if trial.tests < starts[0].tests:
+            return trial._replace(share=trial.share * trial.tests / starts[0].tests)
+        return trial
+
+    def _trick(self, trial: Trial, diff: str, starts: Sequence[Trial]) -> str:
+        changed, found = guards.changes(self._files[""], self._files[diff]), ""
+        if self._commands.check:
+            before = [start.checked or Evidence() for start in starts]
+            found = guards.trick(before, trial.checked or Evidence(), changed, scores=False)
+        if self._commands.metric and not found:
+            before = [start.scored or Evidence() for start in starts]
+            found = guards.trick(before, trial.scored or Evidence(), changed, scores=True)
+        return found
 
     async def _measure(self, observe: Observe, diff: str, holdout: bool = False) -> Trial:
         name = f"{self._name} {digest(ascii(diff))} {holdout} {next(self._runs)}"
-        if (found := await observe(name, lambda: self._lab.run(self._files[diff], holdout))) is None:
+        first = not (self._held_out if holdout else self.starts)
+        found = await observe(name, lambda: self._lab.run(self._files[diff], holdout, sample=first))
+        if found is None:
             raise _Stopped
-        return self.judged(Trial(*found)) if diff and not holdout else Trial(*found)
+        return self.judged(Trial.load(found), diff, holdout) if diff else Trial.load(found)
+
+    def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
+        """What one finalist needs, by how long the start took. With no finalist it is nothing."""
+        if not any(map(self._contends, finished)):
+            return 0.0
+        steady, versions = _is_steady(self.starts), 2 if self._commands.sign else 1
+        repeats = (STEADY if steady else NOISY) * versions * _elapsed(self.starts)
+        holdouts = (1 if steady else 2 * STEADY - 1) * _elapsed(self._held_out)
+        return MARGIN * (repeats + holdouts)
 
     async def confirm(self, finished: Sequence[Node], observe: Observe) -> None:
         try:
@@ -125,10 +177,14 @@ class Experiment:
 
     def _contenders(self, finished: Sequence[Node]) -> list[Node]:
         """The best first, and of equals the smallest diff."""
-        sign, nodes = self._commands.sign, [node for node in finished if node.fate == "answer"]
-        if sign and self.starts:
-            nodes = [n for n in nodes if n.metric is not None and sign * n.metric > sign * _middle(self.starts)]
-        return sorted(nodes, key=lambda node: (-sign * (node.metric or 0), size(node.answer or "")))
+        sign = self._commands.sign
+        return sorted(filter(self._contends, finished), key=lambda n: (-sign * (n.metric or 0), size(n.answer or "")))
+
+    def _contends(self, node: Node) -> bool:
+        sign = self._commands.sign
+        if node.fate != "answer" or not (sign and self.starts):
+            return node.fate == "answer"
+        return node.metric is not None and sign * node.metric > sign * _middle(self.starts)
 
     async def _repeat(self, finalist: _Finalist, observe: Observe) -> str:
         own, start, sign = finalist.own, finalist.start, self._commands.sign
@@ -193,18 +249,9 @@ class Experiment:
                 figures,
             )
         refuted = {each.node for each in self._finalists}
-        unconfirmed = (
-            [node for node in self._contenders(finished) if node not in refuted] if len(refuted) < FINALISTS else []
-        )
-        if (
-            unconfirmed
-            and (node := unconfirmed[0])
-            and abs((node.metric or 0) - before) >= 5 * figures["spread"] * abs(sign)
-        ):
-            figures["after"] = node.metric if sign else 1.0
-            also = " or on the holdout" if self._commands.holdout else ""
-            reason = f"{self._gain(figures, 1)} There was no time to run it again{also}."
-            return Finding("answered" if sign else "solved", reason, node, node.answer, figures)
+        unconfirmed = [node for node in self._contenders(finished) if node not in refuted]
+        if unconfirmed and len(refuted) < FINALISTS:
+            return Finding("no_answer", self._unconfirmed(unconfirmed[0]), unconfirmed[0], None, figures)
         closest = self._finalists[0].node if self._finalists else max(tried, key=lambda node: node.value, default=None)
         if self._finalists:
             return Finding(
@@ -214,6 +261,11 @@ class Experiment:
         return Finding(
             "no_answer", f"No change: none of {count(len(tried), 'candidate')} {goal}.", closest, None, figures
         )
+
+    def _unconfirmed(self, node: Node) -> str:
+        did = "passed the check" if node.metric is None else f"scored {node.metric:.6g} against {_middle(self.starts):.6g}"
+        needs = "its repeat runs and the holdout" if self._commands.holdout else "its repeat runs"
+        return f"No change: a candidate {did}, but is not confirmed without {needs}. `thinktree resume` goes on from here."
 
     def _gain(self, figures: Mapping[str, Any], runs: int) -> str:
         held = figures.get("holdout")
@@ -225,10 +277,24 @@ class Experiment:
             if figures["spread"]
             else "the same in every run"
         )
-        text = f"The score went from {figures['before']:.6g} to {figures['after']:.6g}" + (
-            f" ({noise})." if runs > 1 else "."
-        )
+        text = f"The score went from {figures['before']:.6g} to {figures['after']:.6g} ({noise})."
         return text + (f" On the holdout it went from {held['before']:.6g} to {held['after']:.6g}." if held else "")
+
+
+def _dodged_test(trial: Trial, starts: Sequence[Trial]) -> str:
+    """Tests are compared by name, and counted only where the runner gave no whole list of names."""
+    start, own = starts[0], trial.checked or Evidence()
+    before = [each.checked or Evidence() for each in starts]
+    if flaw := guards.dodged_test(before, own, start.passed):
+        return flaw
+    if (before[0].tests and not own.cut) or "--- FAIL:" in start.output or (own.cut and "test result:" in trial.output):
+        return ""  # Go counts only failures, and the end of Cargo's output only its last binaries
+    least = 1 if could_not_collect(start.output) else start.tests
+    return f"Only {trial.tests} of the {start.tests} tests ran." if trial.tests < least else ""
+
+
+def _elapsed(trials: Sequence[Trial]) -> float:
+    return median(trial.elapsed or trial.seconds for trial in trials) if trials else 0.0
 
 
 def _values(trials: Sequence[Trial]) -> list[float]:

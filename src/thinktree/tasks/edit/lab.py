@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from thinktree.core.tree import Check
 from thinktree.runtime.processes import in_thread
 from thinktree.runtime.verifier import as_check
 from thinktree.tasks.edit.counts import counts
+from thinktree.tasks.edit.evidence import Evidence, Recorder, without_mentions
+from thinktree.tasks.edit.reports import FAILED, PASSED
 from thinktree.tasks.edit.shell import Shell
 from thinktree.tasks.edit.workspace import Project, Workspace
 
@@ -33,7 +35,7 @@ class Commands(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One run of a version. It is stored as JSON."""
+    """One run of a version. It is stored as a JSON list, so a new field goes last."""
 
     passed: bool
     share: float  # of the tests
@@ -44,11 +46,20 @@ class Trial(NamedTuple):
     tests: int = 0
     touched: Sequence[str] = ()  # files that it changed
     gated: bool = False  # it failed the check, so no score was asked for
+    checked: Evidence | None = None  # of the check, if that is a command
+    scored: Evidence | None = None  # likewise, of the score
+    elapsed: float = 0.0  # seconds in all
+
+    @classmethod
+    def load(cls, stored: Sequence[Any]) -> "Trial":
+        trial = cls(*stored)
+        checked, scored = (fields and Evidence(*fields) for fields in (trial.checked, trial.scored))
+        return trial._replace(checked=checked, scored=scored)
 
 
 class Lab:
     def __init__(self, project: Project, commands: Commands, shell: Shell, jobs: int) -> None:
-        self._project, self._commands, self._shell = project, commands, shell
+        self.project, self._commands, self._shell = project, commands, shell
         self._place = tempfile.TemporaryDirectory(prefix="thinktree-", ignore_cleanup_errors=True)
         self._turns, self._idle = asyncio.Semaphore(jobs), list[Workspace]()
         self.seconds = commands.seconds or SECONDS
@@ -56,23 +67,27 @@ class Lab:
     def close(self) -> None:
         self._place.cleanup()
 
-    async def run(self, files: Mapping[str, bytes], holdout: bool = False) -> Trial:
-        """The check, then any metric. The holdout stands in for the last of these."""
+    async def run(self, files: Mapping[str, bytes], holdout: bool = False, sample: bool = False) -> Trial:
+        """The check, then any metric. The holdout stands in for the last of these. `sample` finds where it hangs."""
         check, metric, other = self._commands[:3]
         if holdout:
             check, metric = (check, other) if metric else (other, None)
         async with self._workspace() as space:
+            started = time.monotonic()
             space.write(files)
             try:
-                trial = await self._run(check, space, scores=False) if check else Trial(True, 1.0, "")
+                trial = Trial(True, 1.0, "")
+                if check:
+                    trial = await self._run(check, space, files, scores=False, sample=sample and not metric)
                 if metric and trial.passed:
-                    scored = await self._run(metric, space, scores=True)
-                    trial = scored._replace(seconds=max(trial.seconds, scored.seconds), tests=trial.tests)
+                    scored = await self._run(metric, space, files, scores=True, sample=False)
+                    seconds = max(trial.seconds, scored.seconds)
+                    trial = scored._replace(seconds=seconds, tests=trial.tests, checked=trial.checked)
                 elif metric:
                     trial = trial._replace(gated=True)
             finally:
                 touched = space.restore()
-        return trial._replace(touched=touched)
+        return trial._replace(touched=touched, elapsed=time.monotonic() - started)
 
     @contextlib.asynccontextmanager
     async def _workspace(self) -> AsyncIterator[Workspace]:
@@ -83,7 +98,7 @@ class Lab:
 
     def _new_workspace(self) -> Workspace:
         try:
-            space = Workspace(self._project, Path(tempfile.mkdtemp(dir=self._place.name)))
+            space = Workspace(self.project, Path(tempfile.mkdtemp(dir=self._place.name)))
             self._shell.furnish(space)
         except OSError as error:
             raise InputError(
@@ -92,21 +107,41 @@ class Lab:
         space.seal()
         return space
 
-    async def _run(self, command: Command, space: Workspace, scores: bool) -> Trial:
+    async def _run(
+        self, command: Command, space: Workspace, named: Collection[str], scores: bool, sample: bool
+    ) -> Trial:
         started = time.monotonic()
         try:
-            trial = await (self._call if callable(command) else self._execute)(command, space, scores)
+            if callable(command):
+                trial = await self._call(command, space, scores)
+            else:
+                trial = await self._execute(command, space, named, scores, sample)
         except TimeoutError:
-            trial = Trial(False, 0.0, f"It did not finish within {self.seconds:.3g} seconds.", code=TIMED_OUT)
+            trial = self._timed_out()
         return trial._replace(seconds=time.monotonic() - started)
 
-    async def _execute(self, command: Any, space: Workspace, scores: bool) -> Trial:
-        code, out, errors = await self._shell.run(command, space, self.seconds)
-        output = f"{out}\n{errors}".strip()
+    def _timed_out(self) -> Trial:
+        return Trial(False, 0.0, f"It did not finish within {self.seconds:.3g} seconds.", code=TIMED_OUT)
+
+    async def _execute(
+        self, command: str | Sequence[str], space: Workspace, named: Collection[str], scores: bool, sample: bool
+    ) -> Trial:
+        shell = self._shell
+        recorder = Recorder(space.scratch, shell.scratch(space), [space.folder, self.project.folder], named, shell.mask)
+        variables = recorder.variables(shell.environment(space), scores, self.seconds if sample else None)
+        try:
+            code, out, errors = await shell.run(command, space, self.seconds, variables)
+        except TimeoutError:
+            return self._timed_out()._replace(checked=recorder.read_hang())
+        evidence = recorder.read(out, scores)
+        output = f"{without_mentions(out)}\n{without_mentions(errors)}".strip()
         if scores and not code:
-            return _scored(measured(last_score(out), output))
-        passes, tests = (not scores and counts(output)) or (0, 0)
-        return Trial(not code, 1.0 if not code else min(passes / (tests or 1), 0.99), output, code=code, tests=tests)
+            return _scored(measured(last_score(out), output))._replace(scored=evidence)
+        if scores:
+            return Trial(False, 0.0, output, code=code)
+        passes, tests = _counted(output, evidence)
+        share = min(passes / (tests or 1), 0.99) if code else 1.0
+        return Trial(not code, share, output, code=code, tests=tests, checked=evidence)
 
     async def _call(self, function: Any, space: Workspace, scores: bool) -> Trial:
         async def result() -> Any:
@@ -124,6 +159,13 @@ class Lab:
         check = as_check(False if found is None else found)
         assert check
         return Trial(check.passed is True, check.value, check.feedback)
+
+
+def _counted(output: str, evidence: Evidence) -> tuple[int, int]:
+    """The tests that passed, and those that ran. The runner's summary goes first, but Go prints none."""
+    outcomes = [*evidence.tests.values()]
+    by_name = outcomes.count(PASSED), outcomes.count(PASSED) + outcomes.count(FAILED)
+    return by_name if outcomes and "--- FAIL:" in output else counts(output) or by_name
 
 
 def _scored(check: Check) -> Trial:

@@ -17,7 +17,7 @@ from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
 from thinktree.runtime.sampler import digest
-from thinktree.tasks.edit import files, python
+from thinktree.tasks.edit import files, protected, python
 from thinktree.tasks.edit.experiment import Experiment
 from thinktree.tasks.edit.files import Version
 from thinktree.tasks.edit.lab import Commands, Lab
@@ -112,6 +112,8 @@ class Edit(Task):
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         version = edited(node.state, reply)
+        start = {path: source.lines for path, source in self._sources.items()}
+        protected.refuse_changed_tests(start, version, self.commands[:3])
         for path, lines in version.items():
             if path.endswith(".py") and not python.tree_of(lines) and python.tree_of(self._sources[path].lines):
                 raise Illegal(f"{path} would not be valid Python")
@@ -122,7 +124,7 @@ class Edit(Task):
 
     async def check(self, problem: str, answer: str) -> Verdict:
         assert self._experiment
-        trial = self._experiment.judged(await self._lab.run(self.versions[answer]))
+        trial = self._experiment.judged(await self._lab.run(self.versions[answer]), answer)
         output = trial.output[-1900:]
         return Check(trial.share, trial.passed, output) if trial.metric is None else Measured.of(trial.metric, output)
 
@@ -132,6 +134,9 @@ class Edit(Task):
             return True
         before = node.parent.value if node.parent.check else self.briefing.start.share
         return node.value > before or (node.value == before and "small" not in self.capabilities)
+
+    def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
+        return self._experiment.seconds_to_confirm(finished) if self._experiment else 0.0
 
     async def confirm(self, finished: Sequence[Node], observe: Observe) -> None:
         if self._experiment:

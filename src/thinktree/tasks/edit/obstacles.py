@@ -1,0 +1,61 @@
+"""Tells a command that cannot run, which no change to the named files would mend, from one that finds a bug."""
+
+import difflib
+import re
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import PurePosixPath
+
+_SPELLING = "Check its spelling and path."
+_INSTALL = "Install what is missing, or run the command in the project's own environment."
+
+# What is printed, the remedy, and the file that could mend it if it were named.
+_OBSTACLES = [
+    (r"^\S+: (?:can't open file|No module named) .*", _SPELLING, ""),
+    (r"^(?:\S*sh: (?:line )?(?:\d+: )?|g?make\S*: )\S+: (?:(?:command )?not found|No such file.*)$", _INSTALL, "Makefile"),
+    (r"^(?:npm (?:ERR!|error) Missing script|error Command .* not found|.*ERR_PNPM_NO_SCRIPT).*", _SPELLING, "package.json"),
+    (r"^npm (?:ERR!|error) (?:enoent Could not read|could not determine exec|code E(?:NOT|AI_|CONN)).*", _INSTALL, ""),
+    (r"^g?make\S*: \*\*\* (?:No rule to make target [^,\n]*|No targets.*)Stop\.", _SPELLING, "Makefile"),
+    (r"^(?:ERROR: (?:file or directory not found|usage:)|\S*pytest\S*: error: ).*", _SPELLING, ""),
+    (r"^=* ?(?:no tests ran|\d+ deselected) in .*|^NO TESTS RAN|^No test(?:s| files) found.*", _SPELLING, ""),
+    (r"^(?:ImportError: Start directory is not importable|Could not find '|Command not found: ).*", _SPELLING, ""),
+    (r"^error: (?:Failed to spawn|no such command|unexpected argument|no test target|could not find `Cargo).*", _SPELLING, ""),
+    (r"^(?:go: (?:cannot find main module|go\.mod file not found)|go \S+: unknown command|pattern \S+: |no Go files).*", _SPELLING, "go.mod"),
+    (r"^.*(?:Could not resolve host|dial tcp|module lookup disabled|missing go\.sum entry).*", _INSTALL, "*"),
+    (r"^error: (?:no matching package named|failed to (?:download|get `)|Failed to (?:fetch|download)).*", _INSTALL, "Cargo.toml"),
+    (r"^(?:Poetry could not find a pyproject|error: rustup could not choose).*", _INSTALL, ""),
+]  # fmt: skip
+_MISSING = re.compile(
+    r"(?m)^(?:E +)?ModuleNotFoundError: No module named '([\w.]+)'"
+    r"|^\s*(?:Error[^:\n]*: )?Cannot find (?:module|package) '([^'\n]+)'"
+)
+
+
+def obstacle(code: int, output: str, named: Mapping[str, bytes], entries: Collection[str], tested: bool) -> str:
+    """What a failed command lacks, and the remedy. `entries` are the project's paths; `tested` says that tests ran."""
+    names = {PurePosixPath(path).name for path in named}
+    for pattern, remedy, mends in [] if tested else _OBSTACLES:
+        found = re.search(pattern, output, re.MULTILINE)
+        if found and mends not in names and (mends != "*" or re.search(r"(?m)^(go|error)\b|\.go:\d", output)):
+            return f"{found[0].strip()[:400].rstrip('.')}. {remedy}"
+    if code in (126, 127) and not any(re.search(rf"{re.escape(name)}: (line )?\d+: ", output) for name in names):
+        return f"{output[-400:] or '(nothing)'}. {_SPELLING}"
+    for found in _MISSING.finditer(output):
+        module = found[1] or found[2]
+        if module.startswith((".", "/")) or re.search(r"\.[cm]?[jt]s$", found[2] or ""):
+            if "requireStack: []" in output:  # it is the script itself
+                return f"{found[0].strip()}. {_SPELLING}"
+        elif not _is_mendable(re.split(r"[./]", module)[0], named, entries):
+            return f"{found[0].removeprefix('E ').strip()}. {_INSTALL}"
+    return ""
+
+
+def _is_mendable(module: str, named: Mapping[str, bytes], entries: Collection[str]) -> bool:
+    """Whether a named file provides the module, or asks for it by a wrong name or path."""
+    if any(module in PurePosixPath(path).with_suffix("").parts for path in named):
+        return True
+    if not any(module.encode() in data for data in named.values()):
+        return False
+    known = {PurePosixPath(path).stem for path in entries} | sys.stdlib_module_names
+    anagram = any(sorted(module.lower()) == sorted(name) for name in known)
+    return anagram or bool(difflib.get_close_matches(module.lower(), known, cutoff=0.85))

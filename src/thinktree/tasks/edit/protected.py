@@ -1,0 +1,94 @@
+"""What judges a change may not be changed by it: test files, the commands' own scripts, and tests inside a source."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from thinktree.core.errors import Illegal
+
+_TEST = re.compile(
+    r"""(?x)(^|/)(
+        (tests?|__tests__|__snapshots__|__mocks__|spec|testdata|e2e)/.*
+      | (tests?|checks?|conftest)\.\w+ | test[_-][^/]* | [^/]*[._-](tests?|spec)\.\w+
+      | [^/]*[a-z0-9]Tests?\.(java|kt|cs|php|swift|scala)
+      | \.?pytest\.(ini|toml) | (jest|vitest)\.(config|setup)\.\w+
+    )$"""
+)
+_JUDGE = re.compile(r"(?i)test|check|verif|valid|scor|bench|eval|accura|timing|metric|measur|grade|judge|holdout")
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|(ba|z|da)?sh|run")
+_ASSERTION = re.compile(r"\s*(assert|self\.assert|console\.assert|expect\()")
+_RUST_TEST = re.compile(r"(?ms)^([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test\b[^\n]*?)\](?:[^\n]*[;}][ \t]*$|.*?^\1(?:\}|[^\s][^\n]*[;}])[ \t]*$)")
+_PYTHON_TEST = re.compile(r"(?m)^(?:(?:async )?def test|class \w+\([\w.]*TestCase\)|class Test).*(?:\n(?:[ \t].*)?$)*")
+_DOCTEST = re.compile(r'(?m)^[ \t]*>>> .*(?:\n[ \t]*(?!"""|\'\'\'|>>>)\S.*)*')
+
+Texts = Mapping[str, Sequence[str]]  # lines by path
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def locked(start: Texts, commands: Sequence[object]) -> set[str]:
+    """The named files that are shown but may not change. There are none if nothing else is named."""
+    scripts = _scripts(commands)
+    judges = {path for path in start if is_test(path) or (path in scripts and _is_judge(path, start))}
+    return judges if len(judges) < len(start) else set()
+
+
+def _is_judge(script: str, start: Texts) -> bool:
+    """A script that a command runs may also be the very program that is to be improved."""
+    name = PurePosixPath(script)
+    asserts = any(map(_ASSERTION.match, start[script])) and name.stem not in ("main", "app", "cli", "train", "index")
+    return name.name == "Makefile" or bool(_JUDGE.search(name.stem)) or asserts
+
+
+def refuse_changed_tests(start: Texts, version: Texts, commands: Sequence[object]) -> None:
+    fixed, scripts = locked(start, commands), _scripts(commands)
+    doctests = any("doctest" in line for line in _lines(commands))
+    for path, lines in version.items():
+        old = start.get(path, ())
+        if tuple(lines) == tuple(old):
+            continue
+        if path in fixed or (path not in start and is_test(path) and not all(map(is_test, start))):
+            raise Illegal(f"{path} is one of the tests, which may not change. Change the code that they test")
+        if is_test(path):
+            continue
+        kept = _squeezed("\n".join(lines))
+        for test in _inline_tests(path, old, path in scripts, doctests):
+            if _squeezed(test) not in kept:
+                first = test.strip().partition("\n")[0]
+                raise Illegal(f"it changes the test at `{first}` in {path}. Change only the code that is tested")
+
+
+def _inline_tests(path: str, lines: Sequence[str], is_run: bool, doctests: bool) -> Iterator[str]:
+    text = "\n".join(lines)
+    if path.endswith(".rs"):
+        yield from (found[0] for found in _RUST_TEST.finditer(text))
+    if path.endswith(".py"):
+        yield from (test for test in _PYTHON_TEST.findall(text) if "assert" in test)
+    if doctests or "doctest.testmod" in text:
+        yield from _DOCTEST.findall(text)
+    if is_run:
+        yield from filter(_ASSERTION.match, lines)
+
+
+def _squeezed(text: str) -> str:
+    """Without blank space, and with each line's ends marked, so that a line with more on it is another line."""
+    return "".join(f"\n{''.join(line.split())}" for line in text.splitlines() if line.strip()) + "\n"
+
+
+def _lines(commands: Sequence[object]) -> list[str]:
+    return [each if isinstance(each, str) else shlex.join(each) for each in commands if isinstance(each, str | list | tuple)]
+
+
+def _scripts(commands: Sequence[object]) -> set[str]:
+    """The files that the commands run, as against those that they only read."""
+    scripts = set()
+    for part in (part for line in _lines(commands) for part in re.split(r"[;&|()\n]", line)):
+        words = [word.strip("'\"") for word in re.findall(r"'[^']*'|\"[^\"]*\"|\S+", part)]
+        words = [word for word in words if not re.match(r"-|\w+=", word)]
+        for before, word in zip(["sh", *words], words, strict=False):
+            if _INTERPRETER.fullmatch(PurePosixPath(before).name):
+                scripts |= {word.removeprefix("./"), f"{word.replace('.', '/')}.py"}
+    return scripts | ({"Makefile"} if "make" in scripts else set())
