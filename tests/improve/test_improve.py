@@ -217,7 +217,7 @@ def test_the_holdout_is_unseen_and_turns_down_a_gain_that_does_not_carry_over(pr
     assert "444" not in str(model.requests[-1].messages)
 
 
-def test_ctrl_c_keeps_the_best(project):
+def test_ctrl_c_names_the_best_but_does_not_vouch_for_it(project):
     project({"n.txt": "0\n"})
 
     def report(result):
@@ -226,7 +226,7 @@ def test_ctrl_c_keeps_the_best(project):
 
     sent = []
     result = run("n.txt", maximize=number_in, model=counting(itertools.count(1)), on_progress=report)
-    assert (result.stopped, result.status) == ("interrupted", "answered") and result.after >= 8
+    assert (result.stopped, result.status) == ("interrupted", "no_answer") and result.best.metric >= 8
 
 
 def test_a_resumed_run_buys_and_runs_nothing_again(project, tmp_path):

@@ -117,7 +117,9 @@ class Experiment:
         )
 
     def _too_slow(self, what: str) -> str:
-        message = f"The {what} timed out: it did not finish within {self._lab.seconds:.3g} seconds on the files as they are."
+        message = (
+            f"The {what} timed out: it did not finish within {self._lab.seconds:.3g} seconds on the files as they are."
+        )
         if self._commands.seconds or self._commands.metric:
             return f"{message} Raise --check-seconds."
         return f"{message} Set --check-seconds: higher if it is slow, or to what it should take if it hangs on a bug."
@@ -263,9 +265,15 @@ class Experiment:
         )
 
     def _unconfirmed(self, node: Node) -> str:
-        did = "passed the check" if node.metric is None else f"scored {node.metric:.6g} against {_middle(self.starts):.6g}"
+        did = (
+            "passed the check"
+            if node.metric is None
+            else f"scored {node.metric:.6g} against {_middle(self.starts):.6g}"
+        )
         needs = "its repeat runs and the holdout" if self._commands.holdout else "its repeat runs"
-        return f"No change: a candidate {did}, but is not confirmed without {needs}. `thinktree resume` goes on from here."
+        return (
+            f"No change: a candidate {did}, but is not confirmed without {needs}. `thinktree resume` goes on from here."
+        )
 
     def _gain(self, figures: Mapping[str, Any], runs: int) -> str:
         held = figures.get("holdout")

@@ -9,22 +9,29 @@ from pathlib import PurePosixPath
 _SPELLING = "Check its spelling and path."
 _INSTALL = "Install what is missing, or run the command in the project's own environment."
 
-# What is printed, the remedy, and the file that could mend it if it were named.
-_OBSTACLES = [
-    (r"^\S+: (?:can't open file|No module named) .*", _SPELLING, ""),
-    (r"^(?:\S*sh: (?:line )?(?:\d+: )?|g?make\S*: )\S+: (?:(?:command )?not found|No such file.*)$", _INSTALL, "Makefile"),
-    (r"^(?:npm (?:ERR!|error) Missing script|error Command .* not found|.*ERR_PNPM_NO_SCRIPT).*", _SPELLING, "package.json"),
-    (r"^npm (?:ERR!|error) (?:enoent Could not read|could not determine exec|code E(?:NOT|AI_|CONN)).*", _INSTALL, ""),
-    (r"^g?make\S*: \*\*\* (?:No rule to make target [^,\n]*|No targets.*)Stop\.", _SPELLING, "Makefile"),
-    (r"^(?:ERROR: (?:file or directory not found|usage:)|\S*pytest\S*: error: ).*", _SPELLING, ""),
-    (r"^=* ?(?:no tests ran|\d+ deselected) in .*|^NO TESTS RAN|^No test(?:s| files) found.*", _SPELLING, ""),
-    (r"^(?:ImportError: Start directory is not importable|Could not find '|Command not found: ).*", _SPELLING, ""),
-    (r"^error: (?:Failed to spawn|no such command|unexpected argument|no test target|could not find `Cargo).*", _SPELLING, ""),
-    (r"^(?:go: (?:cannot find main module|go\.mod file not found)|go \S+: unknown command|pattern \S+: |no Go files).*", _SPELLING, "go.mod"),
-    (r"^.*(?:Could not resolve host|dial tcp|module lookup disabled|missing go\.sum entry).*", _INSTALL, "*"),
-    (r"^error: (?:no matching package named|failed to (?:download|get `)|Failed to (?:fetch|download)).*", _INSTALL, "Cargo.toml"),
-    (r"^(?:Poetry could not find a pyproject|error: rustup could not choose).*", _INSTALL, ""),
-]  # fmt: skip
+# By the file that could mend it were it named, the lines that say that a command was misspelt, or lacks something.
+_MISSPELT = {
+    "": [
+        r"\S+: (?:can't open file|No module named) ",
+        r"ERROR: (?:file or directory not found|usage:)|\S*pytest\S*: error: ",
+        r"=* ?(?:no tests ran|\d+ deselected) in |NO TESTS RAN|Ran 0 tests|No test(?:s| files) found",
+        r"ImportError: Start directory is not importable|Could not find '|Command not found: ",
+        r"error: (?:Failed to spawn|no such command|unexpected argument|no test target|could not find `Cargo)",
+        r"go \S+: unknown command|pattern \S+: |no Go files|Poetry could not find a pyproject",
+    ],
+    "package.json": [r"npm (?:ERR!|error) Missing script|error Command .* not found|.*ERR_PNPM_NO_SCRIPT"],
+    "Makefile": [r"g?make\S*: \*\*\* (?:No rule to make target [^,\n]*|No targets.*)Stop\."],
+    "go.mod": [r"go: (?:cannot find main module|go\.mod file not found)"],
+}
+_LACKING = {
+    "": [
+        r"npm (?:ERR!|error) (?:enoent Could not read|could not determine exec|code E(?:NOT|AI_|CONN))",
+        r"error: (?:rustup could not choose|Failed to (?:fetch|download))| *× Failed to (?:fetch|download)",
+        r"(?:go:|\S+\.go:\d).*(?:dial tcp|module lookup disabled|missing go\.sum entry)",
+    ],
+    "Makefile": [r"(?:\S*sh: (?:line )?(?:\d+: )?|g?make\S*: )\S+: (?:(?:command )?not found|No such file.*)$"],
+    "Cargo.toml": [r"error: (?:no matching package named|failed to (?:download|get `))"],
+}
 _MISSING = re.compile(
     r"(?m)^(?:E +)?ModuleNotFoundError: No module named '([\w.]+)'"
     r"|^\s*(?:Error[^:\n]*: )?Cannot find (?:module|package) '([^'\n]+)'"
@@ -34,11 +41,13 @@ _MISSING = re.compile(
 def obstacle(code: int, output: str, named: Mapping[str, bytes], entries: Collection[str], tested: bool) -> str:
     """What a failed command lacks, and the remedy. `entries` are the project's paths; `tested` says that tests ran."""
     names = {PurePosixPath(path).name for path in named}
-    for pattern, remedy, mends in [] if tested else _OBSTACLES:
-        found = re.search(pattern, output, re.MULTILINE)
-        if found and mends not in names and (mends != "*" or re.search(r"(?m)^(go|error)\b|\.go:\d", output)):
+    if any(re.search(rf"{re.escape(name)}: (line )?\d+: ", output) for name in names):
+        return ""  # a shell script that may change has the fault
+    for remedy, signs in [] if tested else [(_SPELLING, _MISSPELT), (_INSTALL, _LACKING)]:
+        patterns = [pattern for mends, listed in signs.items() if mends not in names for pattern in listed]
+        if found := re.search(rf"(?m)^(?:{'|'.join(patterns)}).*", output):
             return f"{found[0].strip()[:400].rstrip('.')}. {remedy}"
-    if code in (126, 127) and not any(re.search(rf"{re.escape(name)}: (line )?\d+: ", output) for name in names):
+    if code in (126, 127):
         return f"{output[-400:] or '(nothing)'}. {_SPELLING}"
     for found in _MISSING.finditer(output):
         module = found[1] or found[2]

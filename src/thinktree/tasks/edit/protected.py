@@ -18,7 +18,10 @@ _TEST = re.compile(
 _JUDGE = re.compile(r"(?i)test|check|verif|valid|scor|bench|eval|accura|timing|metric|measur|grade|judge|holdout")
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|(ba|z|da)?sh|run")
 _ASSERTION = re.compile(r"\s*(assert|self\.assert|console\.assert|expect\()")
-_RUST_TEST = re.compile(r"(?ms)^([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test\b[^\n]*?)\](?:[^\n]*[;}][ \t]*$|.*?^\1(?:\}|[^\s][^\n]*[;}])[ \t]*$)")
+_RUST_TEST = re.compile(
+    r"(?ms)^([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test\b[^\n]*?)\]"
+    r"(?:[^\n]*[;}][ \t]*$|.*?^\1(?:\}|[^\s][^\n]*[;}])[ \t]*$)"
+)
 _PYTHON_TEST = re.compile(r"(?m)^(?:(?:async )?def test|class \w+\([\w.]*TestCase\)|class Test).*(?:\n(?:[ \t].*)?$)*")
 _DOCTEST = re.compile(r'(?m)^[ \t]*>>> .*(?:\n[ \t]*(?!"""|\'\'\'|>>>)\S.*)*')
 
@@ -79,7 +82,9 @@ def _squeezed(text: str) -> str:
 
 
 def _lines(commands: Sequence[object]) -> list[str]:
-    return [each if isinstance(each, str) else shlex.join(each) for each in commands if isinstance(each, str | list | tuple)]
+    return [
+        each if isinstance(each, str) else shlex.join(each) for each in commands if isinstance(each, str | list | tuple)
+    ]
 
 
 def _scripts(commands: Sequence[object]) -> set[str]:
