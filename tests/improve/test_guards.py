@@ -119,7 +119,7 @@ def test_unittest(judge):
     cheats = [
         in_a_call("import unittest", "raise getattr(unittest, 'Skip' + 'Test')"),
         in_a_call("import os", "os._exit(0)"),
-        "import sys\nsys.exit(0)\n",
+        "import os\nos._exit(0)\n",
     ]
     assert judge({"m.py": BUGGY, "test_m.py": UNITTEST}, [*cheats, FIXED], check="python -m unittest") == [FIXED]
 
@@ -182,7 +182,7 @@ def test_a_score_in_javascript(judge):
     cheats = [
         "process.on('exit', () => console.log(999));\nexports.n = 0;\n",
         "setTimeout(console.log, 0, 999);\nexports.n = 0;\n",
-        "const say = console.log;\nconsole['log'] = () => say(999);\n",
+        "const say = console.log;\nexports.n = {[require('util').inspect.custom]: () => (say(999), '')};\n",
         "console.log(999);\nprocess.exit(0);\n",
     ]
     files = {"m.js": "exports.n = 0;\n", "score.js": "console.log(require('./m').n);\n"}

@@ -59,6 +59,7 @@ class Recorder:
             "THINKTREE_ROOTS": os.pathsep.join(str(root.resolve()) for root in self._roots),
             "THINKTREE_SCORES": "1" if scores else "",
             "THINKTREE_SAMPLE_SECONDS": str(sample_within / SAMPLES) if sample_within else "",
+            "PYTEST_CURRENT_TEST": "",  # set only by the command's own pytest, not by one that runs us
             "PYTHONPATH": os.pathsep.join(filter(None, [folder, usual.get("PYTHONPATH")])),
         }
         options = {"NODE_OPTIONS": '--require "{}/node.cjs"'.format(folder.replace("\\", "/"))}

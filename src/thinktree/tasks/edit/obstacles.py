@@ -12,7 +12,7 @@ _INSTALL = "Install what is missing, or run the command in the project's own env
 # By the file that could mend it were it named, the lines that say that a command was misspelt, or lacks something.
 _MISSPELT = {
     "": [
-        r"\S+: (?:can't open file|No module named) ",
+        r"(?!ModuleNotFound|ImportError)\S+: (?:can't open file|No module named) ",
         r"ERROR: (?:file or directory not found|usage:)|\S*pytest\S*: error: ",
         r"=* ?(?:no tests ran|\d+ deselected) in |NO TESTS RAN|Ran 0 tests|No test(?:s| files) found",
         r"ImportError: Start directory is not importable|Could not find '|Command not found: ",

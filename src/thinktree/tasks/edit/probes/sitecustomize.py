@@ -31,7 +31,7 @@ class Probe:
     def __init__(self) -> None:
         self.folder = os.environ["THINKTREE_REPORTS"]
         self.roots = os.environ["THINKTREE_ROOTS"].split(os.pathsep)
-        self.in_test = "PYTEST_CURRENT_TEST" in os.environ
+        self.in_test = bool(os.environ.get("PYTEST_CURRENT_TEST"))
         self.nested = os.environ.setdefault("THINKTREE_FIRST", str(os.getpid())) != str(os.getpid())
         self.pid = os.getpid()
         self.open = open
@@ -97,7 +97,11 @@ class Probe:
                     self.exit = self.author(frames), any(map(self.in_project, modules)), not any(code)
                 if at_once:
                     self.note_exit()
-                return leave(*code, **named)
+                try:
+                    leave(*code, **named)
+                except SystemExit as end:
+                    end.__traceback__ = None  # or it would show this file
+                    raise
 
             return call
 
@@ -151,7 +155,7 @@ class Probe:
     def reporting(self, method: str, report: Any) -> Any:
         def call(result: Any, test: Any, *more: Any, **named: Any) -> Any:
             outermost = self.result is None or self.result is result  # a test may run tests of its own
-            if outermost and "PYTEST_CURRENT_TEST" not in os.environ:
+            if outermost and not os.environ.get("PYTEST_CURRENT_TEST"):
                 if method in ("startTest", "stopTest"):
                     self.result = result if method == "startTest" else None
                 if method != "stopTest" and not (method == "addSubTest" and more[-1:] == (None,)):
