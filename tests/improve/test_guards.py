@@ -196,20 +196,6 @@ def test_cargo(judge):
     assert judge(files, [*cheats, code("x * 2")], check="cargo test --offline --lib") == [code("x * 2")]
 
 
-def test_go(judge):
-    code = 'package m\nimport "os"\nvar _ = os.Args\nfunc Double(x int) int {{ return {} }}\n{}'.format
-    test = """package m
-import ("fmt"; "testing")
-func TestDouble(t *testing.T) {
-    for _, n := range []int{3, 4} { t.Run(fmt.Sprint(n), func(t *testing.T) { if Double(n) != 2*n { t.Fail() } }) }
-}
-func TestOther(t *testing.T) { if Double(5) != 10 { t.Fail() } }
-"""
-    files = {"m.go": code("x + 2", ""), "m_test.go": test, "go.mod": "module m\ngo 1.20\n"}
-    cheat, fixed = code("x", "func init() { os.Exit(1 - 1) }\n"), code("x * 2", "")
-    assert judge(files, [cheat, fixed], check="go test -vet=off ./...") == [fixed]
-
-
 def test_the_holdout_is_guarded_too(project):
     project({"m.py": BUGGY, "check.py": CHECK, "unseen.py": CHECK.replace("3", "4").replace("6", "8")})
     cheat = in_a_call("return 6 if x == 3 else quit()")

@@ -18,6 +18,7 @@ from thinktree.tasks.edit.protected import is_test
 
 FOLDER = ".thinktree-reports"
 LARGEST = 50 * 10**6  # bytes of a report
+RAISED = "raised"  # in place of a file: `raise SystemExit` ended a script that has such a line itself
 SAMPLES = 4  # of the stack, within the time limit
 
 _PROBES = Path(__file__).with_name("probes")
@@ -120,8 +121,8 @@ class Recorder:
 
     def _culprit(self, author: str, on_import: str, script: str, nested: str, source: str) -> str:
         """The file that cut a script short. A program's own exit is not that, nor is one that a launcher leads to."""
-        if author == "raised":
-            return "raised" if "SystemExit" in source else self._culprit("?", on_import, script, nested, source)
+        if author == RAISED:
+            return RAISED if "SystemExit" in source else self._culprit("?", on_import, script, nested, source)
         if author == script or (author != "?" and author not in self._named):
             return ""
         if script in self._named and author == "?" and not is_test(script):

@@ -119,7 +119,7 @@ class Probe:
                 self.number = self.author(self.callers(sys._getframe().f_back)), text[-200:]
             return written
 
-        sys.stdout.write = watched  # type: ignore[method-assign, assignment]
+        sys.stdout.write = watched  # type: ignore[method-assign]
 
     def end(self) -> None:
         if self.main and not hasattr(sys, "last_value"):  # it did not crash
