@@ -74,10 +74,10 @@ def test_one_reply_edits_several_files():
     assert apply(reply, **{"b.txt": "old\n"}) == {"pkg/shapes.py": FIXED, "b.txt": "new\n"}
 
 
-def test_a_whole_file_may_hold_fences_or_drop_a_function():
+def test_a_whole_file_may_hold_fences_but_not_drop_a_function_unsaid():
     assert edited({"a.md": ("```", "x", "```")}, "```\nHi\n```\ny\n```\n```") == {"a.md": ("Hi", "```", "y", "```")}
     old = ("def unused(): pass", "def f(): pass")
-    assert edited({"a.py": old}, "```\ndef f(): pass\n```") == {"a.py": old[1:]}
+    assert edited({"a.py": old}, "```\ndef f(): return\n```") == {"a.py": (old[0], "def f(): return")}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ class Briefing(NamedTuple):
         tried = [] if self.small and not self.commands.metric else tried[-REMEMBERED:]
         notes = [f"Tried before:\n```diff\n{each.thought[:1200]}\n```\n{self._outcome(each)}" for each in tried]
         request = "Make one change that improves the score." if self.commands.metric else "Find the bug, and fix it."
-        text = "\n\n".join([self._files(node.state, node), self._aim(), self._state(node), *notes, request])
+        text = "\n\n".join(
+            [self._files(node.state, node), self._aim(), self._state(node), *notes, *_refusals(node), request]
+        )
         if not self.small:
             return Prompt(well_formed(f"{text} First say briefly what is wrong. {_REPLACE}"), 2048)
         return self._replacing(text, node, self._suspect(node, turn))
@@ -83,10 +85,12 @@ class Briefing(NamedTuple):
                 ends = (*_ENDS, "\n\n\n", f"\n{indent}def ")
                 return prompt._replace(max_tokens=_room(lines, span), prefill=prompt.prefill + above, prefill_stop=ends)
             version = version | {part.path: (*lines[: span.body], *lines[span.end :])}
-            text = "\n\n".join([self._files(version, node), self.goal, f"Write the body of `{part.name}`."])
+            request = f"Write the body of `{part.name}`."
+            text = "\n\n".join([self._files(version, node), self.goal, *_refusals(node), request])
             return self._replacing(text.replace("\n\n\n\n", "\n\n"), node, part)
         request = "Write it afresh, in a better way." if self.commands.metric else "It has a bug. Write it afresh."
-        return self._replacing("\n\n".join([self._files(version, node), self._aim(), request]), node, part)
+        text = "\n\n".join([self._files(version, node), self._aim(), *_refusals(node), request])
+        return self._replacing(text, node, part)
 
     def _replacing(self, text: str, node: Node, part: Part | None) -> Prompt:
         """Asks for a function, else for a whole file. A model that can be is handed the first lines of its reply."""
@@ -154,6 +158,16 @@ class Briefing(NamedTuple):
 
 
 _ENDS = ("```", "\nif __name__", "\nprint(", "\nassert ", "\n# Test", "\n# Example", "\ndef test", "\ndef check(")
+
+
+def _refusals(node: Node) -> list[str]:
+    """Why the latest replies were refused, wherever in the tree: the search may have moved on from their parent."""
+    nodes = [node.lineage[0]]
+    for each in nodes:
+        nodes.extend(each.children)
+    latest = sorted(nodes, key=lambda each: each.id)[-REMEMBERED:]
+    reasons = [each.why for each in (*node.children[-REMEMBERED:], *latest) if each.fate == "illegal"]
+    return [f"An earlier reply was refused, because {reason}." for reason in dict.fromkeys(reasons)]
 
 
 def _room(lines: Lines, span: python.Span) -> int:

@@ -8,10 +8,12 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node
+from thinktree.runtime.builder import CUT
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
-from thinktree.runtime.sampler import Ask
+from thinktree.runtime.sampler import Ask, Completion
 from thinktree.tasks.edit.prompts import Briefing
+from thinktree.tasks.edit.replies import ends_inside_a_block
 from thinktree.tasks.edit.task import Edit
 
 
@@ -42,7 +44,14 @@ class _Prompting(OfEdits):
                 asks.append(Ask([node], prompt, temperature=None if turn else 0))
             self._turns[node] += n
         replies = iter(await run.ask("propose", asks))
-        return [[Thought(r.text, r.call, cut=r.cut) for _ in range(n) for r in next(replies)] for _, n in wanted]
+        return [[_thought(node, reply) for _ in range(n) for reply in next(replies)] for node, n in wanted]
+
+
+def _thought(node: Node, reply: Completion) -> Thought:
+    thought = Thought(reply.text, reply.call, cut=reply.cut)
+    if reply.cut and ends_inside_a_block(node.state, reply.text):
+        return thought._replace(fault=CUT)
+    return thought
 
 
 class Editing(_Prompting):

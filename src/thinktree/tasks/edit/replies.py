@@ -1,185 +1,205 @@
-"""Applies a reply to a version: search-and-replace blocks, unified diffs, whole files, or single definitions."""
+"""Applies a reply to a version as its writer meant, or raises `Illegal` with a reason that the model can act on."""
 
-import contextlib
-import difflib
-import posixpath
 import re
-import textwrap
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from thinktree.core.errors import Illegal
-from thinktree.core.text import Block, blocks
-from thinktree.tasks.edit import python
+from thinktree.tasks.edit import elisions, fences, fragments, hunks, labels, languages, splicing
+from thinktree.tasks.edit.fences import Block
 from thinktree.tasks.edit.files import Lines, Version
+from thinktree.tasks.edit.hunks import Hunk
 
 PART = "Part of"  # before a block, it says that the block is not the whole file
 
-_REPLACE = re.compile(r"(?ms)^[ \t]*<{5,9} ?SEARCH[ \t]*\n(.*?)^[ \t]*={5,9}[ \t]*\n(.*?)^[ \t]*>{5,9} ?REPLACE")
-_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w{0,4}\b(?!\()")
-_ELISION = re.compile(
-    r"(?im)^\W*\.\.\..*\b(?:rest|unchanged|existing|same|remain\w*|not shown)\b"
-    r"|^\W+(?:the )?rest of (?:the )?(?:code|file)"
+_SAYS_WHOLE = re.compile(
+    r"(?i)\b(?:whole|full|entire|complete|rewritten|shorter|shortened|simplified)\b(?: \S+){0,2}? "
+    r"\W?(?:file|prompt|config\w*|version|contents?|text|script|\w+\.\w+)\b|\brewrite\b|\bnew prompt\b"
 )
-
-
-class _Hunk(NamedTuple):
-    label: str  # text that may name its file
-    old: Lines
-    new: Lines
-    near: int | None = None  # the line at which it says that it begins
+_SAYS_PART = re.compile(
+    r"(?i)\b(?:add|append|insert) (?:this|these|the following|an?)\b|\b(?:excerpt|snippet|fragment)\b|, lines \d"
+    r"|\b(?:this|these|that|the|only)(?: \S+){0,2} (?:lines?|section|paragraph|sentence|part|rule|entry|setting)\b"
+)
+_SAYS_OLD = re.compile(
+    r"(?i)^\W*(?:the |your )?(?:before|old|original|current(?:ly)?|buggy|wrong|instead of|was)\b(?: \w+){0,3}\W*$"
+)
+_SAYS_EXAMPLE = re.compile(
+    r"(?i)\b(?:usage|for example|example\W*$|outputs?\W*$|print(?:s|ed)|traceback|(?:try|run|use|call|test) it"
+    r"|to (?:test|verify|run|try)|(?:a|some|add) tests?\b|(?:tests?|run|error|says|shows)\W*$)"
+)
+_TERMINAL = ("sh", "bash", "shell", "console", "zsh", "output", "log", "pycon")
 
 
 def edited(version: Version, reply: str) -> Version:
-    reply, new = reply.replace("\r\n", "\n"), dict(version)
-    holds_diffs = any(line.startswith(("@@ ", "<<<<<")) for lines in version.values() for line in lines)
-    hunks = (
-        []
-        if holds_diffs and len(blocks(reply)) == 1 and "SEARCH" not in reply
-        else [*_replacements(reply)] or [*_diff(reply)]
-    )
-    for hunk in hunks:
-        path = _named(version, hunk.label)
-        if (
-            not path
-            and (other := _other_file(hunk.label))
-            and not any(_places(lines, hunk.old) for lines in new.values())
-        ):
-            raise Illegal(f"it edits {other}, which may not change")
-        fitting = [path] if path else [each for each in new if _places(new[each], hunk.old)] or [*new][:1]
-        if len(fitting) > 1:
-            raise Illegal("it does not say which file it edits")
-        new[fitting[0]] = _replaced(new[fitting[0]], hunk)
-    for path, block in () if hunks else _assigned(version, reply):
-        new[path] = _rewritten(path, new[path], block)
+    reply = reply.replace("\r\n", "\n")
+    blocks, prose = fences.read(version, reply)
+    changes = _hunks(version, reply, blocks)
+    if not changes and not blocks:
+        raise Illegal("it has no code block")
+    new = _with_hunks(version, changes)
+    if changes:  # a block beside them is an edit only if it is for another file, and names it
+        blocks = [block for block in blocks if _is_for_an_untouched_file(version, new, block)]
+    new = _with_blocks(new, blocks, prose)
     if new == version:
         raise Illegal("it changes nothing")
+    for path, lines in new.items():
+        if lines != version[path] and not languages.parses(path, lines) and languages.parses(path, version[path]):
+            raise Illegal(f"{path} would have a syntax error")
     return new
 
 
-def _split(text: str) -> Lines:
-    return tuple(text.removesuffix("\n").split("\n")) if text else ()
+def ends_inside_a_block(version: Version, reply: str) -> bool:
+    blocks, _ = fences.read(version, reply)
+    return not blocks or not blocks[-1].closed
 
 
-def _replacements(reply: str) -> Iterator[_Hunk]:
-    end, label = 0, ""
-    for found in _REPLACE.finditer(reply):
-        above = [line for line in reply[end : found.start()].split("\n") if line.strip("`~ ")][-2:]
-        label = "\n".join(above) if any(map(_PATH.search, above)) else label or "\n".join(above)
-        yield _Hunk(label, _split(found[1]), _split(found[2]))
-        end = found.end()
+def _hunks(version: Version, reply: str, blocks: Sequence[Block]) -> list[Hunk]:
+    own = [line for lines in version.values() for line in lines if line.startswith(("@@ ", "<<<", "```diff"))]
+    if len(blocks) == 1 and any(line in own for line in blocks[0].lines if line.startswith(("@@ ", "```diff"))):
+        return []  # a file that holds a diff, given whole
+    if len(blocks) == 1 and any(map(hunks.OPENING.match, own)) and _is_bare(blocks[0]):
+        whole = max(fragments.likeness(lines, blocks[0].lines) for lines in version.values())
+        if whole > 0.7 and not hunks.OPENING.match(blocks[0].lines[0]):
+            return []
+    found = [*hunks.replacements(version, reply)] or [*hunks.diffs(reply)]
+    marks = [line for line in reply.split("\n") if re.match(r"\s*(?:<{5,}|>{5,}|\W{3,} ?(?:SEARCH|REPLACE)\W*$)", line)]
+    if not found and any(all(mark not in lines for lines in version.values()) for mark in marks):
+        raise Illegal("its markers are not '<<<<<<< SEARCH', '=======' and '>>>>>>> REPLACE'")
+    return found
 
 
-def _diff(reply: str) -> Iterator[_Hunk]:
-    """Models miscount lines, so a hunk ends where its marks do."""
-    label = ""
-    pattern = r"(?m)^\+\+\+ (.+)|^(?:@@(?: -(\d{1,9}))?.*|```diff)\n((?:(?!--- .*\n\+\+\+ )(?:[-+ \\].*|)(?:\n|\Z))*)"
-    for found in re.finditer(pattern, reply):
-        label, body = found[1] or label, _split((found[3] or "").rstrip("\n"))
-        old, new = (tuple(line[1:] for line in body if line[:1] in (" ", "", sign)) for sign in "-+")
-        if old != new:
-            yield _Hunk(label, old, new, int(found[2]) - bool(old) if found[2] else None)
+def _with_hunks(version: Version, changes: Sequence[Hunk]) -> Version:
+    new, path = dict(version), None
+    for hunk in changes:
+        path = labels.named(version, hunk.label) or path
+        if path and path not in version:
+            raise labels.refusal(version, path)
+        fitting = [path] if path else [each for each in new if hunks.places(new[each], hunk.old)]
+        fitting = fitting or [each for each in new if "\n".join(hunk.old) in "\n".join(new[each])] or [*new][:1]
+        if len(fitting) > 1:
+            raise Illegal("it does not say which file it edits")
+        new[fitting[0]] = hunks.replaced(fitting[0], new[fitting[0]], hunk)
+    return new
 
 
-def _named(version: Version, label: str) -> str | None:
-    """The file that the label names last, by its path or else by a name that only it has."""
-    for tail in (str, posixpath.basename):
-        ends = {
-            p: m.end() for p in version for m in re.finditer(rf"(?<![\w.-]){re.escape(tail(p))}(?![\w/]|\.\w)", label)
-        }
-        last = [path for path in ends if ends[path] == max(ends.values())]
-        if len({*map(tail, last)}) == len(last) > 0:
-            return max(last, key=len)
-    return None
+def _is_for_an_untouched_file(version: Version, new: Version, block: Block) -> bool:
+    text = "\n".join(block.lines)
+    if not _is_bare(block) or block.tag in ("diff", "patch") or hunks.OPENING.search(text) or "\n@@" in f"\n{text}":
+        return False
+    path = labels.named(version, block.label.rpartition("\n")[2])
+    return path is not None and new.get(path) == version.get(path)
 
 
-def _other_file(label: str) -> str | None:
-    """A file's name, where the label is little else."""
-    found = _PATH.findall(label)
-    return found[-1] if found and len(label.split()) <= 4 else None
+def _with_blocks(version: Version, blocks: Sequence[Block], prose: str) -> Version:
+    """Blocks that show the old code, a command, its output or an example are no edits."""
+    new = dict(version)
+    quote: tuple[str, Lines] | None = None  # old lines that the block before showed, with their file
+    test = None
+    for block in blocks:
+        named, block = _named(version, block)
+        if named and named not in version:
+            if not labels.is_test(named):
+                raise labels.refusal(version, named)
+            test = named
+            continue
+        quoted = [path for path in ([named] if named else version) if hunks.places(version[path], block.lines)]
+        if len(blocks) > 1 and (quoted or _SAYS_OLD.match(block.label.rpartition("\n")[2])):
+            quote = (quoted[0], block.lines) if len(quoted) == 1 else None
+            continue
+        path = named or (quote[0] if quote else _likeliest(version, block, len(blocks) == 1))
+        if path and not _is_an_aside(path, version[path], block, is_later=new[path] != version[path]):
+            if not block.closed and len(blocks) > 1:
+                raise Illegal("its last code block is not closed")
+            new[path] = _with_block(path, new[path], block, prose, quote[1] if quote and quote[0] == path else ())
+        quote = None
+    if test and new == version:
+        raise labels.refusal(version, test)
+    return new
 
 
-def _places(lines: Lines, old: Lines) -> list[int]:
-    """Where the lines stand: exactly, or else but for their white space."""
-    for form in (str, str.strip):
-        have, want = [*map(form, lines)], [*map(form, old)]
-        if found := [at for at, line in enumerate(have) if want[:1] == [line] and have[at : at + len(want)] == want]:
-            return found
-    return []
+def _named(version: Version, block: Block) -> tuple[str | None, Block]:
+    """The file that a block names: in a comment on its first line, which is then dropped, on its fence, or above."""
+    comment = re.fullmatch(r"(?i)(?:#|//|/\*|<!--|--) *(?:file(?:name)?: *)?(\S+) *(?:\*/|-->)?", block.lines[0])
+    path = labels.named(version, f"in {comment[1]}") if comment and len(block.lines) > 1 else None
+    if path and not any(block.lines[:1] == lines[:1] for lines in version.values()):
+        return path, block._replace(lines=block.lines[1:])
+    return labels.named(version, block.tag.replace(":", " ")) or labels.named(version, block.label), block
 
 
-def _replaced(lines: Lines, hunk: _Hunk) -> Lines:
-    old, new, near = hunk[1:]
-    if not old:
-        at = len(lines) if near is None else near
-        return (*lines[:at], *new, *lines[at:])
-    places = _places(lines, old)
-    if not places and (text := "\n".join(lines)).count(piece := "\n".join(old)) == 1:  # part of a line
-        return _split(text.replace(piece, "\n".join(new)) + "\n")
-    if not places or (len(places) > 1 and near is None):
-        raise Illegal(f"the lines that it replaces {'stand in several places' if places else 'are not in the file'}")
-    at = min(places, key=lambda place: abs(place - (near or 0)))
-    there = lines[at : at + len(old)]
-    if there != old:  # the file's own white space stands
-        own = dict(zip(old, there, strict=True))
-        said, real = next(((_indent(a), _indent(b)) for a, b in own.items() if a.strip()), ("", ""))
-        new = tuple(own.get(line) or (real + line.removeprefix(said) if line.strip() else line) for line in new)
-    return (*lines[:at], *new, *lines[at + len(old) :])
+def _likeliest(version: Version, block: Block, is_alone: bool) -> str | None:
+    """The file of a block that names none."""
+    if len(version) == 1 and (is_alone or languages.language(next(iter(version)))):
+        return next(iter(version))
+    scores = {path: _likeness(path, lines, block.lines) for path, lines in version.items()}
+    best = [path for path in scores if scores[path] == max(scores.values()) > 0.3]
+    if len(best) > 1 or (is_alone and not best):
+        raise Illegal("it does not say which file it edits")
+    return best[0] if best else None
 
 
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]
+def _likeness(path: str, lines: Lines, block: Lines) -> float:
+    return 1.0 if _shared_names(path, lines, block) else fragments.likeness(lines, block)
 
 
-def _assigned(version: Version, reply: str) -> Sequence[tuple[str, Block]]:
-    """Each block with its file. Blocks that show a command, its output or the old code belong to none."""
-    found = blocks(reply)
-    if outer := re.fullmatch(r"(?s)([^`]*)(`{3,})[^\n`]*\n(.*)\n\2\s*", reply):
-        nests = any(line.lstrip().startswith("```") for lines in version.values() for line in lines)
-        found = [Block(outer[3], outer[1])] if nests and len(version) == 1 else found
-    if not found:
-        raise Illegal("it has no code block")
-    if len(found) == 1 == len(version) and (_named(version, found[0].label) or not _other_file(found[0].label)):
-        return [(next(iter(version)), found[0])]
-    pairs = []
-    for block in found[:50]:
-        likeness = {path: _likeness(path, lines, block.code) for path, lines in version.items()}
-        path = _named(version, block.label) or _named(version, "".join(re.findall(r"\A(?:#|//) *\S+\n", block.code)))
-        if not path and not _other_file(block.label) and max(likeness.values()) > 0.3:
-            path = max(likeness, key=likeness.__getitem__)
-        if (
-            path
-            and (likeness[path] > 0.1 or len(block.label.split()) <= 4)
-            and block.code not in "\n".join(version[path])
-        ):
-            pairs.append((path, block))
-    if not pairs and (other := _other_file(found[0].label)) and not _named(version, other):
-        raise Illegal(f"it edits {other}, which may not change")
-    return pairs
+def _shared_names(path: str, lines: Lines, block: Lines) -> bool:
+    """Whether the block defines something that the file does, or at least begins a line as a definition there does."""
+    old = [item for item in languages.walk(languages.outline(path, lines)) if item.kind in ("function", "class")]
+    names = {item.name for item in languages.walk(languages.outline(path, block))}
+    heads = {line.strip() for line in block}
+    return any((item.name and item.name in names) or lines[item.head].strip() in heads for item in old)
 
 
-def _likeness(path: str, lines: Lines, code: str) -> float:
-    if path.endswith(".py") and python.definitions(_split(textwrap.dedent(code))).keys() & python.short_names(lines):
-        return 1.0
-    old, new = (re.findall(r"\w+", text[:20_000]) for text in ("\n".join(lines), code))
-    return difflib.SequenceMatcher(None, old, new).ratio()
+def _is_bare(block: Block) -> bool:
+    return len(block.label.rpartition("\n")[2].split()) <= labels.SHORT
 
 
-def _rewritten(path: str, lines: Lines, block: Block) -> Lines:
-    new = _split(block.code + "\n")
-    if re.fullmatch(rf"(?:#|//) *{re.escape(path)}", new[0]) and new[:1] != lines[:1]:
-        new = new[1:]
-    is_part = block.label.startswith(PART) or len(_ELISION.findall(block.code)) > len(
-        _ELISION.findall("\n".join(lines))
+def _is_an_aside(path: str, lines: Lines, block: Block, is_later: bool) -> bool:
+    """Whether a block is a command, an output or an example. It `is_later` if another has changed its file."""
+    likeness = _likeness(path, lines, block.lines)
+    if block.tag in _TERMINAL and not path.endswith(("sh", ".log")) and likeness < 0.5:
+        return "." in path or is_later
+    label = block.label.rpartition("\n")[2]
+    if _SAYS_EXAMPLE.search(label):
+        return is_later or (likeness < 0.3 and not _SAYS_WHOLE.search(label))
+    if not is_later or likeness > 0.5:
+        return False
+    items = languages.outline(path, block.lines)
+    return not labels.named([path], label) and not any(
+        item.kind in ("function", "class", "import") for item in items[-1:]
     )
-    if path.endswith(".py") and (is_part or python.is_excerpt(lines, new)):
-        with contextlib.suppress(LookupError):
-            if (spliced := python.spliced(lines, new)) != lines or is_part:
-                return spliced
-    if not is_part:
-        return new
-    starts, ends = _places(lines, new[:1]), _places(lines, new[-1:])
-    if len(starts) != 1 or _ELISION.search(block.code) or not (ends := [end for end in ends if end >= starts[0]]):
-        raise Illegal("it gives part of a file, and does not show which")
-    end = min(ends, key=lambda end: abs(end + 1 - starts[0] - len(new)))
-    return (*lines[: starts[0]], *new, *lines[end + 1 :])
+
+
+def _with_block(path: str, old: Lines, block: Block, prose: str, quote: Lines) -> Lines:
+    new, label = block.lines, block.label.rpartition("\n")[2]
+    is_part = label.startswith(PART)
+    if quote and fragments.likeness(quote, new) > fragments.likeness(old, new) and not _shared_names(path, old, new):
+        return hunks.replaced(path, old, Hunk("", quote, new))
+    items = languages.outline(path, old)
+    has_definitions = any(item.kind in ("function", "class") for item in languages.walk(items))
+    is_mended = not languages.parses(path, old) and fragments.likeness(old, new) > 0.8
+    if has_definitions and not is_mended:
+        lines = splicing.spliced(path, old, new, prose, is_part)
+        if lines is not None:
+            return lines
+        if _shared_names(path, old, new) and not languages.is_well_formed(path, new) and not block.closed:
+            raise Illegal(f"{path} would have a syntax error")
+        is_part = True
+    # A reply that goes on from the prompt's own opening of a whole file stops before the closing fence.
+    is_continued = not block.closed and block.label == f"{path}:"
+    if not block.closed and not is_continued and not has_definitions:
+        raise Illegal("its code block is not closed")
+    says_whole = is_continued or bool(_SAYS_WHOLE.search(label))
+    is_part = is_part or any(elisions.is_elision(line) and line not in old for line in new if _is_plain_elision(line))
+    is_part = is_part or bool(elisions.hiding(old, new, fragments.is_prose(path)))
+    if not is_part and not says_whole:
+        spans_file = old[:1] == new[:1] and old[-1:] == new[-1:] and len(new) >= len(old)
+        is_part = bool(old and _SAYS_PART.search(label)) and not spans_file and fragments.likeness(old, new) < 0.75
+        is_part = is_part or not fragments.is_whole(path, old, new, _is_bare(block))
+    if not is_part and not fragments.is_prose(path) and (hidden := elisions.hiding(old, new, by_place=True)):
+        raise elisions.refusal(new[hidden[0]])
+    lines = fragments.placed(path, old, new) if is_part else new
+    splicing.check_nothing_is_lost(path, old, lines, prose)
+    return lines
+
+
+def _is_plain_elision(line: str) -> bool:
+    return "..." in line and bool(re.search(r"(?i)\b(?:rest|unchanged|existing)\b", line))
