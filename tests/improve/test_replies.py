@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from support.fake_server import FakeServer
 
 from thinktree import Illegal, ScriptedModel, improve
 from thinktree.core.text import without_thinking
@@ -175,6 +176,12 @@ SQUARE = ("* r\n", "* r * r\n")
         ("a.json", '{\n  "a": 1,\n  "b": 2,\n  "c": 3\n}\n', block('{\n  "b": 5\n}'), ("2", "5")),
         ("p.txt", "Hi.\n", block("# Other rules\nAnswer: ..."), ("Hi.", "# Other rules\nAnswer: ...")),
         ("p.txt", "Hi.\n", block("Be brief.") + block("python eval.py", "Then run:"), ("Hi.", "Be brief.")),
+        (
+            "g.py",
+            PY + "xs = load()\nfor x in xs:\n    area(x)\n",
+            block(PY + "xs = load()\nsave(sorted(xs), 'a', 1)"),
+            ("for x in xs:\n    area(x)", "save(sorted(xs), 'a', 1)"),
+        ),
         ("s.js", JS, block(FEE), ("+ 3", "* 3")),
         ("s.js", JS, block(FEE + "function tag(s) { ... }\nconsole.log(fee(1));"), ("+ 3", "* 3")),
         ("s.js", JS, block(FEE + "function tag(s) { /* ... */ }"), ("+ 3", "* 3")),
@@ -268,3 +275,26 @@ def test_the_next_prompt_says_why_a_reply_was_refused(project, capabilities):
     model.capabilities = frozenset({*model.capabilities, *capabilities})
     result = improve("g.py", check=check, model=model, store=False, seed=0, steps=8)
     assert result.status == "solved" and any(node.fate == "illegal" for node in result.tree)
+
+
+def test_a_method_that_the_prompt_began_goes_back_to_its_own_class(project):
+    project({"g.py": TWO})
+    model = ScriptedModel(lambda prompt, seed: "        return 2\n")
+    model.capabilities = frozenset({*model.capabilities, "small", "continues"})
+    result = improve(
+        "g.py", check=lambda folder: "2" in (folder / "g.py").read_text(), model=model, store=False, seed=0, steps=2
+    )
+    assert result.status == "solved"
+
+
+def test_a_reply_may_quote_marks_of_thinking_after_its_own():
+    edit = "<<<<<<< SEARCH\nUse <think>.\n=======\nUse <think> and </think>.\n>>>>>>> REPLACE"
+    assert without_thinking(f"<think>\n```\nA draft</think>{edit}") == edit
+
+
+def test_a_reply_that_the_token_limit_cuts_inside_its_file_never_runs(project):
+    project({"a.md": "```\nx\n```\n" + DOC})
+    with FakeServer(lambda messages, seed: "a.md:\n````\n```\ny\n```\n" + "Mind the lid.\n" * 5000) as server:
+        options = {"model": "openai:fake", "base_url": server.url, "store": False, "steps": 1}
+        result = improve("a.md", check=lambda folder: "y\n`" in (folder / "a.md").read_text(), **options)
+    assert {node.why for node in result.tree if node.parent} == {"the token limit cut it off"}

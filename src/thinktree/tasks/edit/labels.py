@@ -28,7 +28,9 @@ def named(paths: Collection[str], label: str) -> str | None:
             ends_line = not distance and not re.search(r"\w", line[end:])
             says_passes = re.match(r"\W*(?:pass|fail|expect)", line[end:])
             points = bool(_POINTING.search(line[:start]) or ends_line or is_short) and not says_passes
-            if path in paths or (points and (_SUFFIX.search(name) or "/" in name or line.strip() == name)):
+            if path in paths or (
+                points and (_SUFFIX.search(name) or "/" in name or (line.strip() == name and not distance))
+            ):
                 found.append((path, points))
         if distance and not is_short:
             found = [(path, points) for path, points in found if path in paths or not is_test(path)]

@@ -69,11 +69,11 @@ class Briefing(NamedTuple):
         )
         if not self.small:
             return Prompt(well_formed(f"{text} First say briefly what is wrong. {_REPLACE}"), 2048)
-        return self._replacing(text, node, self._suspect(node, turn))
+        return self._replacing(text, node, self.suspect(node, turn))
 
     def rewrite(self, node: Node, turn: int) -> Prompt:
         """Asks for the same job done afresh. Where a docstring says what that is, the faulty body is not shown."""
-        version, part = node.state, self._suspect(node, turn)
+        version, part = node.state, self.suspect(node, turn)
         span = part and python.definitions(version[part.path])[part.name]
         if part and span and span.documented and not self.commands.metric:
             lines = version[part.path]
@@ -116,7 +116,7 @@ class Briefing(NamedTuple):
             text, room, prefill=f"{path}:\n{fence}", prefill_stop=("\n" + "`" * fence.count("`"),), instead=form
         )
 
-    def _suspect(self, node: Node, turn: int) -> Part | None:
+    def suspect(self, node: Node, turn: int) -> Part | None:
         """A function of a Python file: the likeliest on every other turn."""
         functions = list({p.name: p for p in excerpts.ranked(node.state, self.clues(node)) if p.name}.values())[
             :SUSPECTS

@@ -12,6 +12,7 @@ from thinktree.runtime.builder import CUT
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.sampler import Ask, Completion
+from thinktree.tasks.edit.excerpts import Part
 from thinktree.tasks.edit.prompts import Briefing
 from thinktree.tasks.edit.replies import ends_inside_a_block
 from thinktree.tasks.edit.task import Edit
@@ -36,21 +37,28 @@ class _Prompting(OfEdits):
 
     async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
         assert isinstance(run.task, Edit)
-        asks = []
+        asks, suspects = [], []
         for node, n in wanted:
             for turn in range(self._turns[node], self._turns[node] + n):
                 prompt = self.prompt(run.task.briefing, node, turn)
                 prompt = prompt._replace(max_tokens=run.step_tokens or prompt.max_tokens)
                 asks.append(Ask([node], prompt, temperature=None if turn else 0))
+                suspects.append(run.task.briefing.suspect(node, turn) if prompt.prefill else None)
             self._turns[node] += n
-        replies = iter(await run.ask("propose", asks))
-        return [[_thought(node, reply) for _ in range(n) for reply in next(replies)] for node, n in wanted]
+        thoughts = (
+            [_thought(ask, suspect, reply) for reply in replies]
+            for ask, suspect, replies in zip(asks, suspects, await run.ask("propose", asks), strict=True)
+        )
+        return [[thought for _ in range(n) for thought in next(thoughts)] for _, n in wanted]
 
 
-def _thought(node: Node, reply: Completion) -> Thought:
+def _thought(ask: Ask, suspect: Part | None, reply: Completion) -> Thought:
     thought = Thought(reply.text, reply.call, cut=reply.cut)
-    if reply.cut and ends_inside_a_block(node.state, reply.text):
+    if reply.cut and ends_inside_a_block(ask.about[0].state, reply.text):
         return thought._replace(fault=CUT)
+    if suspect and "." in suspect.name and reply.text.startswith(ask.prompt.prefill):
+        # The method's first lines were ours, and several classes may have a method that begins so.
+        return thought._replace(text=f"{suspect.name}\n{reply.text}")
     return thought
 
 

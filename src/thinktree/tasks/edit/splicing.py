@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from thinktree.core.errors import Illegal
 from thinktree.core.text import clip
@@ -10,20 +10,14 @@ from thinktree.tasks.edit import elisions, languages
 from thinktree.tasks.edit.files import Lines
 from thinktree.tasks.edit.fragments import indent, likeness
 from thinktree.tasks.edit.languages import Item, walk
-
-MARGIN = 0.1  # of likeness, by which one of several namesakes must lead
-ALIKE = 0.6  # likeness from which a statement is taken for a changed copy of another
+from thinktree.tasks.edit.pairing import IMPORT_WORDS, MODULE, Pairing, is_said_to_go, squeezed, words
 
 _DEFINITIONS = ("function", "class")
 _DEMONSTRATION = re.compile(
     r"(?:print|console\.|assert|expect\b|puts\b|echo\b|var_dump|if __name__|if \(require\.main|(?:test|it|describe)\()"
 )
 _TEST = re.compile(r"[Tt]ests?(?:[_A-Z]|$)")
-_REMOVAL = re.compile(r"(?i)\b(?:remov|delet|drop|renam|inlin)\w*")
-_NEGATION = re.compile(r"(?i)\b(?:not|never|without|keep|kept|stays?|unchanged|omitted|brevity|shown?)\b|n't")
 _EXPORT = re.compile(r"(?:export (?:default )?|pub(?:\(\w+\))? )?")
-_MODULE = re.compile(r"""from\s+(\S+)|require\((.*)\)|use\s+(.*?)::\{|(import)\s*[("]""")
-_IMPORT_WORDS = {"import", "from", "as", "const", "let", "var", "require", "use", "type", "static", "using"}
 
 
 def spliced(path: str, old: Lines, block: Lines, prose: str, is_part: bool) -> Lines | None:
@@ -44,17 +38,8 @@ def spliced(path: str, old: Lines, block: Lines, prose: str, is_part: bool) -> L
 def check_nothing_is_lost(path: str, old: Lines, new: Lines, prose: str) -> None:
     kept = {function.name for function in languages.functions(path, new)}
     for function in languages.functions(path, old) if languages.parses(path, new) else ():
-        if function.name not in kept and not _is_said_to_go(function.name, prose):
+        if function.name not in kept and not is_said_to_go(function.name, prose):
             raise Illegal(f"it would remove {function.name} from {path}: give that too, or say that it is removed")
-
-
-def _is_said_to_go(name: str, prose: str) -> bool:
-    """Whether the name stands right by a word such as 'removed'."""
-    named = rf"`?\b{re.escape(name.rpartition('.')[2])}\b(?:\(\))?`?"
-    filler = r"(?:(?:the|unused|old|dead|now|helper|function|method|class|import|constant|is|was|has|been|can|be) )*"
-    pattern = rf"{_REMOVAL.pattern} {filler}{named}(?!')|{named} {filler}(?:removed|deleted|dropped|renamed|inlined)"
-    clauses = re.split(r"[.;,]\s|\n", prose)
-    return bool(name) and any(re.search(pattern, each) and not _NEGATION.search(each) for each in clauses)
 
 
 def _dedented(lines: Lines) -> Lines:
@@ -92,32 +77,9 @@ def _read(path: str, lines: Lines) -> tuple[tuple[Item, ...], bool]:
     return (), False
 
 
-def _words(lines: Sequence[str]) -> set[str]:
-    return set(re.findall(r"\w+", "\n".join(lines)))
-
-
-def _listed(lines: Lines) -> set[str]:
-    """The names in a group of declarations, in a Go struct, or in a list of exports."""
-    if re.match(r"(?:const|var|type) \($|type .* (?:struct|interface) \{$", lines[0]):
-        return set(re.findall(r"(?m)^\s+(\w+)", "\n".join(lines[1:])))
-    return _words(lines) if re.match(r"module\.exports = \{|export \{|__all__ =", lines[0]) else set()
-
-
-def _types(parameters: str) -> str:
-    return "".join(re.sub(r"\w+\s*(?:=[^,)]*)?(?=[,)])", "", parameters).split())
-
-
-def _squeezed(lines: Sequence[str]) -> str:
-    return "".join("".join(lines).split())
-
-
-class _Splice:
-    """Items of the block are called `item`, and those of the file that they replace `twin`."""
-
+class _Splice(Pairing):
     def __init__(self, path: str, old: Lines, new: Lines, prose: str, indented: bool) -> None:
-        self.path, self.old, self.new, self.prose, self.indented = path, old, new, prose, indented
-        self.top = languages.outline(path, old)
-        self.owners = {member: item for item in walk(self.top) for member in item.members}
+        super().__init__(path, old, new, prose, indented)
         self.replaced: dict[tuple[int, int], Lines] = {}
         self.inserted: dict[int, list[str]] = {}
         self.imported: dict[int, list[str]] = {}
@@ -129,20 +91,20 @@ class _Splice:
         names = {twin.name for twin in walk(self.top) if twin.name}
         if items and all(item.kind == "variable" and item.name in names for item in items):
             return True
-        return bool(items) and not self.indented and (items[0].kind == "import" or items[0].name in names - {""})
+        return bool(items) and not self.indented and (items[0].kind == "import" or items[0].name in names)
 
     def applied(self, items: Sequence[Item], is_part: bool) -> Lines:
-        twins = self._pairs(items, self.top)
+        twins = self.pairs(items, self.top)
         shows_all = all(twin in twins.values() for twin in self.top if twin.name or twin is self.top[0])
         if not shows_all and any(item.kind in _DEFINITIONS for item in items):
             items = [item for item in items if item.kind != "statement" or not self._is_demonstration(item, items)]
-            twins = self._pairs(items, self.top)
+            twins = self.pairs(items, self.top)
         missing = [twin for twin in self.top if twin not in twins.values()]
-        named = [twin for twin in missing if twin.name and not _is_said_to_go(twin.name, self.prose)]
+        named = [twin for twin in missing if twin.name and not is_said_to_go(twin.name, self.prose)]
         has_demonstration = items[-1].end < len(self.new) and any(map(_DEMONSTRATION.match, self.new[items[-1].end :]))
         self.is_whole = not named and not is_part and not has_demonstration and not self._elisions(0, len(self.new))
-        self.is_whole &= all(self._covers(item, twin) for item, twin in twins.items())
-        starts_alike = _squeezed(self.old[: self.top[0].head]) == "" or items[0].head > 0
+        self.is_whole &= all(self.covers(item, twin) for item, twin in twins.items())
+        starts_alike = squeezed(self.old[: self.top[0].head]) == "" or items[0].head > 0
         rewritten = self._rewritten(missing, [item for item in items if item not in twins]) if self.is_whole else []
         gone = [twin for twin in missing if twin in rewritten or self._goes(twin, items, twins)]
         if self.is_whole and gone == missing and starts_alike and not self.indented:
@@ -178,113 +140,13 @@ class _Splice:
             at = end
         return (*result, *self.old[at:])
 
-    # Which item stands for which
-
-    def _pairs(self, items: Sequence[Item], scope: Sequence[Item]) -> dict[Item, Item]:
-        pairs = {}
-        for item in items:  # copies first, so that a new overload does not take the place of an old one
-            same = [twin for twin in self._namesakes(item, scope) if self._heading(item, twin)]
-            if len(same) == 1:
-                pairs[item] = same[0]
-        for item in items:
-            free = [twin for twin in self._namesakes(item, scope) if twin not in pairs.values()]
-            free = [twin for twin in free if not self._is_an_overload(item, twin, len(free))]
-            if item not in pairs and free:
-                pairs[item] = self._chosen(item, free)
-        return pairs
-
-    def _is_an_overload(self, item: Item, twin: Item, namesakes: int) -> bool:
-        """Rather than the twin with other parameters."""
-        if languages.language(self.path) not in ("java", "c_sharp", "cpp"):
-            return False
-        if _types(item.parameters) == _types(twin.parameters):
-            return False
-        text = self.new[item.head : item.end]
-        calls_it = "".join(text).count(f"{item.name}(") > "".join(self.old[twin.head : twin.end]).count(f"{item.name}(")
-        is_unlike = likeness(self.old[twin.head : twin.end], text) < ALIKE
-        return namesakes > 1 or calls_it or is_unlike or "overload" in self.prose
-
-    def _heading(self, item: Item, twin: Item) -> bool:
-        """Whether they begin alike."""
-        alike = _squeezed(self.new[item.head : item.head + 1]) == _squeezed(self.old[twin.head : twin.head + 1])
-        return alike and item.parameters == twin.parameters
-
-    def _namesakes(self, item: Item, scope: Sequence[Item]) -> list[Item]:
-        text = self.new[item.head : item.end]
-        if item.kind == "import":
-            return [twin for twin in scope if twin.kind == "import" and self._imports_alike(item, twin)]
-        if not item.name:
-            scores = {twin: likeness(self.old[twin.head : twin.end], text) for twin in scope if not twin.name}
-            best = max(scores.values(), default=0)
-            return [twin for twin in scores if scores[twin] == best >= ALIKE and twin.kind != "import"]
-
-        def fits(twin: Item) -> bool:
-            if "impl " in (item.parameters[:5], twin.parameters[:5]) and item.parameters != twin.parameters:
-                return False
-            return twin.name == item.name and (twin.kind == "prototype") == (item.kind == "prototype")
-
-        near = [twin for twin in scope if fits(twin)]
-        if scope is not self.top or (near and not self._is_member(item)):
-            return near
-        if item.kind == "variable" and not self._is_member(item):
-            return near
-        inner = [twin for twin in self.owners if fits(twin)]
-        if languages.language(self.path) in ("python", "rust") and "self" not in item.parameters and not self.indented:
-            inner = [twin for twin in inner if "self" not in twin.parameters]
-        return inner or near
-
-    def _is_member(self, item: Item) -> bool:
-        has_self = re.match(r"\((?:&?(?:mut )?self|cls)\b", item.parameters)
-        return bool(self.indented or has_self or languages.language(self.path) in ("java", "c_sharp", "ruby"))
-
-    def _imports_alike(self, item: Item, twin: Item) -> bool:
-        new, old = self.new[item.head : item.end], self.old[twin.head : twin.end]
-        if _squeezed(new) == _squeezed(old):
-            return True
-        modules = [_MODULE.search(" ".join(lines)) for lines in (new, old)]
-        if not (modules[0] and modules[1] and modules[0].groups() == modules[1].groups()):
-            return False
-        given = [_words([re.sub(r"from\s+\S+|require\(.*\)|.*::\{", "", " ".join(lines))]) for lines in (new, old)]
-        return bool((given[0] & given[1]) - _IMPORT_WORDS)
-
-    def _chosen(self, item: Item, twins: list[Item]) -> Item:
-        """One of several overloads, or of methods of one name in several classes."""
-        above = _squeezed(self.new[item.start : item.head])
-        said = _words([self.prose, *self.new[item.start : item.head]])
-        tests: list[Callable[[Item], object]] = [
-            lambda twin: twin.parameters == item.parameters,
-            lambda twin: above and above == _squeezed(self.old[twin.start : twin.head]),
-            lambda twin: {each.name for each in twin.members} & {each.name for each in item.members},
-            lambda twin: twin in self.owners and self.owners[twin].name in said,
-        ]
-        for test in tests:
-            twins = [twin for twin in twins if test(twin)] or twins
-        if len(twins) == 1 or not item.name:
-            return twins[0]
-        text = self.new[item.head : item.end]
-        scores = sorted((likeness(self.old[twin.head : twin.end], text), twin) for twin in twins)
-        if scores[-1][0] - scores[-2][0] < MARGIN:
-            raise Illegal(f"{self.path} has several of {item.name}: keep its parameters, and give its class around it")
-        return scores[-1][1]
-
-    def _covers(self, item: Item, twin: Item) -> bool:
-        """Whether the item has all the members of its twin."""
-        if twin.kind == "function":  # one that ends with some of its inner functions shows only those
-            own, known = ({member.name for member in each.members} for each in (item, twin))
-            return not (own & known and known - own and item.members[-1].end >= item.end - 1)
-        if twin.kind != "class":
-            lost = _listed(self.old[twin.head : twin.end]) - _words(self._text(item))
-            return all(_is_said_to_go(name, self.prose) for name in lost)
-        pairs = self._pairs(item.members, twin.members)
-        lacking = [member for member in twin.members if member not in pairs.values()]
-        lacking = [member for member in lacking if self.old[member.head].strip() != "pass"]
-        if any(not _is_said_to_go(member.name, self.prose) for member in lacking):
-            return False
-        return all(self._covers(*pair) for pair in pairs.items())
-
     def _elisions(self, start: int, end: int) -> list[int]:
         """Outside the functions, where a comment in such words may be a true one."""
-        inside = {at for function in languages.functions(self.path, self.new) for at in range(*function[1:])[1:]}
+        inside = {
+            at
+            for function in languages.functions(self.path, self.new)
+            for at in range(function.start + 1, function.end)
+        }
         found = [at for at in range(start, end) if at not in inside and self.new[at] not in self.old]
         return [at for at in found if elisions.is_elision(self.new[at])]
 
@@ -297,21 +159,21 @@ class _Splice:
         new = [line for item in added if item.kind in ("statement", "variable") for line in self._text(item)]
         begin_alike = old[:1] == new[:1]
         is_entry = any(line.startswith(("if __name__", "if (require.main")) for line in old)
-        return statements if old and new and (begin_alike or (likeness(old, new) > 0.35 and not is_entry)) else []
+        variables = {twin.name for twin in self.top if twin.kind == "variable"}
+        are_akin = likeness(old, new) > 0.35 or variables & words(old) & words(new)
+        return statements if old and new and (begin_alike or (are_akin and not is_entry)) else []
 
     def _goes(self, twin: Item, items: Sequence[Item], twins: dict[Item, Item]) -> bool:
         """Whether something that the block lacks is meant to go."""
         if twin.kind != "import":
             rest = (*self.old[: twin.start], *self.old[twin.end :])
-            return _is_said_to_go(twin.name, self.prose) and twin.name not in _words(
-                self.new if self.is_whole else rest
-            )
+            return is_said_to_go(twin.name, self.prose) and twin.name not in words(self.new if self.is_whole else rest)
         imports = [line for item in items if item.kind == "import" for line in self.new[item.head : item.end]]
         if not self.is_whole or self.old[twin.head].startswith(("package", "<?")):
             return False
         used = self._used_names(twin, self.new)
         if used:
-            return used <= _words(imports) and bool(_MODULE.search(" ".join(self.old[twin.head : twin.end])))
+            return used <= words(imports) and bool(MODULE.search(" ".join(self.old[twin.head : twin.end])))
         kept = [line for each in self.top if each.kind == "statement" for line in self.old[each.head : each.end]]
         if self._used_names(twin, kept):
             return False
@@ -321,7 +183,7 @@ class _Splice:
     def _used_names(self, twin: Item, lines: Sequence[str]) -> set[str]:
         """Of those that an import gives."""
         text = " ".join(self.old[twin.head : twin.end])
-        return (_words([re.sub(r"from\s+\S+", "", text)]) - _IMPORT_WORDS) & _words(lines)
+        return (words([re.sub(r"from\s+\S+", "", text)]) - IMPORT_WORDS) & words(lines)
 
     def _remove(self, twin: Item) -> None:
         end = twin.end
@@ -333,7 +195,7 @@ class _Splice:
 
     def _merge(self, items: Sequence[Item], scope: Sequence[Item], owner: Item | None) -> None:
         items = [item for item in items if not self._is_filler(item)]
-        twins = self._pairs(items, scope)
+        twins = self.pairs(items, scope)
         for at, item in enumerate(items):
             if item in twins:
                 self._replace(item, twins[item])
@@ -352,7 +214,7 @@ class _Splice:
         """Whether it only shows the change at work."""
         text = "\n".join(self.new[item.head : item.end])
         others = [line for each in items if each != item and each.kind in _DEFINITIONS for line in self._text(each)]
-        if item.name and item.name in _words([*others, *self.old]):
+        if item.name and item.name in words([*others, *self.old]):
             return False
         if item.name == "main":
             return bool(others)
@@ -380,25 +242,25 @@ class _Splice:
             return
         if hidden := elisions.hiding(old, new, by_place=True):
             before, after = elisions.around(new[hidden[0]]) or ("", "")
-            opening, closing = _squeezed([*new[: hidden[0]], before]), _squeezed([after, *new[hidden[-1] + 1 :]])
-            if len(hidden) == 1 and _squeezed(old).startswith(opening) and _squeezed(old).endswith(closing):
+            opening, closing = squeezed([*new[: hidden[0]], before]), squeezed([after, *new[hidden[-1] + 1 :]])
+            if len(hidden) == 1 and squeezed(old).startswith(opening) and squeezed(old).endswith(closing):
                 return  # it shows nothing that differs
             raise elisions.refusal(new[hidden[0]])
-        if not self._covers(item, twin):
+        if not self.covers(item, twin):
             raise Illegal(f"it would remove part of {twin.name or self.path}: give all of that")
         if old[-1].endswith(",") and not new[-1].endswith(","):
             new = (*new[:-1], new[-1] + ",")
         self._write(item, twin, new, twin.end)
 
     def _replace_class(self, item: Item, twin: Item) -> None:
-        scope = [m for each in walk(self.top) if each[:2] == twin[:2] and each[5] == twin[5] for m in each.members]
-        is_shared = self.owners.get(twin) and any(self.owners[each] != twin for each in scope)
-        self._merge(item.members, twin.members if is_shared else scope, twin)
+        siblings = self.owners[twin].members if twin in self.owners else self.top
+        parts = [each for each in siblings if (each.name, each.parameters) == (twin.name, twin.parameters)]
+        self._merge(item.members, [member for part in parts for member in part.members], twin)  # as of several `impl`
         for member in twin.members:
-            if _is_said_to_go(member.name, self.prose) and member.name not in _words(self._text(item)):
+            if is_said_to_go(member.name, self.prose) and member.name not in words(self._text(item)):
                 self._remove(member)
         heading = self.new[item.head : item.head + 1]
-        shortened = _words(heading) <= _words(self.old[twin.head : twin.head + 1])
+        shortened = words(heading) <= words(self.old[twin.head : twin.head + 1])
         if not shortened or item.start < item.head:
             heading = (indent(heading[0]) + self.old[twin.head].lstrip(),) if shortened else heading
             self._write(item, twin, heading, twin.head + 1)
@@ -411,7 +273,7 @@ class _Splice:
             lines = (indent(lines[0]) + export[0] + first, *lines[1:])
         old_comment, old_decorators = _leading(self.old[twin.start : twin.head])
         comment, decorators = _leading([line for line in self.new[item.start : item.head] if not _is_note(line)])
-        if any(_is_said_to_go(word, self.prose.replace("@", "")) for word in _words(old_decorators)):
+        if any(is_said_to_go(word, self.prose.replace("@", "")) for word in words(old_decorators)):
             old_decorators = ()
         self.replaced[twin.start, end] = (
             *(self._moved(comment, item, twin) or old_comment),
@@ -431,7 +293,7 @@ class _Splice:
         neighbour = (after or before or [scope[-1]])[0]
         if neighbour.kind == "import" and item.kind != "variable":
             neighbour = scope[-1]
-        if scope is self.top and not self._is_member(item):
+        if scope is self.top and not self.is_member(item):
             while neighbour in self.owners:
                 neighbour = self.owners[neighbour]
         elif scope is self.top and item.kind == "function" and not (before or after):
@@ -456,10 +318,10 @@ class _Splice:
     def _replace_import(self, item: Item, twin: Item) -> None:
         """Names that only the old one has stay."""
         old, new = self.old[twin.head : twin.end], self.new[item.head : item.end]
-        dropped = _words(old) - _words(new)
-        if _words(new) <= _words(old):
+        dropped = words(old) - words(new)
+        if words(new) <= words(old):
             return
-        if not dropped & _words(self.old[twin.end :]):
+        if not dropped & words(self.old[twin.end :]):
             self.replaced[twin.head, twin.end] = new
         elif languages.language(self.path) == "python":
             self.inserted.setdefault(twin.end, []).extend(new)
@@ -470,12 +332,10 @@ class _Splice:
         lines = self.new[item.head : item.end]
         own_name = self.path.rpartition("/")[2].partition(".")[0]
         defined = {twin.name for twin in self.top if twin.name}
-        if own_name in _words(lines) and defined & _words(lines):
+        if own_name in words(lines) and defined & words(lines):
             return  # an example imports the file itself
         code = [line for each in items if each.kind != "import" for line in self._text(each)]
-        if languages.language(self.path) == "python" and not (_words(lines) - _IMPORT_WORDS) & _words(
-            [*code, *self.old]
-        ):
+        if languages.language(self.path) == "python" and not (words(lines) - IMPORT_WORDS) & words([*code, *self.old]):
             return
         at = 0
         for twin in scope:
