@@ -43,6 +43,8 @@ def is_whole(path: str, old: Lines, new: Lines, bare: bool) -> bool:
     lost_below = max(len(before) - reached - (len(after) - last), 0)
     if keyed and len(after) >= len(before):
         return not lost_above
+    if bare and len(after) >= len(before) and lost_above + lost_below <= 1:
+        return True
     if 2 * len(after) < len(before):
         return False
     return lost_above + lost_below <= (2 if bare and is_prose(path) and not starts_inside else 0)
