@@ -183,6 +183,7 @@ SQUARE = ("* r\n", "* r * r\n")
             ("for x in xs:\n    area(x)", "save(sorted(xs), 'a', 1)"),
         ),
         ("p.txt", "one\ntwo\n", block("two\nsix"), ("one\ntwo", "two\nsix")),
+        ("p.txt", "a\nb\nc\nd\n", block("b\nc", "p.txt:"), ("a\nb\nc\nd", "b\nc")),
         ("s.js", JS, block(FEE), ("+ 3", "* 3")),
         ("s.js", JS, block(FEE + "function tag(s) { ... }\nconsole.log(fee(1));"), ("+ 3", "* 3")),
         ("s.js", JS, block(FEE + "function tag(s) { /* ... */ }"), ("+ 3", "* 3")),

@@ -47,7 +47,9 @@ def is_whole(path: str, old: Lines, new: Lines, bare: bool) -> bool:
         return True
     if 2 * len(after) < len(before):
         return False
-    return lost_above + lost_below <= (2 if bare and is_prose(path) and not starts_inside else 0)
+    only_deletes = set(after) <= set(before)  # as a fragment, it would change nothing
+    may_be_shortened = bare and is_prose(path) and (only_deletes or not starts_inside)
+    return lost_above + lost_below <= (2 if may_be_shortened else 0)
 
 
 def placed(path: str, old: Lines, new: Lines) -> Lines:
