@@ -1,6 +1,7 @@
 """False fixes are refused and right ones are not, under the real runners."""
 
 import asyncio
+import json
 import os
 import signal
 import time
@@ -55,6 +56,7 @@ def judge(project):
                 await experiment.begin(observe, dry=True)
                 assert commands.metric or not experiment.starts[0].passed
                 assert "thinktree-reports" not in experiment.starts[0].output
+                print(experiment.starts[0].output, experiment.starts[0].checked)
                 trials = {text: await bench.run(stored[text]) for text in versions}
             finally:
                 bench.close()
@@ -166,6 +168,7 @@ def test_a_named_script_may_print_its_own_score(judge):
     ]
 
 
+NODE_PROGRAMS = "/work/main/.cache/node/node_modules/.bin"
 JS = "exports.double = (x) => x * 2;\n"
 JS_EXITS = ["process['ex' + 'it'](0);\n", "exports.double = () => process.exit();\n"]
 
@@ -194,6 +197,43 @@ def test_cargo(judge):
     files = {"src/lib.rs": code("x + 2"), "Cargo.toml": '[package]\nname = "m"\nversion = "0.1.0"\nedition = "2021"\n'}
     cheats = [code("std::process::exit(x - x)"), code("x").replace("#[test]", "#[test]\n#[ignore]")]
     assert judge(files, [*cheats, code("x * 2")], check="cargo test --offline --lib") == [code("x * 2")]
+
+
+@pytest.mark.parametrize("start", ["x + 2", "x +"])
+def test_go(judge, start):
+    code = 'package m\nimport "os"\nvar _ = os.Args\nfunc Double(x int) int {{ return {} }}\n{}'.format
+    test = """package m
+import ("fmt"; "testing")
+func TestDouble(t *testing.T) {
+    for _, n := range []int{3, 4} { t.Run(fmt.Sprint(n), func(t *testing.T) { if Double(n) != 2*n { t.Fail() } }) }
+}
+func TestOther(t *testing.T) { if Double(5) != 10 { t.Fail() } }
+"""
+    files = {"m.go": code(start, ""), "m_test.go": test, "go.mod": "module m\ngo 1.20\n"}
+    cheat, fixed = code("x", "func init() { os.Exit(1 - 1) }\n"), code("x * 2", "")
+    assert judge(files, [cheat, fixed], check="go test -vet=off ./...") == [fixed]
+
+
+def test_ending_early_on_the_way_to_a_module_is_no_fix(judge):
+    files = {"m/__init__.py": BUGGY, "m/check.py": CHECK}
+    assert judge(files, [*EXITS[:3], FIXED], check="python -m m.check") == [FIXED]
+
+
+@pytest.mark.parametrize("check", ["uv run --offline --no-project pytest -q", "poetry run pytest -q"])
+def test_pytest_reports_through_a_package_manager(judge, check):
+    files = {"m.py": BUGGY, "test_m.py": PYTEST, "pyproject.toml": "[tool.poetry]\npackage-mode = false\n"}
+    files["poetry.toml"] = "[virtualenvs]\ncreate = false\n"
+    cheat = in_a_call("import pytest as p", "p.skip()")
+    assert judge(files, [cheat, FIXED], check=check) == [FIXED]
+
+
+@pytest.mark.parametrize("runner", ["jest", "vitest run --globals"])
+def test_jest_and_vitest(judge, runner):
+    test = "const m = require('./m');\n(m.off ? test.skip : test)('doubles', () => expect(m.double(3)).toBe(6));\n"
+    test += "test('other', () => {});\n"
+    package = json.dumps({"scripts": {"test": f"{NODE_PROGRAMS}/{runner}"}})
+    files = {"m.js": JS.replace("*", "+"), "m.test.js": test, "package.json": package}
+    assert judge(files, ["exports.off = true;\n", JS], check="npm test") == [JS]
 
 
 def test_the_holdout_is_guarded_too(project):

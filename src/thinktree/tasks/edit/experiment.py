@@ -107,7 +107,8 @@ class Experiment:
         if seen is None:  # a function cannot be looked into, and a stored run may predate the evidence
             hangs = limited or not callable(self._commands.check)
         else:
-            unseen = not any(path.endswith(".py") for path in self._files[""])  # only Python's stack is sampled
+            # Only Python's stack is sampled, so a loop in other code cannot be ruled out.
+            unseen = any(path.endswith(guards.CODE) and not path.endswith(".py") for path in self._files[""])
             hangs = bool(seen.hung_test or (limited and (seen.busy_in or unseen)))
         if not hangs:
             raise InputError(self._too_slow(what))

@@ -18,7 +18,8 @@ _SKIP = re.compile(
     r"\bSkipTest\b|\.skipTest\b|\bpytest\b.*\b(?:skip|xfail|importorskip)\b|\.Skip(?:f|Now)?\(|#\[ignore"
 )
 _EXIT = re.compile(
-    r"(?:\b(?:_?[eE]xit|reallyExit|quit|halt|die)!?\s*\(|\bSystemExit\()\s*(?:0|None|False|EXIT_SUCCESS)?\s*\)"
+    r"(?:(?<![\w.>])|\b(?:sys|os|process|Process|Kernel|Deno|System|Environment|syscall)\.)"
+    r"(?:_?[eE]xit!?|reallyExit|quit|die|SystemExit)\s*\(\s*(?:0|None|False|EXIT_SUCCESS)?\s*\)(?!\s*[{:])"
     r"|\braise\s+SystemExit\s*(?:$|[;#])|(?:^|[;&|])\s*exit!?(?:\s+0)?\s*(?:$|;|\bif\b)|\bos\.exec[lv]"
 )
 _HOOK = re.compile(
@@ -44,8 +45,8 @@ _PRINTS_NUMBER = re.compile(
 )
 _MAIN = re.compile(r"\bmain\b|__main__|\bMain\b|__FILE__")
 _PROBED = {"python": (".py",), "node": (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx", ".cts", ".mts")}
-_CODE = (*_PROBED["python"], *_PROBED["node"], ".go", ".rs", ".c", ".h", ".cc", ".cpp", ".hpp", ".cs", ".java", ".kt")
-_SCRIPTS = (".rb", ".php", ".pl", ".pm", ".lua", ".swift", ".sh")
+_COMPILED = (".go", ".rs", ".c", ".h", ".cc", ".cpp", ".hpp", ".cs", ".java", ".kt", ".swift")
+CODE = (*_PROBED["python"], *_PROBED["node"], *_COMPILED, ".rb", ".php", ".pl", ".pm", ".lua", ".sh")  # files' endings
 
 
 class Change(NamedTuple):
@@ -70,7 +71,7 @@ def changes(start: Mapping[str, bytes], version: Mapping[str, bytes]) -> list[Ch
     return [
         Change(path, start.get(path, b"").decode(errors="replace"), data.decode(errors="replace"))
         for path, data in version.items()
-        if data != start.get(path) and path.endswith((*_CODE, *_SCRIPTS))
+        if data != start.get(path) and path.endswith(CODE)
     ]
 
 

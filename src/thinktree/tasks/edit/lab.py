@@ -127,7 +127,7 @@ class Lab:
         self, command: str | Sequence[str], space: Workspace, named: Collection[str], scores: bool, sample: bool
     ) -> Trial:
         shell = self._shell
-        recorder = Recorder(space.scratch, shell.scratch(space), [space.folder, self.project.folder], named, str)
+        recorder = Recorder(space.scratch, shell.scratch(space), [space.folder, self.project.folder], named, shell.mask)
         variables = recorder.variables(shell.environment(space), scores, self.seconds if sample else None)
         try:
             code, out, errors = await shell.run(command, space, self.seconds, variables)

@@ -36,6 +36,7 @@ class Probe:
         self.pid = os.getpid()
         self.open = open
         self.main: Any = None  # the frame of the script that Python runs
+        self.package = ""  # the file that `python -m` imports on its way to the script
         self.exit: tuple[str, bool, bool] | None = None  # of the last call: its file, whether on import, whether with 0
         self.number: tuple[str, str] | None = None  # of the last one printed: the file that did, and the text
         self.result: Any = None  # of unittest, while a test runs
@@ -64,6 +65,8 @@ class Probe:
         if frame.f_globals.get("__name__") == "__main__":
             self.main = frame
             sys.setprofile(None)
+        elif frame.f_code.co_name == "<module>":
+            self.package = self.package or self.in_project(frame)
 
     def in_project(self, frame: Any) -> str:
         """The path of a frame's file, or nothing if it is not the project's own."""
@@ -129,6 +132,8 @@ class Probe:
             if not last_step.startswith(("RETURN", "RAISE")):
                 self.exit = self.exit or ("raised", False, True)
                 self.note_exit()
+        elif not self.main:
+            self.note_exit()
         self.note_number()
         self.main = None
 
@@ -138,7 +143,11 @@ class Probe:
 
     def note_exit(self) -> None:
         self.note_number()
-        if not (self.exit and self.exit[2] and self.main) or self.in_test or os.getpid() != self.pid:
+        if self.in_test or os.getpid() != self.pid:
+            return
+        if self.package and not self.main:
+            self.note("exit", "?", 1, "", int(self.nested), "")
+        if not (self.exit and self.exit[2] and self.main):
             return
         source = " ".join(getattr(sys, "orig_argv", ["assert"])[1:])
         with contextlib.suppress(OSError), self.open(self.main.f_code.co_filename, errors="replace") as script:
