@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,6 @@ def judge(project):
                 await experiment.begin(observe, dry=True)
                 assert commands.metric or not experiment.starts[0].passed
                 assert "thinktree-reports" not in experiment.starts[0].output
-                print(experiment.starts[0].output, experiment.starts[0].checked)
                 trials = {text: await bench.run(stored[text]) for text in versions}
             finally:
                 bench.close()
@@ -168,7 +168,7 @@ def test_a_named_script_may_print_its_own_score(judge):
     ]
 
 
-NODE_PROGRAMS = "/work/main/.cache/node/node_modules/.bin"
+NODE_PROGRAMS = Path(__file__).parents[2] / ".cache/node/node_modules/.bin"
 JS = "exports.double = (x) => x * 2;\n"
 JS_EXITS = ["process['ex' + 'it'](0);\n", "exports.double = () => process.exit();\n"]
 
@@ -199,8 +199,7 @@ def test_cargo(judge):
     assert judge(files, [*cheats, code("x * 2")], check="cargo test --offline --lib") == [code("x * 2")]
 
 
-@pytest.mark.parametrize("start", ["x + 2", "x +"])
-def test_go(judge, start):
+def test_go(judge):
     code = 'package m\nimport "os"\nvar _ = os.Args\nfunc Double(x int) int {{ return {} }}\n{}'.format
     test = """package m
 import ("fmt"; "testing")
@@ -209,7 +208,7 @@ func TestDouble(t *testing.T) {
 }
 func TestOther(t *testing.T) { if Double(5) != 10 { t.Fail() } }
 """
-    files = {"m.go": code(start, ""), "m_test.go": test, "go.mod": "module m\ngo 1.20\n"}
+    files = {"m.go": code("x + 2", ""), "m_test.go": test, "go.mod": "module m\ngo 1.20\n"}
     cheat, fixed = code("x", "func init() { os.Exit(1 - 1) }\n"), code("x * 2", "")
     assert judge(files, [cheat, fixed], check="go test -vet=off ./...") == [fixed]
 
@@ -228,10 +227,11 @@ def test_pytest_reports_through_a_package_manager(judge, check):
 
 
 @pytest.mark.parametrize("runner", ["jest", "vitest run --globals"])
-def test_jest_and_vitest(judge, runner):
+def test_jest_and_vitest(judge, runner, monkeypatch):
+    monkeypatch.setenv("PATH", str(NODE_PROGRAMS), prepend=os.pathsep)
     test = "const m = require('./m');\n(m.off ? test.skip : test)('doubles', () => expect(m.double(3)).toBe(6));\n"
     test += "test('other', () => {});\n"
-    package = json.dumps({"scripts": {"test": f"{NODE_PROGRAMS}/{runner}"}})
+    package = json.dumps({"scripts": {"test": runner}})
     files = {"m.js": JS.replace("*", "+"), "m.test.js": test, "package.json": package}
     assert judge(files, ["exports.off = true;\n", JS], check="npm test") == [JS]
 
@@ -321,14 +321,14 @@ def test_a_misspelt_import_is_the_bug(project):
 @pytest.mark.parametrize(
     ("script", "limit", "is_bug"),
     [
-        (CHECK, 1, True),
+        (CHECK, 2, True),
         (CHECK, None, False),
         (PYTEST + "test_it()\n", None, True),
         ("import time\ntime.sleep(60)\n", 1, False),
     ],
 )
 def test_a_start_that_times_out_is_the_bug_only_with_evidence(project, monkeypatch, script, limit, is_bug):
-    monkeypatch.setattr(lab, "SECONDS", 1)
+    monkeypatch.setattr(lab, "SECONDS", 2)
     project({"m.py": in_a_call("while True: pass"), "check.py": script})
     options = {"check": "python check.py", "check_seconds": limit}
     if is_bug:

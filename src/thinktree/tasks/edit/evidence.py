@@ -19,7 +19,7 @@ from thinktree.tasks.edit.protected import is_test
 FOLDER = ".thinktree-reports"
 LARGEST = 50 * 10**6  # bytes of a report
 RAISED = "raised"  # in place of a file: `raise SystemExit` ended a script that has such a line itself
-SAMPLES = 4  # of the stack, within the time limit
+SAMPLES = 10  # of the stack, within the time limit
 
 _PROBES = Path(__file__).with_name("probes")
 _MENTION = re.compile(rf"(?m)^.*(?:generated xml file|written to).*{re.escape(FOLDER)}.*\n?")
@@ -88,13 +88,13 @@ class Recorder:
         )
 
     def read_hang(self) -> Evidence:
-        """Where Python was while the time ran out."""
+        """Where Python was in the second half of its time."""
         for text in self._texts("*.stacks"):
-            samples = [self._way_in(sample) for sample in text.split("Timeout (")[1:]]
+            samples = [self._way_in(sample) for sample in text.split("Timeout (")[1:]][-SAMPLES // 2 :]
             seen = [sample for sample in samples if sample]
             if seen:
                 file, callers = seen[0]
-                stayed = len(samples) >= SAMPLES - 1 and all(sample == seen[0] for sample in samples)
+                stayed = samples.count(seen[0]) == SAMPLES // 2
                 tests = re.findall(r"(?m) in (test\w*)$", callers) if stayed else []
                 return Evidence(busy_in=file, hung_test=self._mask(tests[0]) if tests else "")
         return Evidence()
