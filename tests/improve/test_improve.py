@@ -137,9 +137,8 @@ def test_an_editable_package_in_the_users_environment_imports_the_candidate(proj
 )
 def test_a_candidate_is_held_to_limits(project, code, why):
     project(FILES)
-    assert (
-        why in run(check=CHECK, model=writer(code), steps=1, check_seconds=1.5, check_memory_mb=200).best.check.feedback
-    )
+    model = writer(f"def double(x):\n    {code}")
+    assert why in run(check=CHECK, model=model, steps=1, check_seconds=1.5, check_memory_mb=200).best.check.feedback
 
 
 def test_without_a_sandbox_it_needs_a_flag(project, monkeypatch):
