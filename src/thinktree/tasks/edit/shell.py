@@ -1,130 +1,173 @@
-"""Runs the user's command in a workspace, within limits, and in bubblewrap unless that is switched off."""
+"""Runs the user's command in a workspace: within limits, seeing only what is listed, and with secrets masked."""
 
-import functools
+import contextlib
 import os
 import re
 import shlex
-import shutil
-import subprocess
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from thinktree.core.errors import InputError
-from thinktree.core.text import clip
+from thinktree import sandbox
 from thinktree.runtime import processes
-from thinktree.sandbox.secrets import Mask
-from thinktree.tasks.edit.workspace import Workspace, is_environment
+from thinktree.sandbox import Mount, secrets, toolchains
+from thinktree.tasks.edit.project import Project, contents, is_environment, secrets_in
+from thinktree.tasks.edit.workspace import Workspace
 
 FILE_BYTES = 2**30  # of any one file that a command writes
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
-_ISOLATION = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev"]
+
+_PACKAGES = ".packages/node_modules"  # where the real node_modules stands, beside one of links to it
+_NODE_CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
 
 
-class Shell(NamedTuple):
-    sandboxed: bool
-    network: bool
-    memory_mb: int
-    named: Sequence[str]  # the files that may change
+class Access(NamedTuple):
+    """What the user lets a command have, beyond the usual."""
 
-    def furnish(self, space: Workspace) -> None:
-        """Make places for the folders that are not copied. Outside a sandbox, only environments are lent, by links."""
-        for path in space.project.lent:
-            if self.sandboxed:
-                (space.folder / path).mkdir()
-            elif is_environment(space.project.folder / path):
-                (space.folder / path).symlink_to(space.project.folder / path, target_is_directory=True)
+    variables: Sequence[str] = ()
+    paths: Sequence[Path] = ()
+    network: bool = False
 
-    def mask(self, text: str) -> str:
-        return Mask.of_environment()(text)
+
+class Shell:
+    def __init__(self, project: Project, access: Access, sandboxed: bool, memory_mb: int, named: Sequence[str]) -> None:
+        """`named` are the files that may change."""
+        self.project, self.access, self.sandboxed = project, access, sandboxed
+        self._memory_mb, self._named = memory_mb, named
+        above = [parent / name for parent in project.folder.parents for name in ("node_modules", ".venv")]
+        above = [folder for folder in above if os.access(folder, os.R_OK) and is_environment(folder)]
+        tools = [*toolchains.toolchains([*project.environments, *above]), *above]
+        self._tools = [path for path in tools if not path.is_relative_to(project.folder)]
+        self.readable = [*toolchains.system(), *self._tools, *project.linked]
+        self.hidden = [project.folder / path for path in project.withheld]
+        self.hidden += [path for folder in project.linked for path in secrets_in(folder)]
+        self.mask = secrets.Mask(self._secrets())
+
+    def _secrets(self) -> set[str]:
+        """All that we know of. The withheld ones too, since a log or a build may hold a copy."""
+        project, allowed = self.project, self.access.paths
+        files = [*self.hidden, *allowed]
+        files += [path for folder in files if folder.is_dir() for path in contents(folder)]
+        files += [project.folder / path for path in project.copied if secrets.is_secret_name(Path(path))]
+        found = {secret for path in files for secret in secrets.in_file(path)}
+        found |= set() if self.sandboxed else secrets.in_home()
+        return found | secrets.in_variables(os.environ, self.access.variables)
+
+    @contextlib.contextmanager
+    def given(self, access: Access) -> Iterator[None]:
+        """For runs of the user's own files alone, whose output is neither stored nor sent."""
+        usual, self.access = self.access, access
+        try:
+            yield
+        finally:
+            self.access = usual
+
+    def prepare(self, space: Workspace) -> None:
+        """Make places for the folders that are not copied. Outside a sandbox a link could be written through."""
+        for path in self.project.read_only:
+            source = self.project.folder / path
+            if source.name == "node_modules":
+                self._link_packages(space, path)
+            elif self.sandboxed:
+                space.make(path)
+            elif is_environment(source):
+                space.make(path, str(source))
+
+    def _link_packages(self, space: Workspace, path: str) -> None:
+        """Tools write caches inside node_modules, so a command gets a folder of links, in which it can."""
+        source, place = self.project.folder / path, Path(path).parent / _PACKAGES
+        if self.sandboxed:
+            space.make(place.parent.as_posix())
+            space.make(place.as_posix())
+        real, folders = self.project.folder / place if self.sandboxed else source, [Path()]
+        for folder in folders:
+            space.make((path / folder).as_posix())
+            for entry in (source / folder).iterdir():
+                inner = folder / entry.name
+                if entry.is_symlink():  # as to another package of the project, whose candidate it must find
+                    space.make((path / inner).as_posix(), str(entry.readlink()))
+                elif entry.is_dir() and (entry.name.startswith("@") or entry.name == ".bin"):
+                    folders.append(inner)
+                elif entry.name not in _NODE_CACHES:
+                    space.make((path / inner).as_posix(), str(real / inner))
 
     def scratch(self, space: Workspace) -> str:
         """Where a command finds `space.scratch`."""
         return "/tmp" if self.sandboxed else str(space.scratch)
 
-    def environment(self, space: Workspace) -> dict[str, str]:
-        """The variables that a command gets."""
-        return self._environment(space)
-
     async def run(
         self, command: str | Sequence[str], space: Workspace, seconds: float, variables: dict[str, str] | None = None
     ) -> processes.Ended:
-        home, env = space.project.folder, self._environment(space) | (variables or {})
-        line = command if isinstance(command, str) else shlex.join(command)
-        words: str | list[str] = line if self.sandboxed else _moved(line, home, space.folder)
-        if os.name == "posix":
-            limits = f"ulimit -d {self.memory_mb * 1024} 2>/dev/null; ulimit -f {FILE_BYTES // 512} 2>/dev/null"
-            words = [
-                *(self._bubblewrap(space, line, env) if self.sandboxed else ()),
-                "/bin/sh",
-                "-c",
-                f"{limits}\n{words}",
-            ]
-        ended = await processes.run(words, b"", seconds, apart=True, cwd=space.folder, env=env)
-        inside = home if self.sandboxed else space.folder
-        return processes.Ended(ended.code, *(text.replace(f"{inside}{os.sep}", "") for text in ended[1:]))
+        folder = self.project.folder if self.sandboxed else space.folder
+        line = _moved(command if isinstance(command, str) else shlex.join(command), self.project.folder, folder)
+        policy = sandbox.Policy(str(folder), self.environment(space) | (variables or {}), network=self.access.network)
+        if self.sandboxed:
+            policy = self._confined(policy, space)
+        else:
+            self._link_home(space)
+        limits = f"ulimit -d {self._memory_mb * 1024} 2>/dev/null; ulimit -f {FILE_BYTES // 512} 2>/dev/null"
+        words = ["/bin/sh", "-c", f"{limits}\n{line}"] if os.name == "posix" else ["cmd", "/c", line]
+        code, *texts = await sandbox.execute(words, policy, seconds, self.sandboxed)
+        texts = [text.replace(f"{folder}{os.sep}", "").replace(_PACKAGES, "node_modules") for text in texts]
+        return processes.Ended(code, *map(self.mask, texts))
 
-    def _environment(self, space: Workspace) -> dict[str, str]:
-        """Without a network a command needs no keys, and what it prints goes to the model."""
-        home, scratch = space.project.folder, "/tmp" if self.sandboxed else str(space.scratch)
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if self.network or not (self.sandboxed and _SECRET.search(name))
-        }
-        env |= {"TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1"}
-        env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    def environment(self, space: Workspace) -> dict[str, str]:
+        """The variables that a command gets."""
+        project, scratch = self.project, self.scratch(space)
+        env = toolchains.variables() | {"PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1", "TMPDIR": scratch}
+        env |= {"HOME": str(Path.home() if self.sandboxed else space.home)}
+        env |= {"GOCACHE": f"{scratch}/.go-build" if self.sandboxed else str(space.cache)}
+        if not self.access.network:  # or these would try for minutes
+            env |= {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline": "true"}
+        if any((folder / ".venv").exists() for folder in (project.folder, *project.folder.parents)):
+            env["UV_NO_SYNC"] = "1"  # the environment is read-only
+        env |= {name: os.environ[name] for name in self.access.variables if name in os.environ}
         if self.sandboxed:  # there, the copy stands at the project's own path
-            return env | {"XDG_CACHE_HOME": "/tmp/.cache"}
+            return env
         # A package that is installed in editable mode points at the user's folder, so the copy must come first.
-        roots = [str(space.folder / _import_root(home, path)) for path in self.named if path.endswith(".py")]
-        paths = dict.fromkeys(filter(None, [_moved(env.get("PYTHONPATH", ""), home, space.folder), *roots]))
+        roots = [str(space.folder / _import_root(project.folder, path)) for path in self._named if path.endswith(".py")]
+        paths = dict.fromkeys(filter(None, [_moved(env.get("PYTHONPATH", ""), project.folder, space.folder), *roots]))
         return env | {"PYTHONPATH": os.pathsep.join(paths), "PWD": str(space.folder)}
 
-    def _bubblewrap(self, space: Workspace, line: str, env: dict[str, str]) -> list[str]:
-        """All is read-only but the copy and an empty /tmp."""
-        home = space.project.folder
-        words = [
-            *sandbox(),
-            *(["--share-net"] if self.network else ["--tmpfs", "/run"]),
-            "--bind",
-            str(space.scratch),
-            "/tmp",
-        ]
-        for path in _under_tmp([line, str(home), sys.prefix, *(env.get(name, "") for name in ("PATH", "PYTHONPATH"))]):
-            words += ["--ro-bind-try", path, path]
-        words += ["--bind", str(space.folder), str(home)]
-        for path in space.project.lent:
-            words += ["--ro-bind-try", str(home / path), str(home / path)]
-        return [*words, "--chdir", str(home), "--"]
+    def _confined(self, policy: sandbox.Policy, space: Workspace) -> sandbox.Policy:
+        """It may write to the copy, and to a home and a /tmp that start empty."""
+        folder, allowed = self.project.folder, self.access.paths
+        mounts = [Mount(str(space.scratch), "/tmp", True), Mount(str(space.cache), "/tmp/.go-build", True)]
+        if Path.home() != Path("/") and not any(map(Path.home().is_relative_to, allowed)):
+            mounts.append(Mount(str(space.home), str(Path.home()), True))
+        mounts.append(Mount(str(space.folder), str(folder), True))
+        places = {folder / path: _place(folder / path) for path in self.project.read_only}
+        mounts += [Mount(str(source), str(place)) for source, place in places.items()]
+
+        hidden = []
+        for path in self.hidden:
+            around = next((each for each in (*places, *self.project.linked) if path.is_relative_to(each)), None)
+            if around and path not in allowed:
+                hidden.append(str(places.get(around, around) / path.relative_to(around)))
+            elif not around and path in allowed:
+                mounts.append(Mount(str(path), str(path)))
+        outside = [path for path in (*allowed, *map(Path.resolve, allowed)) if not path.is_relative_to(folder)]
+        return policy._replace(readable=[str(path) for path in (*self.readable, *outside)], mounts=mounts, hidden=hidden)
+
+    def _link_home(self, space: Workspace) -> None:
+        """Without a sandbox the home is empty too, but for links to the toolchains."""
+        wanted = {path for path in (*self._tools, *self.access.paths) if Path.home() in path.parents}
+        for path in wanted:
+            link = space.home / path.relative_to(Path.home())
+            if wanted.isdisjoint(path.parents) and path.exists() and not link.is_symlink():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(path)
 
 
-@functools.cache
-def sandbox() -> list[str]:
-    """The start of a command line that works on this machine. Some containers forbid a new /proc."""
-    cause = "bubblewrap is not installed"
-    for proc in (["--proc", "/proc"], []) if (bwrap := shutil.which("bwrap")) else ():
-        tried = subprocess.run([str(bwrap), *_ISOLATION, *proc, "true"], capture_output=True, text=True, check=False)
-        if not tried.returncode:
-            return [str(bwrap), *_ISOLATION, *proc]
-        cause = clip(tried.stderr, 200)
-    raise InputError(
-        f"This runs code that a model wrote, and there is no sandbox for it: {cause}. Install bubblewrap on Linux, or "
-        "pass --unsafe-no-sandbox: the code then still runs in a copy, but can reach your files and the network."
-    )
+def _place(folder: Path) -> Path:
+    return folder.parent / _PACKAGES if folder.name == "node_modules" else folder
 
 
-def _under_tmp(texts: Iterable[str]) -> list[str]:
-    return sorted({path for text in texts for path in re.findall(r"(?<![\w/])/tmp/[^/\s:'\";|&]+", text)})
+def _moved(text: str, project: Path, copy: Path) -> str:
+    return re.sub(re.escape(str(project)) + r"(?![\w.-])", lambda _: str(copy), text)
 
 
-def _moved(text: str, home: Path, copy: Path) -> str:
-    return re.sub(re.escape(str(home)) + r"(?![\w.-])", lambda _: str(copy), text)
-
-
-def _import_root(home: Path, path: str) -> Path:
+def _import_root(project: Path, path: str) -> Path:
     parents = Path(path).parents
-    return next((p for p in parents if p.name == "src"), None) or next(
-        (p for p in parents if not (home / p / "__init__.py").exists()), Path()
-    )
+    sources = [folder for folder in parents if folder.name == "src"]
+    outside_packages = [folder for folder in parents if not (project / folder / "__init__.py").exists()]
+    return next(iter(sources + outside_packages), Path())
