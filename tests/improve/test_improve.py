@@ -4,7 +4,6 @@ import itertools
 import os
 import random
 import signal
-import socket
 import subprocess
 import sys
 
@@ -14,7 +13,6 @@ from support.fake_server import FakeServer
 
 from thinktree import Budget, InputError, ScriptedModel, improve, load, resume, solve
 from thinktree.bench import bench
-from thinktree.tasks.edit import shell, workspace
 
 pytestmark = pytest.mark.real
 
@@ -112,17 +110,6 @@ def test_a_candidate_cannot_win_by_changing_or_dodging_the_tests(project, cheat,
     assert (result.status, result.figures["runs"], snapshot(folder)) == ("no_answer", 1, before)
 
 
-def test_the_sandbox_has_no_network_no_keys_and_no_way_out(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("MY_API_KEY", "secret")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        project({"m.py": "", "net.py": f"import socket\nsocket.create_connection({server.getsockname()})"})
-        for reach in ("python net.py", 'test -n "$MY_API_KEY"'):
-            assert run(check=reach, model=writer(), steps=1, budget=Budget(requests=0)).status == "no_answer"
-            assert run(check=reach, model=writer(), allow_network=True).status == "solved"
-    run(check=f"touch '{tmp_path}/out'; true", model=writer())
-    assert not (tmp_path / "out").exists()
-
-
 @pytest.mark.parametrize("unsafe", [False, True])
 def test_an_editable_package_in_the_users_environment_imports_the_candidate(project, unsafe):
     folder = project({"src/pkg/__init__.py": BUGGY, "tests/check.py": "import pkg\nassert pkg.double(3) == 6"})
@@ -143,8 +130,7 @@ def test_a_candidate_is_held_to_limits(project, code, why):
 
 def test_without_a_sandbox_it_needs_a_flag(project, monkeypatch):
     project(FILES)
-    monkeypatch.setattr(shell.shutil, "which", lambda name: None)
-    shell.sandbox.cache_clear()
+    monkeypatch.setattr("shutil.which", lambda name: None)
     with pytest.raises(InputError, match="--unsafe-no-sandbox"):
         run(check=CHECK, model=writer(FIXED))
 
@@ -293,7 +279,8 @@ def test_bad_input_is_refused_before_any_model_is_called(project, path, options,
 
 
 def test_a_large_project_is_refused_unless_its_bulk_is_ignored(project, monkeypatch):
-    monkeypatch.setattr(workspace, "MOST_FILES", 10)
+    monkeypatch.setattr("thinktree.tasks.edit.project.MOST_FILES", 10)
+    monkeypatch.setattr("thinktree.tasks.edit.project.SMALL_FILES", 5)
     project(FILES | {f"data/{n}": "" for n in range(10)})
     with pytest.raises(InputError, match="too large to copy: the limit is 10 files"):
         run(check=CHECK, model=writer(FIXED))

@@ -10,7 +10,7 @@ from thinktree.cli.solve import Html, Quiet, run_and_say
 from thinktree.cli.summary import say_preview
 
 _COMMANDS = ("check", "minimize", "maximize", "holdout")
-_LIMITS = ("check_seconds", "check_memory_mb", "jobs", "allow_network", "unsafe_no_sandbox")
+_LIMITS = ("check_seconds", "check_memory_mb", "jobs", "env", "read", "allow_network", "unsafe_no_sandbox")
 
 
 @options.takes(*options.ALL, only=_COMMANDS + _LIMITS)

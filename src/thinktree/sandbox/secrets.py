@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 from urllib.parse import quote, unquote
 
+from thinktree.core.errors import InputError
+
 MASKED = "[masked]"
 PIECE = 8  # characters of a secret that are masked even without the rest
 LARGEST = 200_000  # bytes of a file that is searched for secrets
@@ -37,11 +39,14 @@ _SECRET_FILE = re.compile(
     r"|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|vault-token|aws|ssh|gnupg|kube|docker|azure|secrets?)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)|credentials|.*\.(?:key|p12|pfx|jks|keystore|tfvars|tfstate(?:\.backup)?))"
 )
-_SUSPECT_FILE = re.compile(r"(?i)(?:.*[._-])?(?:secrets?|credentials?|creds|passwords?|token|(?:api)?key)(?:[._-].*)?")
+_SUSPECT_FILE = re.compile(
+    r"(?i)(?:.*[._-])?(?:secrets?|credentials?|creds|passwords?|(?:api|access|auth|private)[_-]?(?:key|token)s?)"
+    r"(?:\..*)?|\.?(?:token|key)(?:\.\w+)?"
+)
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".lock", ".map", ".html", ".md"}
 
-_LOGINS = (".netrc", ".aws/credentials", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".config/gh/hosts.yml")
-_LOGINS += (".docker/config.json", ".kube/config", ".cargo/credentials.toml", ".cache/huggingface/token", ".ssh/id_*")
+_LOGINS = [".netrc", ".aws/credentials", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".config/gh/hosts.yml"]
+_LOGINS += [".docker/config.json", ".kube/config", ".cargo/credentials.toml", ".cache/huggingface/token", ".ssh/id_*"]
 
 
 def is_secret_name(path: PurePath) -> bool:
@@ -62,7 +67,7 @@ def in_file(path: Path) -> set[str]:
     found = set(_marked(text))
     if any(is_secret_name(part) or _SUSPECT_FILE.fullmatch(part.name) for part in (path, path.parent)):
         values = [value for _, value in _settings(text)]
-        values += [line.strip() for line in text.splitlines() if re.fullmatch(r"\s*[^\s=#\[]+=*\s*", line)]
+        values += [line.strip() for line in text.splitlines() if re.fullmatch(r"\s*[^\s=#\[<]+=*\s*", line)]
         found |= {secret for value in values for secret in _unless_plain(value)}
     elif re.fullmatch(r"\s*(?=\S*\d)(?=\S*[A-Za-z])[\w+/=.-]{12,}\s*", text):
         found.add(text.strip())
@@ -72,6 +77,15 @@ def in_file(path: Path) -> set[str]:
 def in_home() -> set[str]:
     """Those of the usual logins, for a command that no sandbox keeps from them."""
     return {secret for pattern in _LOGINS for path in Path.home().glob(pattern) for secret in in_file(path)}
+
+
+def named_variables(names: Collection[str]) -> dict[str, str]:
+    """Those of --env."""
+    for name in names:
+        if name not in os.environ:
+            bare = name.partition("=")[0]  # what follows may be a secret
+            raise InputError(f"--env takes the name of a variable that is set. Export {bare}, and give --env {bare}.")
+    return {name: os.environ[name] for name in names}
 
 
 def in_variables(variables: Mapping[str, str], named: Collection[str] = ()) -> set[str]:

@@ -75,11 +75,11 @@ def toolchains(environments: Iterable[Path] = ()) -> list[Path]:
     for name, usual, parts in _HOMES:
         for folder in _entries(os.environ.get(name, "")) or [Path.home() / usual]:
             found += _parts(folder, parts)
-    found += _programs(folders)
+    found += programs(folders)
     return [path for path in dict.fromkeys(found) if not Path.home().is_relative_to(path)]
 
 
-def _programs(folders: list[Path]) -> Iterator[Path]:
+def programs(folders: list[Path]) -> Iterator[Path]:
     """A program is often a link into its installation, and a virtual environment's Python into another."""
     known, seen = system(), set[Path]()
     while folders:

@@ -46,7 +46,7 @@ class Experiment:
         """`files` holds each version's bytes by its diff. `name` changes when the project or the commands do."""
         self._lab, self._commands, self._files, self._name = lab, commands, files, name
         self.starts: list[Trial] = []
-        self._held_out: list[Trial] = []  # of the start
+        self.held_out: list[Trial] = []  # of the start
         self._finalists: list[_Finalist] = []
         self._runs = itertools.count()
 
@@ -63,16 +63,16 @@ class Experiment:
                     self._refuse_unless_hang(trial)
                     break
             if commands.holdout and not dry:
-                self._held_out.append(await self._measure(observe, "", holdout=True))
-                self._refuse(self._held_out[0], "the holdout")
-                if self._held_out[0].code == TIMED_OUT != starts[0].code:
-                    self._refuse_unless_hang(self._held_out[0], "holdout")
+                self.held_out.append(await self._measure(observe, "", holdout=True))
+                self._refuse(self.held_out[0], "the holdout")
+                if self.held_out[0].code == TIMED_OUT != starts[0].code:
+                    self._refuse_unless_hang(self.held_out[0], "holdout")
         except _Stopped:
             return False
         if not commands.seconds and starts[0].code == TIMED_OUT:
             self._lab.seconds = SECONDS / SLACK
         elif not commands.seconds:
-            slowest = max(trial.seconds for trial in (*starts, *self._held_out))
+            slowest = max(trial.seconds for trial in (*starts, *self.held_out))
             self._lab.seconds = max(LEAST_SECONDS, SLACK * slowest, 0 if starts[0].tests > 1 or commands.metric else 10)
         return True
 
@@ -83,7 +83,7 @@ class Experiment:
         )
         tested = {PASSED, FAILED} & set(trial.checked.tests.values() if trial.checked else ())
         lacking = trial.code and obstacle(
-            trial.code, trial.output, self._files[""], self._lab.project.entries, bool(tested)
+            trial.code, trial.output, self._files[""], self._lab.project.copied, bool(tested)
         )
         if lacking:
             raise InputError(f"The command cannot be run: {lacking}")
@@ -127,10 +127,10 @@ class Experiment:
 
     def judged(self, trial: Trial, diff: str, holdout: bool = False) -> Trial:
         """A candidate cannot win by changing other files, by keeping tests from running, or by printing a score."""
-        starts = self._held_out if holdout else self.starts
+        starts = self.held_out if holdout else self.starts
         if not starts:
             return trial
-        usual = {path for each in (*self.starts, *self._held_out) for path in each.touched}
+        usual = {path for each in (*self.starts, *self.held_out) for path in each.touched}
         if touched := sorted(set(trial.touched) - usual):
             return Trial(False, 0.0, f"When it ran it changed {clip(', '.join(touched), 200)}, which is not allowed.")
         if trial.passed:
@@ -152,7 +152,7 @@ class Experiment:
 
     async def _measure(self, observe: Observe, diff: str, holdout: bool = False) -> Trial:
         name = f"{self._name} {digest(ascii(diff))} {holdout} {next(self._runs)}"
-        first = not (self._held_out if holdout else self.starts)
+        first = not (self.held_out if holdout else self.starts)
         found = await observe(name, lambda: self._lab.run(self._files[diff], holdout, sample=first))
         if found is None:
             raise _Stopped
@@ -164,7 +164,7 @@ class Experiment:
             return 0.0
         steady, versions = _is_steady(self.starts), 2 if self._commands.sign else 1
         repeats = (STEADY if steady else NOISY) * versions * _elapsed(self.starts)
-        holdouts = (1 if steady else 2 * STEADY - 1) * _elapsed(self._held_out)
+        holdouts = (1 if steady else 2 * STEADY - 1) * _elapsed(self.held_out)
         return MARGIN * (repeats + holdouts)
 
     async def confirm(self, finished: Sequence[Node], observe: Observe) -> None:
@@ -210,7 +210,7 @@ class Experiment:
     async def _hold_out(self, finalist: _Finalist, observe: Observe) -> str:
         if not self._commands.holdout:
             return ""
-        own, start = list[Trial](), self._held_out
+        own, start = list[Trial](), self.held_out
         while len(own) < (1 if _is_steady(finalist.own) else STEADY):
             start += [await self._measure(observe, "", holdout=True)] if len(start) <= len(own) else []
             own.append(await self._measure(observe, finalist.node.answer or "", holdout=True))

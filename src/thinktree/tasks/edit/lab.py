@@ -14,11 +14,13 @@ from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.tree import Check
 from thinktree.runtime.processes import in_thread
 from thinktree.runtime.verifier import as_check
+from thinktree.sandbox.folders import TemporaryFolder
 from thinktree.tasks.edit.counts import counts
 from thinktree.tasks.edit.evidence import Evidence, Recorder, without_mentions
+from thinktree.tasks.edit.project import Project
 from thinktree.tasks.edit.reports import FAILED, PASSED
 from thinktree.tasks.edit.shell import Shell
-from thinktree.tasks.edit.workspace import Project, Workspace
+from thinktree.tasks.edit.workspace import Workspace
 
 SECONDS = 60  # of one command, unless the user sets a limit
 TIMED_OUT = 124
@@ -32,6 +34,11 @@ class Commands(NamedTuple):
     holdout: Command | None = None
     sign: int = 0
     seconds: float | None = None
+
+    def masked(self, mask: Callable[[str], str]) -> "Commands":
+        """As the model may see them."""
+        check, metric = (mask(each) if isinstance(each, str) else each for each in (self.check, self.metric))
+        return self._replace(check=check, metric=metric)
 
 
 class Trial(NamedTuple):
@@ -60,7 +67,7 @@ class Trial(NamedTuple):
 class Lab:
     def __init__(self, project: Project, commands: Commands, shell: Shell, jobs: int) -> None:
         self.project, self._commands, self._shell = project, commands, shell
-        self._place = tempfile.TemporaryDirectory(prefix="thinktree-", ignore_cleanup_errors=True)
+        self._place = TemporaryFolder()
         self._turns, self._idle = asyncio.Semaphore(jobs), list[Workspace]()
         self.seconds = commands.seconds or SECONDS
 
@@ -99,7 +106,7 @@ class Lab:
     def _new_workspace(self) -> Workspace:
         try:
             space = Workspace(self.project, Path(tempfile.mkdtemp(dir=self._place.name)))
-            self._shell.furnish(space)
+            self._shell.prepare(space)
         except OSError as error:
             raise InputError(
                 f"Cannot copy the project ({error}). Make room in {self._place.name}, or set TMPDIR."
@@ -114,6 +121,7 @@ class Lab:
         try:
             if callable(command):
                 trial = await self._call(command, space, scores)
+                trial = trial._replace(output=self._shell.mask(trial.output))
             else:
                 trial = await self._execute(command, space, named, scores, sample)
         except TimeoutError:

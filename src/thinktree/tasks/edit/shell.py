@@ -6,11 +6,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from thinktree import sandbox
 from thinktree.runtime import processes
 from thinktree.sandbox import Mount, secrets, toolchains
+from thinktree.tasks.edit.access import Access
 from thinktree.tasks.edit.project import Project, contents, is_environment, secrets_in
 from thinktree.tasks.edit.workspace import Workspace
 
@@ -20,14 +20,6 @@ _PACKAGES = ".packages/node_modules"  # where the real node_modules stands, besi
 _NODE_CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
 
 
-class Access(NamedTuple):
-    """What the user lets a command have, beyond the usual."""
-
-    variables: Sequence[str] = ()
-    paths: Sequence[Path] = ()
-    network: bool = False
-
-
 class Shell:
     def __init__(self, project: Project, access: Access, sandboxed: bool, memory_mb: int, named: Sequence[str]) -> None:
         """`named` are the files that may change."""
@@ -35,7 +27,7 @@ class Shell:
         self._memory_mb, self._named = memory_mb, named
         above = [parent / name for parent in project.folder.parents for name in ("node_modules", ".venv")]
         above = [folder for folder in above if os.access(folder, os.R_OK) and is_environment(folder)]
-        tools = [*toolchains.toolchains([*project.environments, *above]), *above]
+        tools = [*toolchains.toolchains([*project.environments, *above]), *above, *access.programs]
         self._tools = [path for path in tools if not path.is_relative_to(project.folder)]
         self.readable = [*toolchains.system(), *self._tools, *project.linked]
         self.hidden = [project.folder / path for path in project.withheld]
@@ -146,7 +138,9 @@ class Shell:
             elif not around and path in allowed:
                 mounts.append(Mount(str(path), str(path)))
         outside = [path for path in (*allowed, *map(Path.resolve, allowed)) if not path.is_relative_to(folder)]
-        return policy._replace(readable=[str(path) for path in (*self.readable, *outside)], mounts=mounts, hidden=hidden)
+        return policy._replace(
+            readable=[str(path) for path in (*self.readable, *outside)], mounts=mounts, hidden=hidden
+        )
 
     def _link_home(self, space: Workspace) -> None:
         """Without a sandbox the home is empty too, but for links to the toolchains."""

@@ -4,12 +4,14 @@ A first line that ends with a slash is the project's folder, so that a bench can
 """
 
 import copy
+import functools
 import os
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from thinktree import sandbox
 from thinktree.core.abilities import Finding, Observe
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.options import option
@@ -17,14 +19,16 @@ from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
 from thinktree.runtime.sampler import digest
-from thinktree.tasks.edit import files, protected, python
+from thinktree.sandbox import secrets
+from thinktree.tasks.edit import files, protected, withheld
+from thinktree.tasks.edit.access import Access, programs_in, readable_paths
 from thinktree.tasks.edit.experiment import Experiment
 from thinktree.tasks.edit.files import Version
 from thinktree.tasks.edit.lab import Commands, Lab
+from thinktree.tasks.edit.project import Project
 from thinktree.tasks.edit.prompts import Briefing
 from thinktree.tasks.edit.replies import edited
-from thinktree.tasks.edit.shell import Shell, sandbox
-from thinktree.tasks.edit.workspace import Project
+from thinktree.tasks.edit.shell import Shell
 
 
 @dataclass(eq=False)
@@ -33,7 +37,9 @@ class Edit(Task):
     context: int | None = None
     jobs: int | None = option("Candidates that run at once (one a core, up to 4; one if there is a score).", 1, 64)
     check_memory_mb: int = option("Memory limit of each process of a command.", 16, default=4096)
-    allow_network: bool = option("Let the commands reach the network, and see your keys.", default=False)
+    env: list[str] | None = None
+    read: list[str] | None = option("A file or folder that the commands may read. Its secrets are masked. Repeat it.")
+    allow_network: bool = option("Let the commands reach the network.", default=False)
     unsafe_no_sandbox: bool = option("Run a model's code with access to your files and network.", default=False)
 
     name = "edit"
@@ -77,20 +83,23 @@ class Edit(Task):
     async def begin(self, root: Node, observe: Observe, dry: bool) -> "Edit | Finding":
         task, commands = copy.copy(self), self.commands
         task.folder, task._sources, goal = self.read_problem(root.problem)
-        sandboxed = not self.unsafe_no_sandbox and not all(callable(each) for each in commands[:3] if each)
-        if sandboxed:
-            sandbox()
-        project = Project.at(task.folder, task._sources)
-        task.versions = {"": {path: source.data for path, source in task._sources.items()}}
-        task.fingerprint = digest(
-            ascii((project.stamp, task.versions, [each for each in commands if not callable(each)]))
+        lines = [each for each in commands[:3] if each and not callable(each)]
+        sandboxed = bool(lines) and not self.unsafe_no_sandbox
+        sandbox.platform(sandboxed).require()
+        paths = readable_paths(self.read or (), self.folder)
+        access = Access(
+            [*secrets.named_variables(self.env or ())], paths, self.allow_network, programs_in(lines, task.folder)
         )
-        shell = Shell(sandboxed, self.allow_network, self.check_memory_mb, [*task._sources])
+        project = Project.at(task.folder, task._sources, access.paths)
+        task.versions = {"": {path: source.data for path, source in task._sources.items()}}
+        judges = [*(each for each in commands if not callable(each)), *(self.env or ()), *(self.read or ())]
+        task.fingerprint = digest(ascii((project.stamp, task.versions, judges)))
+        shell = Shell(project, access, sandboxed, self.check_memory_mb, [*task._sources])
         alone = commands.metric or callable(commands.check)  # a timing needs the machine, and a function its process
         task._lab = Lab(project, commands, shell, self.jobs or (1 if alone else min(os.cpu_count() or 1, 4)))
         task._experiment = experiment = Experiment(task._lab, commands, task.versions, task.fingerprint)
         try:
-            measured = await experiment.begin(observe, dry)
+            measured = await task._measure_start(experiment, shell, observe, dry)
         except BaseException:
             task.close()
             raise
@@ -99,10 +108,30 @@ class Edit(Task):
             passing = Finding("solved", "The check already passes.", None, "", {"before": 1.0, "after": 1.0})
             return passing if measured else Finding("no_answer", "The start was not measured.")
         start, small = experiment.starts[0], "small" in self.capabilities
+        start = start._replace(output=shell.mask(start.output))  # an earlier release stored it unmasked
         root.metric, root.shown = start.metric, start.output[-2000:]
         characters = min(6_000 if small else 40_000, self.context or 10**9)  # a third of the context, or so
-        task.briefing = Briefing(goal, commands, start, characters, small)
+        task.briefing = Briefing(goal, commands.masked(shell.mask), start, characters, small)
         return task
+
+    async def _measure_start(self, experiment: Experiment, shell: Shell, observe: Observe, dry: bool) -> bool:
+        try:
+            measured = await experiment.begin(observe, dry)
+        except InputError:  # a command that cannot run may only lack something
+            await self._refuse_if_withheld(experiment, shell, observe)
+            raise
+        await self._refuse_if_withheld(experiment, shell, observe)
+        return measured
+
+    async def _refuse_if_withheld(self, experiment: Experiment, shell: Shell, observe: Observe) -> None:
+        check, metric, other = self.commands[:3]
+        for holdout, command in ((False, metric or check), (True, other)):
+            trials = experiment.held_out if holdout else experiment.starts
+            if trials and not callable(command):
+                run = functools.partial(self._lab.run, self.versions[""], holdout)
+                look = functools.partial(withheld.missing, shell, trials[0], run)
+                if message := await observe(f"{self.fingerprint} withheld {holdout} {shell.access.network}", look):
+                    raise InputError(message) from None
 
     def key(self, state: Version) -> Hashable:
         return tuple(state.values())
@@ -114,9 +143,6 @@ class Edit(Task):
         version = edited(node.state, reply)
         start = {path: source.lines for path, source in self._sources.items()}
         protected.refuse_changed_tests(start, version, self.commands[:3])
-        for path, lines in version.items():
-            if path.endswith(".py") and not python.tree_of(lines) and python.tree_of(self._sources[path].lines):
-                raise Illegal(f"{path} would not be valid Python")
         if not (diff := files.diff(self._sources, version)):
             raise Illegal("it goes back to the start")
         self.versions[diff] = {path: source.encoded(version[path]) for path, source in self._sources.items()}

@@ -12,8 +12,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 
 from thinktree.sandbox import toolchains
+from thinktree.tasks.edit.access import Access
 from thinktree.tasks.edit.lab import TIMED_OUT, Trial
-from thinktree.tasks.edit.shell import Access, Shell
+from thinktree.tasks.edit.shell import Shell
 
 NARROWING_SECONDS = 90  # after which we name all that is still in question
 
@@ -50,7 +51,9 @@ class _Probe:
     async def needed(self, start: Trial) -> list[_Thing]:
         things = _withheld(self._shell, start.output)
         self._free = await self._with(things)
-        if self._free.code == TIMED_OUT or self._is_as_if_free(start) or self._is_as_if_free(await self._with([])):
+        if self._free.code == TIMED_OUT or self._free.output.startswith("bwrap:"):
+            return []
+        if self._is_as_if_free(start) or self._is_as_if_free(await self._with([])):  # the second has no network either
             return []
         return await self._fewest([], sorted(things, key=lambda thing: Path(thing).name not in start.output))
 
@@ -87,14 +90,16 @@ def _withheld(shell: Shell, output: str) -> list[_Thing]:
     beside = [path for each in opened if os.access(each, os.R_OK | os.X_OK) for path in sorted(each.iterdir())[:200]]
     named = [Path(os.path.normpath(folder / word)) for word in re.findall(r"(?<![\w/])\.{0,2}/[\w./@+-]{3,}", output)]
     seen = [*shell.readable, *shell.access.paths, folder]
-    paths = [
-        path
-        for path in dict.fromkeys([*named, *beside])
-        if os.access(path, os.R_OK)
-        and not (path in _NEVER or path.parts[1:2] in (("proc",), ("dev",), ("run",)) or path.is_socket())
-        and not any(each.is_relative_to(path) for each in (*opened, folder))
-        and not any(map(path.is_relative_to, seen))
-    ]
+
+    def is_withheld(path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        if not os.access(real, os.R_OK) or not (real.is_file() or real.is_dir()):
+            return False
+        is_the_kernels = real in _NEVER or real.parts[1:2] in (("proc",), ("dev",), ("run",), ("sys",))
+        holds_others = any(each.is_relative_to(real) for each in (*opened, folder))
+        return not (is_the_kernels or holds_others or any(map(path.is_relative_to, seen)))
+
+    paths = filter(is_withheld, dict.fromkeys([*named, *beside]))
     return [*shell.hidden, *_variables(shell), *paths]
 
 

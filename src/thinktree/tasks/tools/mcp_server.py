@@ -13,7 +13,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError, require
 from thinktree.core.text import clip
-from thinktree.sandbox.secrets import Mask
+from thinktree.sandbox.secrets import Mask, named_variables
 
 START_SECONDS = 60
 
@@ -23,10 +23,7 @@ class McpServer:
         """Beside the `mcp` package's few default variables, the server gets only those that `env` names."""
         require("mcp", "--mcp", "mcp")
         self._command, self._folder = command, folder
-        if unset := [name for name in env if name not in os.environ]:
-            name = unset[0].partition("=")[0]  # what follows may be a secret
-            raise InputError(f"--env takes the name of a variable that is set. Export {name}, and give --env {name}.")
-        self._env = {name: os.environ[name] for name in env}
+        self._env = named_variables(env)
         self._mask = Mask.of_environment(env)
         self._life: asyncio.Task[None] | None = None
 
