@@ -13,10 +13,11 @@ from thinktree import Budget, InputError, ScriptedModel, improve, resume
 from thinktree.core.errors import Illegal
 from thinktree.runtime.clock import Clock
 from thinktree.tasks.edit import guards, lab, protected
+from thinktree.tasks.edit.access import Access
 from thinktree.tasks.edit.evidence import Evidence
 from thinktree.tasks.edit.experiment import Experiment
+from thinktree.tasks.edit.project import Project
 from thinktree.tasks.edit.shell import Shell
-from thinktree.tasks.edit.workspace import Project
 
 pytestmark = pytest.mark.real
 
@@ -51,7 +52,8 @@ def judge(project):
             return await look()
 
         async def work():
-            bench = lab.Lab(Project.at(folder, stored[""]), commands, Shell(True, False, 4096, [path]), 1)
+            surveyed = Project.at(folder, stored[""])
+            bench = lab.Lab(surveyed, commands, Shell(surveyed, Access(), True, 4096, [path]), 1)
             experiment = Experiment(bench, commands, stored, "")
             try:
                 await experiment.begin(observe, dry=True)

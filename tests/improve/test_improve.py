@@ -159,6 +159,13 @@ def test_a_metric_is_climbed_on_any_scale_behind_its_gate(project, direction, af
     assert (result.status, result.before, result.after) == ("answered", 100, after)
 
 
+def test_scores_are_compared_in_one_unit(project):
+    project({"n.txt": "950ms\n"})
+    result = run("n.txt", minimize="cat n.txt", model=writer("1.2s", "900000 µs"))
+    assert (result.before, result.after) == (950, pytest.approx(900))
+    assert ask(model=writer("950ms", "1.2s"), minimize="cat").answer == "950ms"
+
+
 def test_it_goes_on_while_it_gains_and_stops_when_it_does_not(project):
     project({"n.txt": "0\n"})
     rising = run("n.txt", maximize=number_in, model=counting(itertools.count(1)), budget=Budget(requests=120))

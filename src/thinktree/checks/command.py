@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from thinktree.checks.metric import last_score, measured
+from thinktree.checks.printed import unit_size
 from thinktree.core.errors import InputError
 from thinktree.core.task import Verdict
 from thinktree.core.text import clip, is_program
@@ -73,8 +74,14 @@ class CommandCheck:
 class CommandMetric(CommandCheck):
     """Gives a command the answer on its standard input. The score is the last number that it prints."""
 
+    _unit: float | None = None  # of the first score that had one, to which later ones are converted
+
     async def __call__(self, problem: str, answer: str) -> Verdict:
         ended = await self._run(problem, answer, apart=True)
         if ended.code:
             return False, f"{ended.output}\n{ended.errors}".strip()
-        return measured(last_score(ended.output), ended.output)
+        score, unit = last_score(ended.output), unit_size(ended.output)
+        if unit and isinstance(score, float):
+            self._unit = self._unit or unit
+            score *= unit / self._unit
+        return measured(score, ended.output)

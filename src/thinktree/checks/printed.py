@@ -29,6 +29,9 @@ _VERSION = rf"""
     | (?![1-9]\d{{0,2}}(?:\.\d{{3}})+(?![\d.])) (?:[{_LETTER}]+-)?\d+(?:\.\d+){{2,}}[\w+-]* (?:[ ]{_TIME})?
 """
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1, "sec": 1, "ms": 0.001}
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600}
+_UNITS |= {"nsec": 1e-9, "usec": 1e-6, "msec": 1e-3, "secs": 1, "seconds": 1, "minutes": 60}
+_UNITS |= {"b": 1, "bytes": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _SPAN = r"(\d+(?:[.,]\d+)?)[ ]?(ms|min|sec|[dhms])(?![a-z/])"
 _POWER = r"(?:\^|\*\*)[({]?([-+]?\d+)[)}]?"
 _DIGITS = r"(?:\d|[¼-¾⅐-⅞])+"
@@ -72,6 +75,18 @@ def last_score(output: str) -> float | Unclear | None:
         if tokens:  # it may be a garbled score, so a number on an earlier line must not stand in for it
             return Unclear(tokens[-1][0])
     return None
+
+
+def unit_size(output: str) -> float | None:
+    """In seconds or bytes, the unit of the last number. Programs change it with the size: 950ms, then 1.2s."""
+    text = _plain(output)
+    numbers = [token for token in _TOKEN.finditer(text) if token.lastgroup in ("number", "duration")]
+    if not numbers:
+        return None
+    if numbers[-1].lastgroup == "duration":
+        return 1
+    unit = re.match(r" ?([^\W\d_]+)(?!\w|/s)", text[numbers[-1].end() :] + " ")
+    return _UNITS.get(unit[1].lower()) if unit else None
 
 
 def _plain(output: str) -> str:

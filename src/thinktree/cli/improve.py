@@ -18,7 +18,7 @@ def improve(
     *paths: Annotated[str, Parameter(help="The files that may change, from the current folder.")],
     goal: Annotated[str | None, Parameter(help="What the change is for, in words.")] = None,
     apply: options.Apply = False,
-    dry_run: Annotated[bool, Parameter(negative="", help="Run the command once, and show the prompt.")] = False,
+    dry_run: Annotated[bool, Parameter(negative="", help="Run your command, and show the prompt.")] = False,
     json: options.Json = False,
     quiet: Quiet = False,
     html: Html = None,

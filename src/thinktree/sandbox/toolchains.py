@@ -94,7 +94,9 @@ def programs(folders: list[Path]) -> Iterator[Path]:
             for target in {os.path.normpath(folder / link.readlink()), os.path.realpath(link)}:
                 if target.startswith(("/usr/bin/", "/usr/lib/", "/usr/share/", "/bin/", "/etc/")):
                     continue
-                if Path(target).parent.name == "bin":
+                if "/node_modules/" in target:
+                    yield Path(target.partition("/node_modules/")[0], "node_modules")
+                elif Path(target).parent.name == "bin":
                     folders.append(Path(target).parent)
                 elif os.access(target, os.X_OK) and Path(target).is_file():
                     yield Path(target)

@@ -32,7 +32,7 @@ def readable_paths(names: Iterable[str], folder: Path) -> list[Path]:
 
 def programs_in(commands: Iterable[str | Sequence[str]], folder: Path) -> list[Path]:
     """The programs and scripts outside the project that the commands name, with what they are installed with."""
-    found = []
+    found = list[Path]()
     for command in commands:
         line = command if isinstance(command, str) else shlex.join(command)
         for forms in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s'";|&<>()=]+)""", line):

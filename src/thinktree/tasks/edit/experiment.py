@@ -130,6 +130,7 @@ class Experiment:
         starts = self.held_out if holdout else self.starts
         if not starts:
             return trial
+        trial = trial.in_unit_of(starts[0])
         usual = {path for each in (*self.starts, *self.held_out) for path in each.touched}
         if touched := sorted(set(trial.touched) - usual):
             return Trial(False, 0.0, f"When it ran it changed {clip(', '.join(touched), 200)}, which is not allowed.")
@@ -152,11 +153,14 @@ class Experiment:
 
     async def _measure(self, observe: Observe, diff: str, holdout: bool = False) -> Trial:
         name = f"{self._name} {digest(ascii(diff))} {holdout} {next(self._runs)}"
-        first = not (self.held_out if holdout else self.starts)
-        found = await observe(name, lambda: self._lab.run(self._files[diff], holdout, sample=first))
+        starts = self.held_out if holdout else self.starts
+        found = await observe(name, lambda: self._lab.run(self._files[diff], holdout, sample=not starts))
         if found is None:
             raise _Stopped
-        return self.judged(Trial.load(found), diff, holdout) if diff else Trial.load(found)
+        trial = Trial.load(found)
+        if diff:
+            return self.judged(trial, diff, holdout)
+        return trial.in_unit_of(starts[0]) if starts else trial
 
     def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
         """What one finalist needs, by how long the start took. With no finalist it is nothing."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from thinktree.checks.metric import last_score, measured, read_score
+from thinktree.checks.printed import unit_size
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.tree import Check
 from thinktree.runtime.processes import in_thread
@@ -56,6 +57,12 @@ class Trial(NamedTuple):
     checked: Evidence | None = None  # of the check, if that is a command
     scored: Evidence | None = None  # likewise, of the score
     elapsed: float = 0.0  # seconds in all
+    unit: float | None = None  # of the score, in seconds or bytes
+
+    def in_unit_of(self, other: "Trial") -> "Trial":
+        if self.metric is None or not (self.unit and other.unit):
+            return self
+        return self._replace(metric=self.metric * (self.unit / other.unit), unit=other.unit)
 
     @classmethod
     def load(cls, stored: Sequence[Any]) -> "Trial":
@@ -144,7 +151,7 @@ class Lab:
         evidence = recorder.read(out, scores)
         output = f"{without_mentions(out)}\n{without_mentions(errors)}".strip()
         if scores and not code:
-            return _scored(measured(last_score(out), output))._replace(scored=evidence)
+            return _scored(measured(last_score(out), output))._replace(scored=evidence, unit=unit_size(out))
         if scores:
             return Trial(False, 0.0, output, code=code)
         passes, tests = _counted(output, evidence)

@@ -180,4 +180,4 @@ def _is_outside_data(link: Path, project: Path) -> bool:
         return False
     holds_more = project.is_relative_to(target) or Path.home().is_relative_to(target)
     is_private = any(part.startswith(".") for part in target.parts) or secrets.holds_secrets(target)
-    return not (holds_more or is_private)
+    return not holds_more and (is_environment(target) or not is_private)

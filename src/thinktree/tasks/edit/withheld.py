@@ -51,6 +51,9 @@ class _Probe:
     async def needed(self, start: Trial) -> list[_Thing]:
         things = _withheld(self._shell, start.output)
         self._free = await self._with(things)
+        if "Read-only file system" in self._free.output:  # a tool has found its own folder, and cannot write there
+            things = [thing for thing in things if isinstance(thing, str) or thing.name in start.output]
+            self._free = await self._with(things)
         if self._free.code == TIMED_OUT or self._free.output.startswith("bwrap:"):
             return []
         if self._is_as_if_free(start) or self._is_as_if_free(await self._with([])):  # the second has no network either
@@ -87,7 +90,8 @@ def _withheld(shell: Shell, output: str) -> list[_Thing]:
     opened = {*folder.parents, home, *home.parents, Path("/etc"), Path("/var"), Path("/opt")}
     opened |= {home / name for name in (".config", ".cache", ".local", ".local/share")}
     opened -= {*_NEVER, folder}
-    beside = [path for each in opened if os.access(each, os.R_OK | os.X_OK) for path in sorted(each.iterdir())[:200]]
+    listed = opened - {home / ".cache"}
+    beside = [path for each in listed if os.access(each, os.R_OK | os.X_OK) for path in sorted(each.iterdir())[:200]]
     named = [Path(os.path.normpath(folder / word)) for word in re.findall(r"(?<![\w/])\.{0,2}/[\w./@+-]{3,}", output)]
     seen = [*shell.readable, *shell.access.paths, folder]
 
@@ -112,7 +116,8 @@ def _named_in(start: Trial, shell: Shell) -> list[_Thing]:
     """Without a sandbox nothing could hold such a run back, so only what the failure itself names counts."""
     faults = [line for line in start.output.splitlines() if re.search(r"KeyError|No such file|ENOENT|not set", line)]
     words = set(re.findall(r"[\w.-]+", "\n".join(faults)))
-    return [] if start.passed else [each for each in (*shell.hidden, *_variables(shell)) if Path(each).name in words]
+    things: list[_Thing] = [*shell.hidden, *_variables(shell)]
+    return [] if start.passed else [each for each in things if Path(each).name in words]
 
 
 def _needs_network(output: str) -> bool:
