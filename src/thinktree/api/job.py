@@ -22,6 +22,7 @@ from thinktree.core.text import as_problem
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime import tracing
 from thinktree.runtime.clock import Halt
+from thinktree.runtime.confidence import confidence
 from thinktree.runtime.ending import conclude, drive
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
@@ -155,6 +156,11 @@ class Job:
         reason = f"{name} was asked, since {why}. {found.reason}"
         return found._replace(reason=reason, figures={**found.figures, "escalated": True})
 
+    def _confidence(self, ending: Finding) -> float | None:
+        shapes = [getattr(self.plan.task, "shape", None), *self.plan.checkers]
+        schema = next(filter(None, (getattr(each, "schema", None) for each in shapes)), None)
+        return confidence(ending, self.tree, self.settings, schema)
+
     def _report(self) -> None:
         if self._journal.store or self._on_progress:
             result = self._running()
@@ -192,7 +198,7 @@ class Job:
             tree=self.tree,
             best=ending.best,
             about=self._about,
-            figures=dict(ending.figures),
+            figures={**ending.figures, "confidence": self._confidence(ending)},
             read=shape.value if isinstance(shape := getattr(self.plan.task, "shape", None), Shape) else str,
         )
 

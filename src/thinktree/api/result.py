@@ -8,10 +8,12 @@ from typing import Any, Generic, Literal, cast
 from typing_extensions import TypeVar
 
 from thinktree.api import registry
+from thinktree.core.abilities import Finding
 from thinktree.core.errors import StoreError
 from thinktree.core.records import FORMAT, Record, read_tree, tree_record
 from thinktree.core.tree import Node, Tree
 from thinktree.core.usage import Budget, Usage
+from thinktree.runtime.confidence import confidence
 
 T = TypeVar("T", default=Any)
 
@@ -37,6 +39,11 @@ class Result(Generic[T]):
     def value(self) -> T | None:
         """The answer as an object of its `output_type` or schema. With no shape, the answer itself."""
         return None if self.answer is None else cast(T, self.read(self.answer))
+
+    @property
+    def confidence(self) -> float | None:
+        """The chance that the answer is right, as far as the run can tell. None with no answer."""
+        return self.figures.get("confidence")
 
     @property
     def agreement(self) -> float | None:
@@ -118,13 +125,14 @@ class Result(Generic[T]):
         return to_notebook(self.to_dict(tree=True))
 
 
-_FIGURES = ("before", "after", "spread", "holdout", "runs", "agreement", "escalated")
+_FIGURES = ("before", "after", "spread", "holdout", "runs", "confidence", "agreement", "escalated")
 _PLAIN = (
     "run",
     "status",
     "stopped",
     "answer",
     "path",
+    "confidence",
     "score",
     "uncertainty",
     "nodes",
@@ -141,18 +149,23 @@ _PLAIN = (
 def read_result(record: Record) -> Result:
     try:
         tree = read_tree(record["tree"])
+        best = None if record["best"] is None else tree.nodes[record["best"]]
+        figures = {name: record[name] for name in _FIGURES if name in record}
+        if "confidence" not in figures:  # an earlier release stored it
+            ending = Finding(record["status"], record["reason"], best, record["answer"], figures)
+            figures["confidence"] = confidence(ending, tree, record["settings"])
         return Result(
             **{
                 name: record[name]
                 for name in ("run", "status", "stopped", "answer", "reason", "settings", "lost_requests")
             },
             about=record.get("about") or registry.about(record["settings"]),
-            figures={name: record[name] for name in _FIGURES if name in record},
+            figures=figures,
             read=(lambda _: record["value"]) if "value" in record else str,
             usage=Usage(**record["usage"]),
             paid=Usage(**record["paid"]),
             tree=tree,
-            best=None if record["best"] is None else tree.nodes[record["best"]],
+            best=best,
         )
     except (LookupError, TypeError) as error:
         raise StoreError(
