@@ -56,7 +56,7 @@ def test_the_output_keeps_the_input_and_its_text():
         ["3", "", "", "", "error"],
         ["-4", "'=cmd {x}; é", "shut", "'=CMD {X}; É", "answered"],
     ]
-    assert (tally.done, tally.errors) == (4, 2) and load(rows[1][6]).answer == "=CMD {X}; É"
+    assert (tally.done, tally.errors) == (4, 2) and load(rows[1][-1]).answer == "=CMD {X}; É"
 
 
 def test_each_form_is_read_and_written_with_its_types():
@@ -179,11 +179,3 @@ def test_a_dry_run_refuses_what_the_batch_would(line, said):
             "batch", "--data=in.csv", "--model=openai:x", "--base-url", server.url, "--dry-run", *line.split()
         )
     assert outcome.code == 2 and said in outcome.err
-
-
-def test_a_file_that_is_not_this_batchs_is_replaced_with_a_warning(caplog):
-    Path("in.csv").write_text("question\na\n")
-    Path("out.csv").write_text("mine")
-    for _ in range(2):
-        batch("in.csv", "out.csv", model=ScriptedModel(echo), method="cot")
-    assert caplog.messages == ["out.csv exists, and will be replaced when this batch stops."]

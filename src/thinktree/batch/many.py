@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from typing_extensions import TypeForm
@@ -13,11 +14,14 @@ from thinktree.api.result import Result, T
 from thinktree.api.scheduler import schedule, shared
 from thinktree.api.session import Session
 from thinktree.api.stores import StoreArgument
+from thinktree.batch.streak import Streak
 from thinktree.batch.worker import Work, Worker, checked, unsolved
 from thinktree.core.errors import InputError
 from thinktree.core.usage import Budget
 from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import CapReached, Ledger
+
+_HOPELESS = "Problem after problem got no answer, so the rest were not begun. The same call goes on with them."
 
 
 def solve_many(
@@ -34,6 +38,7 @@ def solve_many(
 
     A problem that fails has `stopped` as 'error', and the rest go on. Equal problems are solved once. Ctrl-C returns
     what there is. The seed is 0 unless you set it, so the same call again buys only what the store lacks.
+    If problem after problem gets no answer, the rest are not begun, and have `stopped` as 'error'.
     """
     many = _Many(problems, options | {"output_type": output_type}, total, parallel, store, on_result)
     with contextlib.suppress(KeyboardInterrupt):
@@ -72,28 +77,40 @@ class _Many:
         self._problems, self._options, self._on_result = list(problems), {"seed": 0} | options, on_result
         _, self._total, self._parallel = checked(self._options, total, parallel)
         self._session, self._found, self._capped = Session(store), dict[str, Result](), False
+        self._streak, self._gave_up = Streak(self._parallel), False
 
     async def run(self, loop_ends: bool) -> None:
         ledger, store = shared(Ledger(self._total), on_ray=False), self._session.store or False
         make = functools.partial(Worker, options=self._options, ledger=ledger, store=store, loop_ends=loop_ends)
-        distinct = {repr(problem): problem for problem in self._problems}.values()
         try:
             async with (
                 schedule(make, self._parallel) as each,
-                contextlib.aclosing(each(Work(p) for p in distinct if not self._capped)) as finished,
+                contextlib.aclosing(each(self._todo())) as finished,
             ):
                 async for work, done in finished:
                     self._found[repr(work.problem)] = done.result
                     self._capped |= isinstance(done.error, CapReached)
+                    if not done.error:
+                        self._streak.add(done.result.status != "no_answer", done.result.paid.requests > 0)
                     if self._on_result and inspect.isawaitable(told := self._on_result(done.result)):
                         await told
         finally:
             await asyncio.shield(self._session.close())
 
+    def _todo(self) -> Iterator[Work]:
+        for problem in {repr(problem): problem for problem in self._problems}.values():
+            if self._capped:
+                return
+            if self._streak.hopeless:
+                self._gave_up = True
+                logging.getLogger("thinktree").warning(_HOPELESS)
+                return
+            yield Work(problem)
+
     def results(self) -> list[Result]:
-        why = (
-            ("budget", "The cap on the total was reached first.")
-            if self._capped
-            else ("interrupted", "It was interrupted.")
-        )
+        why = ("interrupted", "It was interrupted.")
+        if self._capped:
+            why = ("budget", "The cap on the total was reached first.")
+        elif self._gave_up:
+            why = ("error", _HOPELESS)
         return [self._found.get(repr(problem)) or unsolved(problem, *why) for problem in self._problems]

@@ -7,35 +7,71 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from thinktree.core.errors import InputError, StoreError
+from thinktree.core.errors import InputError, StoreError, ThinktreeError
 from thinktree.core.records import Record
+from thinktree.runtime.budget import FREE
 
-FORMAT = 1
+FORMAT = 2
+
+
+def progress_path(out: Path) -> Path:
+    """Beside the file itself, so that every symbolic link to an output finds the same one."""
+    real = out.resolve()
+    return real.with_name(f".{real.name}.progress")
 
 
 class ProgressFile:
     """Open in one process at a time. It holds JSON values by name."""
 
     def __init__(self, out: Path) -> None:
-        self._path = out.with_name(f".{out.name}.progress")
-        self.is_new = not self._path.exists()
+        self._path = progress_path(out)
+        with contextlib.suppress(OSError):  # it holds the answers, so it is as private as the output
+            mode = out.stat().st_mode & 0o666 | 0o600
+            if not self._path.exists():
+                self._path.touch(mode)
+            self._path.chmod(mode)
         with self._translated():
             self._db = sqlite3.connect(self._path, timeout=0.2, isolation_level=None, check_same_thread=False)
+        try:
+            self._open()
+        except ThinktreeError:
+            self.close()  # or its lock would last as long as the traceback
+            raise
+
+    def _open(self) -> None:
+        with self._translated():
             for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
                 self._db.execute(f"PRAGMA {setting}")
             self._db.execute("CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-        if (found := self.get("format", FORMAT)) > FORMAT:
+        found = self.get("format", FORMAT)
+        if found > FORMAT:
             raise InputError(
                 f"{self._path} is of a newer thinktree (format {found}). Upgrade, or choose another --out."
             )
+        self.put("format", found)  # a write takes the lock
+
+    def upgrade(self) -> None:
+        """Format 1 kept a sum for each set of options. Its rows are kept as they are."""
+        if self.get("spent") is None:
+            sums = [FREE, *self.starting("spent ")]
+            tokens, picodollars, requests = (sum(unit) for unit in zip(*sums, strict=True))
+            free = all(name.startswith("local:") for each in self.starting("identities ") for name in each.values())
+            unpriced = 0 if picodollars or free else tokens
+            self.put("spent", [tokens, picodollars, requests, unpriced])
         self.put("format", FORMAT)
+
+    def starting(self, prefix: str) -> list[Any]:
+        """The values whose names start so."""
+        with self._translated():
+            rows = self._db.execute("SELECT value FROM notes WHERE name GLOB ?", (f"{prefix}*",)).fetchall()
+        return [json.loads(value) for (value,) in rows]
 
     def get(self, name: str, default: Any = None) -> Any:
         with self._translated():
             row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return json.loads(row[0]) if row else default
 
-    def put(self, name: str, value: Record | list[int] | int) -> None:
+    def put(self, name: str, value: Record | list[Any] | int) -> None:
         with self._translated():
             self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
 

@@ -25,6 +25,9 @@ def batch(
     data: Annotated[str, Parameter(help="The rows: CSV, JSON Lines, xlsx or Parquet.")],
     out: Annotated[str, Parameter(help="The file to write, in the form that its name ends with.")],
     template: Annotated[str | None, Parameter(help="What to ask of each row, with {column} for a cell.")] = None,
+    overwrite: Annotated[
+        bool, Parameter(negative="", help="Replace an output that this batch did not write, or that was edited since.")
+    ] = False,
     encoding: options.Encoding = None,
     parallel: options.Parallel = None,
     ray: options.Ray = None,
@@ -36,7 +39,7 @@ def batch(
     total_requests: options.TotalRequests = None,
     **given: Any,
 ) -> int:
-    """Solve a problem for each row of a file, and write the rows with answer, status, agreement and run added.
+    """Solve a problem for each row of a file, and write the rows with their answers added.
 
     The same command again resumes. The budget is that of each row.
     """
@@ -45,7 +48,7 @@ def batch(
     from thinktree.batch import files
 
     total, failure = Budget(tokens=total_tokens, usd=total_usd, requests=total_requests), None
-    given |= {"template": template, "encoding": encoding, "total": total, "parallel": parallel}
+    given |= {"template": template, "encoding": encoding, "total": total, "parallel": parallel, "overwrite": overwrite}
     if dry_run:
         (say_json if json else say_preview)(files.preview_batch(data, out, **given))
         return 0
@@ -68,12 +71,17 @@ def batch(
         tally, failure = error.result, error
     finally:
         bar.stop() if sys.stderr.isatty() else None
-    said = [f"Wrote {out}: {tally.done - tally.errors:,} of {count(tally.rows, 'row')} done, for {spend(tally)}."]
+    outcome = f"{tally.answered:,} of {count(tally.rows, 'row')} done, for {spend(tally)}."
+    said = [f"Wrote {out}: {outcome}" if tally.written else outcome]
+    said += [f"{tally.unanswered:,} got no answer."] if tally.unanswered else []
     said += [f"{tally.errors:,} failed, and the same command tries those again."] if tally.errors else []
     said += [f"The model billed {amounts(tally.overspent)} past the total."] if tally.overspent else []
     complain(" ".join([*said, _WHY.get(tally.stopped, "")]).strip())
     if json:
         say_json(dataclasses.asdict(tally))
+    if isinstance(failure, files.NoAnswers):
+        complain(str(failure))
+        return 1
     if failure:
         raise failure
     return 130 if tally.stopped == "interrupted" else 0

@@ -1,0 +1,61 @@
+"""Tells whether an answer that a batch has kept is one that the present call would give."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from thinktree.api.assembly import Assembly
+from thinktree.api.recipe import INCIDENTAL, Recipe, signature
+from thinktree.batch.progress import ProgressFile
+from thinktree.checks.sources import sources
+from thinktree.core.model import Model
+from thinktree.runtime.sampler import digest
+
+_PRICES = {"price", "judge_price", "escalate_price"}
+
+
+class Identity(NamedTuple):
+    name: str  # under which answers are kept
+    models: dict[str, str]  # their identities, under which the store keeps samples
+
+    def run_of(self, problem: str) -> str:
+        """Equal problems under equal settings have one run, whenever they are met."""
+        return "b" + digest(f"{self.name} {problem}")[:15]
+
+
+def identify(options: Mapping[str, Any], assembly: Assembly, progress: ProgressFile) -> Identity:
+    """By what the user chose, and not by defaults: a batch goes on after an upgrade that changes one."""
+    recipe = Recipe.of(options)
+    objects = {name: value for name, value in recipe.objects.items() if name not in INCIDENTAL}
+    signatures = {name: signature(value) for name, value in objects.items()}
+    files = sorted(recipe.fingerprints().values())
+    chosen = _without(assembly.given, INCIDENTAL | _PRICES)
+    models = {role: model.identity for role, model in assembly.models.items()}
+    lasting = {role: models[role] for role, model in assembly.models.items() if _has_lasting_identity(model)}
+    commands = [getattr(recipe.settings, name) for name in ("check", "minimize", "maximize", "tools", "mcp")]
+    code = sources([*commands, *recipe.files().values(), *objects.values()], recipe.folder)
+    key = _digest(chosen, signatures, files, code, lasting)
+
+    if known := progress.get(f"settings {key}"):
+        return Identity(*known)
+    identity = Identity(key, models)
+    # Format 1 named answers by all the options in force, and let their server move. The first call to match has them.
+    old_name = _digest(_without(assembly.options, INCIDENTAL), signatures, files, assembly.plan.rules)
+    old_models = progress.get(f"identities {old_name}")
+    if old_models and all(name != old_name for name, _ in progress.starting("settings ")):
+        identity = Identity(old_name, old_models)
+    progress.put(f"settings {key}", list(identity))
+    return identity
+
+
+def _has_lasting_identity(model: Model) -> bool:
+    """A user's own model gets a new one in each process, unless it sets its own."""
+    return type(model).identity is not Model.identity or not model.identity.startswith(f"{model.name}#")
+
+
+def _without(options: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}
+
+
+def _digest(*parts: Any) -> str:
+    return digest(json.dumps(parts, sort_keys=True, default=str))
