@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from thinktree import Budget, ScriptedModel
 from thinktree.bench import bench
@@ -18,7 +18,7 @@ MARKUP = "</script><img src=x onerror=\"document.title='ran'\">"
 def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, trouble = browser.new_page(), []
+        page, trouble = browser.new_context().new_page(), []
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
@@ -110,3 +110,55 @@ def test_a_passage_meets_its_baseline_after_a_stop_between_them():
         if (report := bench(problems, total=Budget(requests=requests), **options)).summary["problems"]:
             break
     assert requests > 3 and report.arms["cot"]["measures"]["wins over io"]["value"] == 1
+
+
+def days(**options):
+    problems = [f"It was day {n}. It rained. We left. Nobody came." for n in range(8)]
+    report = bench(problems, parallel=1, **writer(lambda text: 1), **options)
+    return report, (report.folder / "pairs.html").resolve()
+
+
+def prefer_the_plan(page):
+    page.click("#pick-left" if "Planned" in page.inner_text("#left") else "#pick-right")
+
+
+def tally(page):
+    page.click("#reveal")
+    return page.locator("#rows td").all_inner_texts()[:4]
+
+
+@pytest.mark.real
+def test_picks_survive_a_resumed_bench_and_a_second_tab(page):
+    report, file = days(total=Budget(requests=24))
+    assert 2 <= report.summary["problems"] < 8
+    page.goto(file.as_uri())
+    prefer_the_plan(page)
+    page.click("#pick-same")
+    days()
+    other = page.context.new_page()
+    other.goto(file.as_uri())
+    page.reload()
+    for done, tab in enumerate([page, other, other, page], 2):
+        expect(tab.locator("#count")).to_contain_text(f"Pair {done + 1} of 8")
+        prefer_the_plan(tab)
+    expect(other.locator("#count")).to_contain_text("Pair 7 of 8")
+    other.click("#undo")
+    expect(page.locator("#count")).to_contain_text("Pair 6 of 8")
+    page.reload()
+    assert tally(page) == ["cot against io", "4", "0", "1"]
+
+
+@pytest.mark.real
+def test_picks_made_on_the_page_of_an_earlier_release_are_kept(page):
+    _, file = days()
+    page.goto(file.as_uri())
+    pairs = json.loads(page.text_content("#data"))["pairs"][::-1]
+    old = [{name: value for name, value in pair.items() if name != "id"} for pair in pairs]
+    sides = [[side["arm"] for side in pair["sides"]].index("io") for pair in old[:3]]
+    page.evaluate("(picks) => localStorage.setItem('thinktree pairs 1', JSON.stringify(picks))", [*sides, None])
+    data = json.dumps({"key": "thinktree pairs 1", "pairs": old})
+    file.write_text(f'<script type="application/json" id="data">{data}</script>')
+    days()
+    days()
+    page.reload()
+    assert tally(page) == ["cot against io", "0", "3", "1"]

@@ -1,5 +1,6 @@
 """The intervals against SciPy and against simulation, and the verdict on made-up results."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -43,6 +44,23 @@ def test_intervals_cover_the_truth_when_problems_differ_in_difficulty(problems, 
 
 def test_a_few_like_problems_prove_nothing():
     assert stats.difference(moments([1] * 3))["low"] < 0 < stats.difference(moments([1] * 8))["low"]
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.01])
+def test_a_difference_leaves_out_zero_only_if_the_exact_test_agrees(alpha):
+    for wins, losses, ties in itertools.product(range(1, 16), range(6), (0, 1, 30)):
+        gaps = [1] * wins + [-1] * losses + [0] * ties
+        ahead, behind = (stats.difference(moments(sign * gap for gap in gaps), alpha) for sign in (1, -1))
+        assert ahead["low"] == pytest.approx(-behind["high"])
+        assert ahead["low"] <= 0 or scipy.stats.binomtest(wins, wins + losses).pvalue < alpha
+
+
+def test_partial_scores_rarely_show_a_difference_where_there_is_none():
+    dice = random.Random(3)
+    for problems in (4, 6, 9):
+        sizes = [dice.uniform(0.3, 1) for _ in range(problems)]
+        flips = itertools.product(*((size, -size) for size in sizes))
+        assert sum(stats.difference(moments(gaps))["low"] > 0 for gaps in flips) / 2**problems <= 0.025
 
 
 def test_means_and_auc_agree_with_scipy():

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,13 +18,13 @@ from thinktree.api.recipe import INCIDENTAL, Recipe, pinned, plain_options, sign
 from thinktree.api.session import Session
 from thinktree.bench import arms as arming
 from thinktree.bench.arms import Arm, listed
+from thinktree.bench.command import has_credentials, solve_options
 from thinktree.bench.problems import Data, Problem, public_set, select
 from thinktree.bench.worker import recipe_of
 from thinktree.core.abilities import Checks, Grades
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
-from thinktree.core.options import flag
 from thinktree.core.records import Record
 from thinktree.core.text import clip
 from thinktree.models.local.files import fingerprint
@@ -167,10 +166,23 @@ class Design:
             "rows": None if self._selection[1] is None else str(self._selection[1]),
             "measure": passing if self.ungraded else "right",
             "escalations": self._escalations,
-            "command": {arm.name: _flags(self.options, arm) for arm in self.arms if not arm.modelless},
             "priced": all(model.price for model in self.models.values()),
             "identities": {key: model.identity for key, model in self.models.items()},
             "settings": settings,
+        }
+
+    def commands(self) -> Record:
+        """The options of `solve` for each arm. They are no part of the manifest, since a server may move."""
+
+        def options(recipe: Recipe) -> Record | None:
+            return solve_options(recipe, assemble(recipe, self._session))
+
+        arms = [arm for arm in self.arms if not arm.modelless]
+        escalating = [arm for arm in arms if arm.name in self._escalations]
+        return {
+            "alone": {arm.name: options(recipe_of(self.options, arm)) for arm in arms},
+            "escalating": {arm.name: options(Recipe.of(self.options | arm.options)) for arm in escalating},
+            "credentials": has_credentials(self.options),
         }
 
     async def estimate(self, match: bool) -> Record:
@@ -201,16 +213,6 @@ class Design:
     async def _previews(self, arm: Arm) -> list[Record]:
         recipe = recipe_of(self.options, arm)
         return await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
-
-
-def _flags(options: Record, arm: Arm) -> str:
-    """The options of `solve` that give an arm. Python objects and addresses, which may hold keys, are left out."""
-    recipe, words = recipe_of(options, arm), []
-    for name, value in (recipe.settings.given | recipe.tuning).items():
-        if name not in INCIDENTAL and name != "seed" and not name.startswith("escalate"):
-            for each in listed(value):
-                words += [flag(name if each else f"no_{name}")] if isinstance(each, bool) else [flag(name), str(each)]
-    return shlex.join(words)
 
 
 def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:

@@ -95,6 +95,7 @@ def bench(
     tag = hashlib.sha256(json.dumps(manifest["settings"]).encode()).hexdigest()[:8]
     with connected(ray), contextlib.closing(Folder(user_path(out or f"bench-{tag}"), manifest)) as folder:
         folder.fill(design.problems())
+        folder.note("commands", design.commands())
         if store is not None:
             folder.note("store", manifest["store"])
         with contextlib.closing(Store(folder.store)) if folder.store else contextlib.nullcontext() as opened:

@@ -36,9 +36,9 @@ def report_page(summary: Record, runs: Sequence[Record], footer: str, has_pairs:
     return _page("thinktree bench: " + summary["task"], "".join(parts))
 
 
-def pairs_page(pairs: Sequence[Record], key: str) -> str:
-    """Each pair has a `problem` and two `sides`, each an arm and its passage, already in a random order."""
-    data = json.dumps({"key": key, "pairs": pairs}).replace("<", "\\u003c")  # so that no text can close its element
+def pairs_page(content: Record) -> str:
+    """Each of its `pairs` has an `id`, a `problem` and two `sides`, each an arm and its passage."""
+    data = json.dumps(content).replace("<", "\\u003c")  # so that no text can close its element
     body = f'{_asset("pairs.html")}<script type="application/json" id="data">{data}</script>'
     return _page("Which passage is better?", body, _asset("pairs.js"))
 

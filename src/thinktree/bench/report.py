@@ -2,11 +2,9 @@
 
 import contextlib
 import csv
-import hashlib
 import itertools
 import json
 import logging
-import random
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +13,8 @@ from typing import Any
 
 from thinktree.api.data.tables import csv_cell
 from thinktree.bench.folder import Folder
-from thinktree.bench.pages import pairs_page, report_page
+from thinktree.bench.pages import report_page
+from thinktree.bench.pairs import write_pairs
 from thinktree.bench.summary import COSTS, Totals
 from thinktree.bench.tables import as_text
 from thinktree.core.errors import InputError, StoreError
@@ -27,7 +26,6 @@ log = logging.getLogger("thinktree")
 
 TREES = 300  # pages, of about 70 kB each
 LISTED = 2000  # runs on the report's page
-PAIRS = 500
 
 _RUN = (
     "state",
@@ -90,10 +88,8 @@ def publish(folder: Folder, trees: int) -> Report:
         for run in listed:
             run["tree"] = pages.get(run["run"])
         _write_csv(path / "runs.csv", (_spread(run, measures, pages) for run in _runs(folder)))
-        if pairs := _pairs(folder, summary) if summary["task"] == "writing" else []:
-            key = "thinktree pairs " + hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
-            (path / "pairs.html").write_text(pairs_page(pairs, key), encoding="utf-8")
-        page = report_page(summary, listed[:LISTED], _footer(folder), bool(pairs))
+        has_pairs = summary["task"] == "writing" and write_pairs(folder, summary)
+        page = report_page(summary, listed[:LISTED], _footer(folder), has_pairs)
         (path / "report.html").write_text(page, encoding="utf-8")
     except OSError as error:
         raise StoreError(
@@ -134,21 +130,6 @@ def _write_trees(folder: Folder, runs: list[Record]) -> dict[str, str]:
         except StoreError as error:
             log.warning("The report links to no new trees. %s", error)
     return {run: page for run, page in pages.items() if (folder.path / page).exists()}
-
-
-def _pairs(folder: Folder, summary: Record) -> list[Record]:
-    """Each method's passage beside the baseline's, for one seed, so that the pairs of a tally are independent."""
-    methods = [arm["name"] for arm in summary["arms"] if arm["role"] == "method"]
-    base, seed, pairs = summary["cot"] or next(iter(methods), ""), summary["seeds"][0], list[Record]()
-    shuffler = random.Random(json.dumps(folder.manifest["settings"]))
-    for problem, outcomes in folder.problems():
-        passages = {arm: outcomes.get((arm, seed), {}).get("answer") for arm in methods}
-        for arm in methods:
-            if arm != base and passages[arm] and passages[base] and len(pairs) < PAIRS:
-                sides = [{"arm": name, "passage": passages[name]} for name in shuffler.sample([base, arm], 2)]
-                pairs.append({"row": problem.row, "seed": seed, "problem": problem.text, "sides": sides})
-    shuffler.shuffle(pairs)
-    return pairs
 
 
 def _spread(run: Record, measures: list[str], pages: dict[str, str]) -> Record:

@@ -18,11 +18,13 @@ class Moments:
     n: int = 0
     total: float = 0.0
     squares: float = 0.0
+    sizes: float = 0.0  # the sum without signs
 
     def add(self, value: float) -> None:
         self.n += 1
         self.total += value
         self.squares += value * value
+        self.sizes += abs(value)
 
     @property
     def mean(self) -> float:
@@ -43,10 +45,28 @@ def rate(shares: Moments, seeds: int = 1) -> Record:
 
 
 def difference(gaps: Moments, alpha: float = ALPHA) -> Record:
-    """Of two paired rates, by Bonett and Price: an added win and loss keep a few like problems from being proof."""
+    """Of two paired rates, by Bonett and Price, widened so that it leaves out 0 only if the exact test agrees."""
     padded = Moments(gaps.n + 2, gaps.total, gaps.squares + 2)
     reach = _z(alpha) * math.sqrt(padded.variance / padded.n)
-    return _interval(gaps.mean, max(-1.0, padded.mean - reach), min(1.0, padded.mean + reach))
+    low = min(padded.mean - reach, _exact_low(gaps, gaps.total, alpha))
+    high = max(padded.mean + reach, -_exact_low(gaps, -gaps.total, alpha))
+    return _interval(gaps.mean, max(-1.0, low), min(1.0, high))
+
+
+def _exact_low(gaps: Moments, lead: float, alpha: float) -> float:
+    """Clopper and Pearson's bound on the share of wins among the problems that differ: McNemar's exact test.
+
+    Gaps of unequal sizes, from seeds or partial scores, count as fewer gaps of one size with the same sums.
+    """
+    from scipy.special import betaincinv  # type: ignore[import-untyped, unused-ignore]
+
+    if not gaps.squares:
+        return 0.0
+    size = gaps.squares / gaps.sizes
+    wins = (gaps.sizes + lead) / 2 / size
+    losses = (gaps.sizes - lead) / 2 / size
+    share = float(betaincinv(wins, losses + 1, alpha / 2)) if wins > 0 else 0.0
+    return (2 * share - 1) * gaps.sizes / gaps.n
 
 
 def rows_needed(gaps: Moments, least: float, alpha: float = ALPHA) -> int:

@@ -1,18 +1,20 @@
-"""Adds a folder's outcomes up, one problem at a time, so that memory does not grow with the data."""
+"""Adds a folder's outcomes up, one problem at a time. Of each it keeps only the scores that the verdict compares."""
 
 import bisect
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from thinktree.api import registry
 from thinktree.bench import stats
+from thinktree.bench.candidates import RIGHT, Candidate, Field
 from thinktree.bench.coherence import WINS
+from thinktree.bench.command import flags
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
+from thinktree.bench.notes import notes
 from thinktree.bench.stats import Moments
-from thinktree.bench.thresholds import Thresholds
-from thinktree.bench.verdict import is_baseline, notes, verdict
+from thinktree.bench.thresholds import Thresholds, escalated, is_kept
+from thinktree.bench.verdict import is_baseline, verdict
 from thinktree.core.records import Record
 from thinktree.runtime.budget import PICO
 
@@ -20,6 +22,7 @@ FORMAT = 1  # of report.json
 COSTS = ("tokens", "usd", "seconds", "nodes")
 ROLES = ("method", "ceiling", "control")
 SLACK = 0.02  # a share of tokens within which two arms count as equal
+SHORT_VOTES = (*range(2, 17), 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)  # the lengths that may be advised
 
 
 class Tally:
@@ -32,6 +35,7 @@ class Tally:
         self.failures = Counter[tuple[str, int | None]]()
         self.judged: defaultdict[int, Counter[tuple[float, bool]]] = defaultdict(Counter)
         self.judge_seconds = 0.0
+        self.not_shares: set[str] = set()  # measures that do not run from 0 up to 1 for a right answer
         self.chains = 0  # the most that one run drew
 
     def add(self, runs: Sequence[Record]) -> None:
@@ -51,6 +55,9 @@ class Tally:
             self.counts["proposals"] += run["nodes"] - 1 if "illegal" in run else 0
             self.judge_seconds += run.get("judge_seconds", 0)
             self.chains = max(self.chains, len(run.get("curve", ())))
+            for name, value in run.get("measures", {}).items():
+                if value is None or not 0 <= value <= 1 or (run["correct"] and value < 1):
+                    self.not_shares.add(name)
             if not run["correct"]:
                 self.failures[run["cause"], run.get("step")] += 1
             for step, value, good, times in run.get("judged", ()):
@@ -115,8 +122,16 @@ class Totals:
         self.arms: dict[str, Record] = dict(settings["arms"])
         self.seeds: list[int] = settings["seeds"]
         self._planned = list(self.arms)
+        self._seconds: dict[str, str] = folder.manifest.get("escalations", {})  # each arm's twin on the second model
+        self._commands: Record = folder.noted("commands", {})
+        self._options: Record = dict(self._commands.get("alone", {}))
         if match := folder.noted("match"):
-            like = self.arms[match["like"]]
+            # It ran on the first model, even where an earlier release named the second's arm.
+            first = next((name for name, twin in self._seconds.items() if twin == match["like"]), match["like"])
+            like = self.arms[first]
+            if options := self._options.get(first):
+                unbounded = {name: value for name, value in options.items() if not name.startswith("budget_")}
+                self._options[match["name"]] = unbounded | {"samples": match["chains"]}
             shape = {name: value for name, value in like["settings"].items() if not name.startswith("budget_")}
             self.arms[match["name"]] = like | {
                 "settings": shape | dict.fromkeys(("samples", "chains"), match["chains"])
@@ -128,7 +143,7 @@ class Totals:
             for name in runs:
                 self.tallies[name].add(runs[name])
         self.tallies = {name: t for name, t in self.tallies.items() if 0 < self.problems == t.means["correct"].n}
-        voters = [name for name, tally in self.tallies.items() if tally.chains]
+        voters = [name for name, tally in self.tallies.items() if tally.chains and not self._is_second(name)]
         # The vote that the others are held against: one that may use the check as they do, and then the longest.
         self.voter = max(
             voters, key=lambda name: (not self._setting(name, "blind"), self.tallies[name].chains), default=None
@@ -137,6 +152,9 @@ class Totals:
 
     def _setting(self, arm: str, name: str) -> object:
         return self.arms[arm]["settings"].get(name)
+
+    def _is_second(self, arm: str) -> bool:
+        return arm in self._seconds.values()
 
     def finished(self) -> Iterator[dict[str, list[Record]]]:
         for _, outcomes in self._folder.problems():
@@ -165,8 +183,8 @@ class Totals:
         ]
 
     def _rivals(self) -> dict[str, float]:
-        """The mean tokens of each arm that is to be held against the vote."""
-        tokens = {name: tally.means["tokens"].mean for name, tally in self.tallies.items()}
+        """The mean tokens of each arm that is to be held against the vote. Another model's are not alike."""
+        tokens = {name: t.means["tokens"].mean for name, t in self.tallies.items() if not self._is_second(name)}
         return {name: mean for name, mean in tokens.items() if mean and not is_baseline(self.arms[name])}
 
     def chains_to_match(self) -> float | None:
@@ -186,40 +204,109 @@ class Totals:
         at = bisect.bisect_right(costs, tokens)
         return max(at, 1) if at in (0, len(costs)) else at + (tokens - costs[at - 1]) / (costs[at] - costs[at - 1])
 
-    def _against_votes(self, arm: str) -> list[Moments]:
-        """How far an arm is ahead of the vote of 1, 2, ... chains."""
-        gaps = [Moments() for _ in self.curve]
+    def _partial_scores(self) -> list[str]:
+        """The grader's measures of how much of the returned answer is right."""
+        tallies = self.tallies.values()
+        names = dict.fromkeys(name for tally in tallies for name in tally.measures)
+        others = {"coherence", "after"}.union(*(tally.not_shares for tally in tallies))
+        return [name for name in names if name not in others and not name.startswith((WINS, "best visited"))]
+
+    def _field(self, arms: Sequence[Record], cot: str | None) -> Field | None:
+        """None if there is nothing to compare."""
+        partial = self._partial_scores()
+        alone = {arm["name"]: self._alone(arm) for arm in arms}
+        methods = [each for each in alone.values() if each.arm["role"] == "method"]
+        if len(methods) < 2:
+            return None
+        escalating = [self._escalating(each) for each in methods if each.name in self._seconds]
+        votes = [] if partial or not self.voter else self._votes(alone[self.voter])  # a curve has no partial scores
         for runs in self.finished():
-            for chains, gap in enumerate(gaps, 1):
-                gap.add(
-                    sum(run["correct"] for run in runs[arm]) / len(self.seeds)
-                    - _vote_of(runs[self.voter or ""], chains)[1]
-                )
-        return gaps
+            for name, each in alone.items():
+                each.add(runs[name], partial)
+            for each in escalating:
+                self._add_escalating(each, runs, partial)
+            for each in votes:
+                each.scores[RIGHT].append(_vote_of(runs[each.arm["name"]], each.chains or 1)[1])
+        escalating = [each for each in escalating if each.second_tokens]
+        first = [each for each in methods if not self._is_second(each.name)]
+        base = alone[cot] if cot else min(first, key=lambda each: each.cost)
+        rivals = [each for each in methods if each is not base]
+        thresholds = sum(len(each.arm["thresholds"]["points"]) if each.arm["thresholds"] else 1 for each in escalating)
+        controls = [each for each in alone.values() if each.arm["role"] == "control" and not each.tokens]
+        return Field(base, rivals + escalating, len(rivals) + thresholds, votes, controls, [RIGHT, *partial])
+
+    def _alone(self, arm: Record) -> Candidate:
+        name, tokens = arm["name"], arm["tokens"]["value"]
+        usd = arm["usd"] and arm["usd"]["value"]
+        return Candidate(name, arm, self._options.get(name), tokens, usd, tokens if self._is_second(name) else 0)
+
+    def _escalating(self, first: Candidate) -> Candidate:
+        """An arm with the second model behind it, at the threshold that was found. `_add_escalating` adds its cost."""
+        below = first.arm["thresholds"]["recommended"] if first.arm["thresholds"] else 0.0
+        second = self._setting(self._seconds[first.name], "model")
+        when = f"below an agreement of {below:g}" if below else "where it finds no answer"
+        options = self._commands.get("escalating", {}).get(first.name)
+        return Candidate(
+            f"{first.name}, escalating to {second} {when}",
+            first.arm,
+            options and options | {"escalate_below": below},
+            first.tokens,
+            first.usd,
+            escalate_below=below,
+        )
+
+    def _add_escalating(self, candidate: Candidate, runs: dict[str, list[Record]], partial: Sequence[str]) -> None:
+        name, below = candidate.arm["name"], candidate.escalate_below or 0
+        pairs = list(zip(runs[name], runs[self._seconds[name]], strict=True))
+        candidate.add([escalated(run, second, below) for run, second in pairs], partial)
+        share = 1 / (self.problems * len(self.seeds))
+        for second in (second for run, second in pairs if not is_kept(run, below)):
+            candidate.tokens += share * second.get("tokens", 0)
+            candidate.second_tokens += share * second.get("tokens", 0)
+            if candidate.usd is not None:
+                candidate.usd += share * (second.get("usd") or 0)
+
+    def _votes(self, voter: Candidate) -> list[Candidate]:
+        """The vote cut short. Its dollars are taken to fall with its tokens."""
+        votes = []
+        for point in self.curve[:-1]:
+            chains, tokens = point["chains"], point["tokens"]
+            if chains in SHORT_VOTES:
+                options = voter.options and voter.options | {"samples": chains}
+                usd = voter.usd and voter.usd * tokens / voter.tokens
+                name = f"{registry.VOTE} with {chains} chains"
+                votes.append(Candidate(name, voter.arm, options, tokens, usd, chains=chains))
+        return votes
+
+    def _cot(self) -> str | None:
+        """The baseline: one chain of the first model."""
+        chains = [name for name in self.tallies if self._setting(name, "method") == registry.CHAIN]
+        chains = [name for name in chains if not self._is_second(name)]
+        return registry.CHAIN if registry.CHAIN in chains else next(reversed(chains), None)
 
     def summary(self) -> Record:
         manifest, names = self._folder.manifest, list(self.tallies)
         equal = {name: chains for name, mean in self._rivals().items() if (chains := self._equal_chains(mean))}
-        gaps = {pair: Moments() for pair in itertools.permutations(names, 2)}
+        cot = self._cot()
+        gaps = {name: Moments() for name in names if cot and name != cot}
         voting_gaps = {name: Moments() for name in equal}
-        thresholds = {name: Thresholds(manifest.get("escalations", {}).get(name)) for name in names}
+        thresholds = {name: Thresholds(self._seconds.get(name)) for name in names}
         for runs in self.finished():
             for name in names:
                 thresholds[name].add(runs[name], runs)
             shares = {name: sum(run["correct"] for run in runs[name]) / len(self.seeds) for name in names}
-            for (first, second), gap in gaps.items():
-                gap.add(shares[first] - shares[second])
+            for name, gap in gaps.items():
+                gap.add(shares[name] - shares[cot or ""])
             for name, chains in equal.items():
                 fewer, more = (_vote_of(runs[self.voter or ""], int(chains) + step)[1] for step in (0, 1))
                 voting_gaps[name].add(shares[name] - fewer - (more - fewer) * (chains % 1))
-        cot = next((name for name in names[::-1] if self._setting(name, "method") == registry.CHAIN), None)
         arms = [
             {"name": name, "role": self.arms[name]["role"], "settings": self.arms[name]["settings"]}
             | self.tallies[name].record(self.arms[name]["settings"], len(self.seeds))
             | ({} if manifest["priced"] else {"usd": None})
             | {
                 "thresholds": thresholds[name].record(),
-                "vs_cot": stats.difference(gaps[name, cot]) if cot and name != cot else None,
+                "vs_cot": stats.difference(gaps[name]) if name in gaps else None,
                 "vs_voting": stats.difference(voting_gaps[name]) | {"chains": equal[name]} if name in equal else None,
             }
             for name in sorted(names, key=lambda name: ROLES.index(self.arms[name]["role"]))
@@ -243,11 +330,13 @@ class Totals:
             },
             "overspent": self._folder.noted("overspent", None),
             "cot": cot,
-            "command": manifest.get("command", {}),
+            "command": {name: flags(options) for name, options in self._options.items() if options},
             "arms": arms,
             "voting": self.curve,
         }
-        return summary | {"notes": notes(summary), "verdict": verdict(summary, gaps, voting_gaps, self._against_votes)}
+        field = self._field(arms, cot)
+        summary["verdict"] = verdict(summary, field, voting_gaps)
+        return summary | {"notes": notes(summary, field, self._commands)}
 
 
 def _vote_of(runs: Sequence[Record], chains: int) -> tuple[float, float]:

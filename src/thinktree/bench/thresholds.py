@@ -13,6 +13,18 @@ TRUSTED = 0.95  # the accuracy that the kept rows should reach
 NEGLIGIBLE = 0.01  # of accuracy
 
 
+def is_kept(run: Record, below: float) -> bool:
+    """Whether `solve` would return this answer without asking the second model."""
+    if run.get("answer") is None:
+        return False
+    return run.get("status") == "solved" or run.get("agreement") is None or run["agreement"] >= below
+
+
+def escalated(run: Record, second: Record, below: float) -> Record:
+    """The run whose answer `solve` would return."""
+    return run if is_kept(run, below) or second.get("answer") is None else second
+
+
 class Thresholds:
     """Of one arm. `second` is the name of the same arm on the second model, if there is one."""
 
@@ -25,14 +37,12 @@ class Thresholds:
         run, second = own[0], runs[self._second][0] if self._second and self._second in runs else None
         self._has_agreement |= run.get("agreement") is not None
         for below, sums in self._sums.items():
-            kept = run.get("answer") is not None and (
-                run.get("status") == "solved" or (run.get("agreement") or 1) >= below
-            )
+            kept = is_kept(run, below)
             sums["kept"].add(kept)
             if kept:
                 sums["right"].add(run["correct"])
             if second:
-                sums["escalated"].add(run["correct"] if kept or second.get("answer") is None else second["correct"])
+                sums["escalated"].add(escalated(run, second, below)["correct"])
                 for cost in COSTS:
                     sums[cost].add((run.get(cost) or 0) + (0 if kept else second.get(cost) or 0))
 

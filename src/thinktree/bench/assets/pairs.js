@@ -1,23 +1,62 @@
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { key, pairs } = JSON.parse($("data").textContent);
-let picks = []; // for each pair so far: 0 left, 1 right, null the same
+const { pairs, former } = JSON.parse($("data").textContent);
+const PREFIX = "thinktree pick ";
+const unsaved = new Map(); // a browser may keep no storage for files, or have no room
+let shown; // the pair on the page
 let revealed = false;
-try {
-  picks = JSON.parse(localStorage.getItem(key)) ?? [];
-} catch {} // a browser may keep no storage for files
 
-function change(action) {
-  action();
+// Each pick is an item of its own, so that no tab writes over another's. It is { better: an arm or null, turn }.
+function read(key) {
   try {
-    localStorage.setItem(key, JSON.stringify(picks));
-  } catch {}
-  draw();
+    return unsaved.get(key) ?? JSON.parse(localStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+function write(key, value) {
+  unsaved.delete(key);
+  try {
+    if (value) localStorage.setItem(key, JSON.stringify(value));
+    else localStorage.removeItem(key);
+  } catch {
+    unsaved.set(key, value);
+  }
+}
+
+// The pairs that are judged, each with its pick, oldest first.
+function picks() {
+  const all = pairs.map((pair) => ({ ...pair, ...read(PREFIX + pair.id) }));
+  return all.filter((pair) => "turn" in pair).sort((a, b) => a.turn - b.turn);
 }
 
 function pick(side) {
   // Picks made with the tally in view would show which method wrote what.
-  if (picks.length < pairs.length && !revealed) change(() => picks.push(side));
+  if (!shown || revealed) return;
+  const turn = (picks().at(-1)?.turn ?? 0) + 1;
+  write(PREFIX + shown.id, { better: side === null ? null : shown.sides[side].arm, turn });
+  draw();
+}
+
+function undo() {
+  const last = picks().at(-1);
+  if (last) write(PREFIX + last.id, null);
+  draw();
+}
+
+function reveal() {
+  revealed = !revealed;
+  draw();
+}
+
+// Earlier releases kept one list of sides, in the order of their page.
+function migrate() {
+  (read(former.key) ?? []).forEach((side, turn) => {
+    const { id, arms } = former.pairs[turn];
+    if (!read(PREFIX + id)) write(PREFIX + id, { better: side === null ? null : arms[side], turn });
+  });
+  if (!unsaved.size) write(former.key, null);
 }
 
 function wilson(wins, n) {
@@ -28,26 +67,26 @@ function wilson(wins, n) {
 
 function tally() {
   const rows = new Map();
-  picks.forEach((side, at) => {
-    const arms = pairs[at].sides.map((each) => each.arm);
-    const [a, b] = [...arms].sort();
+  picks().forEach(({ sides, better }) => {
+    const [a, b] = sides.map((each) => each.arm).sort();
     const name = `${a} against ${b}`;
     if (!rows.has(name)) rows.set(name, [0, 0, 0]);
-    rows.get(name)[side === null ? 2 : arms[side] === a ? 0 : 1] += 1;
+    rows.get(name)[[a, b, null].indexOf(better)] += 1;
   });
   return [...rows].map(([name, [a, b, same]]) => [name, a, b, same, a + b ? wilson(a, a + b) : ""]);
 }
 
 function draw() {
-  const pair = pairs[picks.length], judging = Boolean(pair) && !revealed;
+  shown = pairs.find((each) => !read(PREFIX + each.id));
+  const pair = shown, done = picks().length, judging = Boolean(pair) && !revealed;
   $("count").textContent = pair
-    ? `Pair ${picks.length + 1} of ${pairs.length}. The methods are hidden, and the sides are shuffled.`
+    ? `Pair ${done + 1} of ${pairs.length}. The methods are hidden, and the sides are shuffled.`
     : `All ${pairs.length} pairs are judged.`;
   $("pair").hidden = $("pick-same").hidden = !judging;
   $("tally").hidden = judging;
   $("reveal").hidden = !pair;
   $("reveal").textContent = revealed ? "Go on judging" : "Show the tally";
-  $("undo").disabled = $("save").disabled = !picks.length;
+  $("undo").disabled = $("save").disabled = !done;
   if (pair) {
     $("problem").textContent = `The paragraphs must end with: ${pair.problem}`;
     [$("left").textContent, $("right").textContent] = pair.sides.map((side) => side.passage);
@@ -60,9 +99,8 @@ function draw() {
 }
 
 function save() {
-  const rows = picks.map((side, at) => {
-    const { row, seed, sides } = pairs[at];
-    return { row, seed, left: sides[0].arm, right: sides[1].arm, better: side === null ? null : sides[side].arm };
+  const rows = picks().map(({ row, seed, sides, better }) => {
+    return { row, seed, left: sides[0].arm, right: sides[1].arm, better };
   });
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([JSON.stringify({ format: 1, picks: rows }, null, 2)]));
@@ -72,11 +110,13 @@ function save() {
 
 for (const [id, side] of [["pick-left", 0], ["pick-right", 1], ["pick-same", null]])
   $(id).onclick = (event) => event.detail <= 1 && pick(side); // a second click would fall on a pair not yet seen
-$("undo").onclick = () => change(() => picks.pop());
-$("reveal").onclick = () => change(() => (revealed = !revealed));
+$("undo").onclick = undo;
+$("reveal").onclick = reveal;
 $("save").onclick = save;
 addEventListener("keydown", (event) => {
   const side = { ArrowLeft: 0, ArrowRight: 1, "=": null }[event.key];
   if (side !== undefined && !event.repeat && !event.altKey && !event.metaKey && !event.ctrlKey) pick(side);
 });
+addEventListener("storage", draw); // another tab has picked
+if (former) migrate();
 draw();
