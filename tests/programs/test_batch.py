@@ -48,13 +48,13 @@ def test_the_output_keeps_the_input_and_its_text():
     text = 'May\r\n\r\nId;Body;Status\r\n007;"=cmd {x}; é";open\r\n2;boom;o\r\n3;;\r\n-4;"=cmd {x}; é";shut\r\n'
     Path("in.csv").write_bytes(text.encode("utf-16"))
     tally = batch("in.csv", "out.csv", template="{body}", model=ScriptedModel(echo), method="cot")
-    rows = list(csv.reader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines(), delimiter=";"))
+    rows = list(csv.reader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines()[2:], delimiter=";"))
     assert [row[:5] for row in rows] == [
         ["Id", "Body", "input_Status", "answer", "status"],
-        ["007", "'=cmd {x}; é", "open", "'=CMD {X}; É", "answered"],
+        ["007", "=cmd {x}; é", "open", "'=CMD {X}; É", "answered"],
         ["2", "boom", "o", "", "error"],
         ["3", "", "", "", "error"],
-        ["-4", "'=cmd {x}; é", "shut", "'=CMD {X}; É", "answered"],
+        ["-4", "=cmd {x}; é", "shut", "'=CMD {X}; É", "answered"],
     ]
     assert (tally.done, tally.errors) == (4, 2) and load(rows[1][-1]).answer == "=CMD {X}; É"
 

@@ -20,6 +20,7 @@ from thinktree.api.scheduler import FAILURES_IN_A_ROW, connected, schedule, shar
 from thinktree.api.session import Session
 from thinktree.api.stores import StoreArgument
 from thinktree.batch import writing
+from thinktree.batch.answers import value_of
 from thinktree.batch.books import Books
 from thinktree.batch.format1 import released_lines
 from thinktree.batch.identity import identify
@@ -27,6 +28,7 @@ from thinktree.batch.output import Line, Output, cells_digest, has_content, not_
 from thinktree.batch.progress import ProgressFile, progress_path
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
+from thinktree.batch.table import Table
 from thinktree.batch.worker import Done, Work, Worker, checked
 from thinktree.core.errors import InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
@@ -84,8 +86,8 @@ def batch(
     options, asking = _given(options), Template(template)
     assembly, total, parallel = checked(options, total, parallel)
     rows = Rows(source, asking, encoding)
-    size, columns = _survey(rows, asking, source)
-    writing.check_form(target, size)
+    size = _survey(rows, asking, source)
+    writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     with contextlib.closing(ProgressFile(target)) as progress:
         tally = Tally(size)
@@ -93,8 +95,7 @@ def batch(
         output = job.claim(target, overwrite)
         with connected(ray):
             block(job.run(total, parallel, ray is not None, Session(store)))
-        names = {name: _free_name(name, columns) for name in columns}
-        table = writing.Table([*names.values(), *ADDED], functools.partial(job.answered, names), rows.mark)
+        table = Table(rows.source, ADDED, job.outcome)
         try:
             output.replace(lambda draft: writing.write(draft, table), job.lines())
             tally.written = True
@@ -122,8 +123,8 @@ def preview_batch(
     """The dry run of the first row that has a problem, and the number of rows. It refuses what `batch` would."""
     (source, target), asking = _paths(data, out), Template(template)
     assembly, _, _ = checked(_given(options), total, parallel)
-    size, _ = _survey(rows := Rows(source, asking, encoding), asking, source)
-    writing.check_form(target, size)
+    size = _survey(rows := Rows(source, asking, encoding), asking, source)
+    writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     if has_content(target) and not overwrite:
         with contextlib.closing(ProgressFile(target)) as progress:
@@ -156,23 +157,16 @@ def _paths(data: str | os.PathLike[str], out: str | os.PathLike[str]) -> tuple[P
     return source, target
 
 
-def _survey(rows: Rows, asking: Template, source: Path) -> tuple[int, dict[str, None]]:
-    """The number of rows, and the columns."""
+def _survey(rows: Rows, asking: Template, source: Path) -> int:
+    """The number of rows."""
     size, columns = 0, dict[str, None]()
     for cells in rows:
         columns.update(dict.fromkeys(cells))
         size += 1
     if not size:
         raise InputError(f"{source} has no rows.")
-    asking.check([*columns], source)
-    return size, columns
-
-
-def _free_name(name: str, columns: dict[str, None]) -> str:
-    own = name
-    while name.casefold() in ADDED or (name != own and name in columns):
-        name = f"input_{name}"
-    return name
+    asking.check([*columns], rows.source)
+    return size
 
 
 def _is_answered(outcome: Record) -> bool:
@@ -320,7 +314,6 @@ class _Batch:
         self.tally.tokens, self.tally.usd = tokens, self._books.usd(picodollars)
         self.on_progress(self.tally)
 
-    def answered(self, names: dict[str, str]) -> Iterator[Cells]:
-        for cells in self.rows:
-            found = self.progress.get(self._identity.run_of(self.template.fill(cells)), {"status": "unfinished"})
-            yield {names[name]: value for name, value in cells.items()} | {name: found.get(name) for name in ADDED}
+    def outcome(self, cells: Cells) -> Cells:
+        found: Cells = self.progress.get(self._identity.run_of(self.template.fill(cells)), {"status": "unfinished"})
+        return found | {"answer": value_of(found.get("answer"), self.assembly)}

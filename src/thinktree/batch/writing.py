@@ -1,44 +1,36 @@
-"""Writes the rows of a batch. Text stays text: a spreadsheet must not run it."""
+"""Writes the rows of a batch. The input's cells are copied; what a model wrote must not run in a spreadsheet."""
 
 import csv
-import datetime
+import io
 import itertools
-import json
-import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from thinktree.api.data import as_text
 from thinktree.api.data.tables import csv_cell
-from thinktree.batch.rows import Cells
+from thinktree.batch import to_parquet, to_xlsx
+from thinktree.batch.sources import Delimited, Source
+from thinktree.batch.table import Table
+from thinktree.batch.values import Cells, to_json, to_text
 from thinktree.core.errors import InputError, StoreError, require
-from thinktree.core.text import well_formed
-
-SHEET_ROWS, SHEET_CHARACTERS = 1_048_575, 32_767
 
 
-class Table(NamedTuple):
-    columns: Sequence[str]
-    rows: Callable[[], Iterator[Cells]]
-    mark: str  # between the cells of a CSV file
-
-
-def check_form(out: Path, rows: int) -> None:
-    if (suffix := out.suffix.lower()) not in _WRITERS:
+def check_form(out: Path, source: Source, added: Sequence[str]) -> None:
+    """Refuse, before anything is bought, an output that cannot hold the input."""
+    suffix = out.suffix.lower()
+    if suffix not in _WRITERS:
         raise InputError(f"Cannot tell how to write {out}. End its name with one of {', '.join(_WRITERS)}.")
     if suffix == ".parquet":
         require("parquet", "A Parquet file", "pyarrow")
-    if suffix == ".xlsx" and rows > SHEET_ROWS:
-        raise InputError(f"A spreadsheet holds {SHEET_ROWS:,} rows, and there are {rows:,}. Write CSV or Parquet.")
+    if _WRITERS[suffix] is to_xlsx.write:
+        to_xlsx.check(suffix, Table(source, added, lambda _: {}))
 
 
 def write(out: Path, table: Table) -> None:
     """All at once, or not at all."""
     draft = out.with_name(f".{out.name}.{os.getpid()}.draft")
     try:
-        _WRITERS[out.suffix.lower()](draft, table._replace(mark="\t") if out.suffix.lower() == ".tsv" else table)
+        _WRITERS[out.suffix.lower()](draft, table)
         draft.replace(out)
     except OSError as error:
         raise StoreError(
@@ -48,73 +40,77 @@ def write(out: Path, table: Table) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _csv(path: Path, table: Table) -> None:
-    plain = all(str(row).isascii() for row in table.rows())  # else a mark tells Excel that it is UTF-8
-    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", errors="replace", newline="") as file:
-        writer = csv.writer(file, delimiter=table.mark)
-        writer.writerow(map(csv_cell, table.columns))
-        writer.writerows([csv_cell(_flat(row.get(name))) for name in table.columns] for row in table.rows())
-
-
 def _jsonl(path: Path, table: Table) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        file.writelines(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in table.rows())
+        file.writelines(to_json(row) + "\n" for row in table.rows())
 
 
-def _xlsx(path: Path, table: Table) -> None:
-    import xlsxwriter
-
-    options = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "remove_timezone": True,
-        "default_date_format": "yyyy-mm-dd",
-    }
-    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
-        sheet, moment = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        for at, row in enumerate(itertools.chain([{name: name for name in table.columns}], table.rows())):
-            for place, value in enumerate(_flat(row.get(name)) for name in table.columns):
-                if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 10**15):
-                    if sheet.write_string(at, place, well_formed(str(value))):
-                        logging.getLogger("thinktree").warning(
-                            f"A cell holds {SHEET_CHARACTERS:,} characters, so longer text is cut."
-                        )
-                else:
-                    sheet.write(
-                        at, place, value, moment if isinstance(value, datetime.datetime | datetime.time) else None
-                    )
+def _csv(path: Path, table: Table) -> None:
+    _delimited(path, table, table.source.mark)
 
 
-def _parquet(path: Path, table: Table) -> None:
-    """A column whose values are of several types becomes text."""
-    import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
-
-    def chunks() -> Iterator[list[Cells]]:
-        rows = table.rows()
-        return iter(lambda: [*itertools.islice(rows, 4096)], [])
-
-    kinds, mixed = dict.fromkeys(table.columns, pyarrow.null()), set[str]()
-    for chunk, name in ((chunk, name) for chunk in chunks() for name in table.columns if name not in mixed):
-        try:
-            both = [
-                pyarrow.schema({name: kind})
-                for kind in (kinds[name], pyarrow.array([row.get(name) for row in chunk]).type)
-            ]
-            kinds[name] = pyarrow.unify_schemas(both, promote_options="permissive").types[0]
-        except (pyarrow.ArrowException, OverflowError, UnicodeError):
-            kinds[name], mixed = pyarrow.string(), mixed | {name}
-    with pyarrow.parquet.ParquetWriter(path, schema := pyarrow.schema(kinds)) as writer:
-        for chunk in chunks():
-            texts = [
-                {name: well_formed(as_text(row[name])) for name in mixed if row.get(name) is not None} for row in chunk
-            ]
-            writer.write_table(pyarrow.Table.from_pylist([*map(dict.__or__, chunk, texts)], schema))
+def _tsv(path: Path, table: Table) -> None:
+    _delimited(path, table, "\t")
 
 
-def _flat(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float | datetime.date | datetime.time):
-        return value
-    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+def _delimited(path: Path, table: Table, mark: str) -> None:
+    source = table.source
+
+    def lines() -> Iterator[str]:
+        if isinstance(source, Delimited) and source.dialect.mark == mark:
+            return _copied_lines(table, source)
+        return _new_lines(table, mark)
+
+    if isinstance(source, Delimited) and (source.had_bom or source.was_bare_utf8):
+        bom = source.had_bom
+    else:
+        bom = not all(map(str.isascii, lines()))  # it tells Excel that this is UTF-8
+    with path.open("w", encoding="utf-8-sig" if bom else "utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(lines())
 
 
-_WRITERS = {".csv": _csv, ".tsv": _csv, ".jsonl": _jsonl, ".ndjson": _jsonl, ".xlsx": _xlsx, ".parquet": _parquet}
+def _new_lines(table: Table, mark: str) -> Iterator[str]:
+    yield _joined([*table.headers, *table.added], mark) + "\r\n"
+    for cells in table.source:
+        theirs = [to_text(cells.get(name)) for name in table.names]
+        yield _joined([*theirs, *_guarded(table.ours(cells))], mark) + "\r\n"
+
+
+def _copied_lines(table: Table, source: Delimited) -> Iterator[str]:
+    """Each record as it was written, with the added cells after it."""
+    mark, header = source.dialect.mark, source.header
+    usual_end = header.text[len(header.text.rstrip("\r\n")) :]
+    yield source.title
+    for record in itertools.chain([header], source.records()):
+        if not any(map(str.strip, record.cells)):
+            yield record.text
+            continue
+        text = record.text.rstrip("\r\n")
+        end = record.text[len(text) :] or usual_end
+        if record is header and table.renamed:
+            text = _joined([table.renamed.get(at, cell) for at, cell in enumerate(record.cells)], mark)
+        elif record.cells == [text] and mark in text:  # as the only column, it needed no quotes
+            text = _joined(record.cells, mark)
+        ours = table.added if record is header else _guarded(table.ours(source.cells(record.cells)))
+        yield text + mark * (source.width - len(record.cells) + 1) + _joined(ours, mark) + end
+
+
+def _guarded(ours: Cells) -> list[str]:
+    return [csv_cell(to_text(value)) for value in ours.values()]
+
+
+def _joined(cells: Iterable[str], mark: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=mark).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+_WRITERS: dict[str, Callable[[Path, Table], None]] = {
+    ".csv": _csv,
+    ".tsv": _tsv,
+    ".jsonl": _jsonl,
+    ".ndjson": _jsonl,
+    ".xlsx": to_xlsx.write,
+    ".xlsm": to_xlsx.write,
+    ".parquet": to_parquet.write,
+}

@@ -52,8 +52,8 @@ def guess_encoding(data: bytes) -> str:
     return guess or "utf-8"
 
 
-def decode(data: bytes, source: str, encoding: str | None = None) -> str:
-    """Text with plain newlines and no byte order mark."""
+def decode(data: bytes, source: str, encoding: str | None = None, keep_line_ends: bool = False) -> str:
+    """Text with no byte order mark, and by default with plain newlines."""
     name = encoding or guess_encoding(data)
     try:
         text = data.decode(name)
@@ -65,4 +65,5 @@ def decode(data: bytes, source: str, encoding: str | None = None) -> str:
         raise InputError(f"{source} is not text. Save it as plain text in UTF-8.")
     if not (encoding or text.isascii() or name.lower().startswith("utf")):
         log.warning("%s is read as %s. If its letters come out wrong, save it as UTF-8.", source, name)
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff")
+    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import layouts, records, sheets, tables
+from thinktree.api.data import layouts, parquet, records, sheets, tables
 from thinktree.api.data.tables import LARGEST, PROBLEM_COLUMNS, Wanted, column_name, missing
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
-from thinktree.runtime.files import read_text
+from thinktree.runtime.files import read_bytes, read_text
 
 
 class Row(NamedTuple):
@@ -72,14 +72,16 @@ def arranged(found: Iterable[tuple[str, Any]], problem_column: str | None, needs
 def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple[str, Any]]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix == ".parquet":
-        return sheets.parquet(path, LARGEST)
+        return parquet.records(read_bytes(path, LARGEST), path, LARGEST)
     if suffix in sheets.SPREADSHEETS:
         return tables.of_sheets(sheets.sheets(path, LARGEST), path, wanted)
     text = read_text(path, LARGEST, encoding)
     if text.startswith("```") and text.rstrip().endswith("\n```"):  # as pasted from a chat
         text = text[text.index("\n") :].rstrip().removesuffix("```")
     if records.is_json(suffix, text):  # numbers stay as they are written
-        return records.of_json(text, path, json.JSONDecoder(parse_float=str, parse_int=str, strict=False))
+        return records.of_json(
+            text, path, json.JSONDecoder(parse_float=str, parse_int=str, strict=False), wanted.problems
+        )
     if table := tables.of_text(text, path, wanted, must=suffix in (".csv", ".tsv")):
         return table
     return ((f"line {at}", line.strip()) for at, line in enumerate(text.split("\n"), 1) if line.strip())

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,11 @@ def is_json(suffix: str, text: str) -> bool:
     return suffix in (".json", ".jsonl", ".ndjson") or text[:1000].lstrip().startswith(('{"', "[{", "[\n", "{\n"))
 
 
-def of_json(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[tuple[str, Any]]:
-    """One array, or values one after another: that covers JSON Lines, pretty-printed or not."""
+def of_json(text: str, path: Path, decoder: json.JSONDecoder, columns: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """One array, or values one after another: that covers JSON Lines, pretty-printed or not.
+
+    A file's only object is a row if it has one of the `columns`. Else it may hold the rows.
+    """
     at, line = 0, 1
     while start := _VALUE.search(text, at):
         line += text.count("\n", at, start.start())
@@ -28,6 +31,8 @@ def of_json(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[tuple[
             raise InputError(
                 f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Fix or delete the row."
             ) from None
+        except InputError as error:  # from the decoder's hooks
+            raise InputError(f"{path}, line {line}: {error}") from None
         except ValueError:
             raise InputError(f"{path}, line {line}: a number has thousands of digits. Put quotes around it.") from None
         except RecursionError:
@@ -35,12 +40,12 @@ def of_json(text: str, path: Path, decoder: json.JSONDecoder) -> Iterator[tuple[
         is_whole_file = (
             start.start() == len(text[:1000]) - len(text[:1000].lstrip())
             and not _VALUE.search(text, at)
-            and not path.name.endswith("l")
+            and not path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
         )
         if (
             is_whole_file
             and isinstance(value, dict)
-            and not {*map(column_name, value)} & {*PROBLEM_COLUMNS, *layouts.QUESTIONS}
+            and not {*map(column_name, value)} & {*columns, *PROBLEM_COLUMNS, *layouts.QUESTIONS}
         ):
             lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
             value = lists[0] if len(lists) == 1 else value  # {"name": "...", "examples": [...]}

@@ -1,14 +1,12 @@
-"""Reads the data files that are not text: spreadsheets and Parquet."""
+"""Reads spreadsheets."""
 
-import contextlib
 import csv
 import io
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from thinktree.core.errors import InputError, require
+from thinktree.core.errors import InputError
 from thinktree.core.text import clip
 from thinktree.runtime.files import check_size, read_bytes
 
@@ -17,7 +15,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 def sheets(path: Path, limit: int) -> dict[str, str]:
     """Each sheet as CSV text, by its name."""
-    return {name: as_csv(rows) for name, rows in cells(path, limit).items()}
+    return {name: as_csv(rows) for name, rows in cells(read_bytes(path, limit), path, limit).items()}
 
 
 def as_csv(rows: list[list[Any]]) -> str:
@@ -26,10 +24,10 @@ def as_csv(rows: list[list[Any]]) -> str:
     return text.getvalue()
 
 
-def cells(path: Path, limit: int) -> dict[str, list[list[Any]]]:
+def cells(data: bytes, path: Path, limit: int) -> dict[str, list[list[Any]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    file, found = io.BytesIO(read_bytes(path, limit)), {}
+    file, found = io.BytesIO(data), {}
     try:
         if zipfile.is_zipfile(file):
             check_size(sum(part.file_size for part in zipfile.ZipFile(file).infolist()), f"{path}, unpacked,", limit)
@@ -41,19 +39,3 @@ def cells(path: Path, limit: int) -> dict[str, list[list[Any]]]:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a spreadsheet: {clip(str(error), 200)}. Save it as CSV.") from None
     return found
-
-
-def parquet(path: Path, limit: int) -> Iterator[tuple[str, Any]]:
-    require("parquet", "A Parquet file", "pyarrow")
-    import pyarrow.parquet  # type: ignore[import-untyped, unused-ignore]
-
-    size = number = 0
-    try:
-        with contextlib.closing(pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path, limit)))) as file:
-            for batch in file.iter_batches(256):
-                check_size(size := size + batch.nbytes, f"{path}, unpacked,", limit)
-                for cells in batch.to_pylist():
-                    number += 1
-                    yield f"row {number}", cells
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {clip(str(error), 200)}. Fetch it again.") from None

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import layouts
+from thinktree.api.data import delimited, layouts
 from thinktree.api.data.numerals import Numerals
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, printable
@@ -30,6 +30,13 @@ class Header(NamedTuple):
     mark: str  # between cells
     names: list[str]
     first: bool  # no text stands above it
+    cells: list[str]  # the names as they are written
+    text: str
+
+    @property
+    def end(self) -> int:
+        """The line after it, from 0. A header may hold line breaks."""
+        return self.line + len(list(delimited.lines(self.text)))
 
 
 def of_text(text: str, path: Path, wanted: Wanted, must: bool) -> Iterator[tuple[str, Any]] | None:
@@ -39,7 +46,7 @@ def of_text(text: str, path: Path, wanted: Wanted, must: bool) -> Iterator[tuple
         for mark in ",\t;":
             lines = csv.reader(io.StringIO(text), delimiter=mark)
             if names := layouts.header_for([row for row in itertools.islice(lines, TITLE_ROWS) if any(row)]):
-                header = Header(-1, mark, names, True)
+                header = Header(0, mark, names, True, names, "")
     is_table = must or (header and _heads_a_table(text, header, wanted.problems))
     return _table(text, path, header, wanted) if is_table else None
 
@@ -56,17 +63,25 @@ def of_sheets(texts: dict[str, str], path: Path, wanted: Wanted) -> Iterator[tup
 def find_header(text: str, columns: Sequence[str], marks: str = ",;\t|") -> Header | None:
     """The first line that, split by some delimiter, names a problem column. Else the one with the most cells."""
     csv.field_size_limit(LARGEST)
-    top = [(at, line) for at, line in enumerate(text[:100_000].split("\n")) if line.strip(" ,;\t")][: TITLE_ROWS + 1]
-    headers = [
-        Header(
-            at,
-            mark,
-            [*map(column_name, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))],
-            at == top[0][0],
-        )
-        for at, line in top
-        for mark in marks
-    ]
+    headers = []
+    for mark in marks:
+        filled = (record for record in delimited.top(text, mark) if record.text.strip(' ,;\t"\r\n'))
+        for at, record in enumerate(itertools.islice(filled, TITLE_ROWS + 1)):
+            names = [*map(column_name, record.cells)]
+            headers.append(Header(record.line - 1, mark, names, at == 0, record.cells, record.text))
+    return _likeliest(sorted(headers, key=lambda header: header.line), columns)
+
+
+def header_row(rows: Sequence[Sequence[Any]], columns: Sequence[str]) -> int | None:
+    """The place of the header among the rows of a sheet."""
+    texts = ((at, [*map(str, row)]) for at, row in enumerate(rows))
+    top = itertools.islice(((at, row) for at, row in texts if any(map(str.strip, row))), TITLE_ROWS + 1)
+    headers = [Header(at, "", [column_name(cell) for cell in row if cell], False, row, "") for at, row in top]
+    header = _likeliest(headers, columns)
+    return header.line if header else None
+
+
+def _likeliest(headers: list[Header], columns: Sequence[str]) -> Header | None:
     if found := [header for header in headers if set(header.names) & set(columns)]:
         return max(found, key=lambda header: (sum(map(bool, header.names)) > 1, -header.line, len(header.names)))
     return max(headers, key=lambda header: len(header.names), default=None)
@@ -78,7 +93,7 @@ def _heads_a_table(text: str, header: Header, columns: Sequence[str]) -> bool:
         return False
     if len(header.names) == 1:
         return header.first
-    lines = text[:100_000].split("\n")[header.line + 1 :]
+    lines = text[:100_000].split("\n")[header.end :]
     widths = [len(cells) for cells in csv.reader(lines, delimiter=header.mark, skipinitialspace=True) if any(cells)]
     return 2 * widths.count(len(header.names)) > len(widths) or (header.first and min(widths, default=2) > 1)
 
@@ -88,34 +103,22 @@ def _table(text: str, path: Path, header: Header | None, wanted: Wanted) -> Iter
         return
     if not set(header.names) & set(wanted.problems):
         raise missing(str(path), wanted.problems, header.names)
-    rows, answers = rows_under(text, path, *header[:3]), set(header.names) & set(wanted.answers) - set(wanted.problems)
+    rows, answers = _rows_under(text, path, header), set(header.names) & set(wanted.answers) - set(wanted.problems)
     first = list(itertools.islice(rows, SAMPLE_ROWS))
     numerals = Numerals([(cells[name] or "").strip() for _, cells in first for name in answers], header.mark == ";")
     for place, cells in itertools.chain(first, rows):
         yield place, cells | {name: numerals.plain(cells[name], f"{path}, {place}") for name in answers if cells[name]}
 
 
-def rows_under(text: str, path: Path, skip: int, mark: str, names: list[str]) -> Iterator[tuple[str, Any]]:
+def _rows_under(text: str, path: Path, header: Header) -> Iterator[tuple[str, Any]]:
+    """A header that comes again, as where two files were joined, is no problem to solve."""
+    names = header.names
     if twice := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"{path}, line {skip + 1}: two columns are named '{twice[0]}'. Rename one.")
-    lines, plain = itertools.islice(_lines(text), skip + 1, None), [*map(column_name, names)]
-    reader, line = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True), skip + 2
-    try:
-        for cells in reader:
-            if len(names) == 1 < len(cells):
-                cells = [mark.join(cells)]  # one column needs no quotes
-            if any(cell.strip() for cell in cells[len(names) :]):
-                raise InputError(
-                    f"{path}, line {line}: {len(cells)} cells under {len(names)} columns. "
-                    f"Put quotes around text that holds '{mark}'."
-                )
-            if any(cell.strip() for cell in cells) and [*map(column_name, cells)] != plain:
-                yield f"line {line}", {name: cell for name, cell in itertools.zip_longest(names, cells) if name}
-            line = skip + 2 + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: broken quotes ({error}). Close the quote, and double any inside it."
-        ) from None
+        raise InputError(f"{path}, line {header.line + 1}: two columns are named '{twice[0]}'. Rename one.")
+    dialect = delimited.dialect_of(text, path, header.end, header.mark, len(names), header.text)
+    for line, cells, _ in delimited.body(text, path, header.end, dialect, len(names)):
+        if any(cell.strip() for cell in cells) and [*map(column_name, cells)] != names:
+            yield f"line {line}", {name: cell for name, cell in itertools.zip_longest(names, cells) if name}
 
 
 def missing(where: str, wanted: Sequence[str], found: Iterable[str]) -> InputError:
@@ -131,12 +134,7 @@ def column_name(column: str) -> str:
 
 def csv_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
-    if not isinstance(value, str) or re.fullmatch(r"-[\d.,]+", value):
+    if not isinstance(value, str) or re.fullmatch(r"-[\d.,]+(?:[eE][-+]?\d+)?%?", value):
         return value
     text = printable(value)
     return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\n")) else text
-
-
-def _lines(text: str) -> Iterator[str]:
-    """Without the copy, four times its size, that `StringIO` would make."""
-    return (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text))
