@@ -1,5 +1,6 @@
 """A call's arguments, sorted into the run's settings, its parts' options and the user's own objects."""
 
+import csv
 import dataclasses
 import hashlib
 import inspect
@@ -141,12 +142,24 @@ def plain_options(options: dict[str, Any]) -> dict[str, Any]:
         items = options[name] if isinstance(options[name], list | tuple) else [options[name]]
         items = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
         options[name] = [one for item in items for one in (item.split(",") if isinstance(item, str) else [item])]
-    if (
-        isinstance(choices := options.get("choices"), str | list)
-        and len(listed := [choices] if isinstance(choices, str) else choices) == 1
-    ):
-        options["choices"] = [choice.strip() for choice in str(listed[0]).split(",")]
+    choices = options.get("choices")
+    if isinstance(choices, str):
+        options["choices"] = _choices_in(choices)
+    elif isinstance(choices, list) and len(choices) == 1:
+        options["choices"] = _choices_in(str(choices[0]))
     return options
+
+
+def _choices_in(line: str) -> list[str]:
+    """A line of CSV, so that a label in double quotes may hold a comma."""
+    example = """--choices '"Food, drink",Travel'"""
+    try:
+        cells = next(csv.reader([line.strip()], skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InputError(f"--choices is not a line of CSV: {error}. Write it as in {example}.") from None
+    if len(cells) < 2:
+        raise InputError("--choices needs at least two, as in --choices billing,bugs.")
+    return [cell.strip() for cell in cells]
 
 
 def label(thing: Any) -> str:

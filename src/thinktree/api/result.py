@@ -107,9 +107,9 @@ class Result(Generic[T]):
         record = {name: getattr(self, name) for name in _PLAIN} | self.figures
         record |= {"usage": asdict(self.usage), "paid": asdict(self.paid), "best": self.best and self.best.id}
         if self.read is not str and self.answer is not None:
-            from pydantic_core import to_jsonable_python
+            from thinktree.checks.shape import jsonable
 
-            record["value"] = to_jsonable_python(self.value, fallback=str)
+            record["value"] = jsonable(self.value)
         record |= {"counts": self.counts if self.stopped != "running" else {}, "format": FORMAT}
         return record | {"tree": tree_record(self.tree)} if tree else record
 

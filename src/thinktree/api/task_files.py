@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from thinktree.core.errors import InputError, ThinktreeError, unknown
 from thinktree.core.task import Task
 from thinktree.runtime.files import user_path
+from thinktree.runtime.stray_output import users_code
 
 T = TypeVar("T")
 
@@ -66,7 +67,8 @@ def _module(path: Path) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # it may import the files beside it, as a script can
-    spec.loader.exec_module(module)
+    with users_code():
+        spec.loader.exec_module(module)
     return module
 
 

@@ -1,7 +1,10 @@
 """A JSON Schema as a check."""
 
 import json
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +33,11 @@ class SchemaCheck:
             raise InputError(f"{source} is not a valid JSON Schema, at {error.json_path}: {error.message}.") from None
         except RecursionError:
             raise InputError(f"{source} is nested too deeply. Flatten it with $defs.") from None
-        self._validator = kind(self.schema, registry=referencing.Registry())  # an empty registry fetches nothing
+        exact = jsonschema.validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+        # With "$schema" in it, a reference to the root would go back to the library's own multipleOf.
+        rules = {key: value for key, value in self.schema.items() if key != "$schema"}
+        nothing_fetched = referencing.Registry[Any]()
+        self._validator = exact(rules, registry=nothing_fetched, format_checker=_formats())
 
     def __call__(self, problem: str, answer: str) -> tuple[bool, str]:
         from referencing.exceptions import Unresolvable
@@ -42,6 +49,30 @@ class SchemaCheck:
         except Unresolvable as error:
             raise InputError(f"The schema refers to {error.ref}, which is not in it. Move that into $defs.") from None
         return not errors, "\n".join(f"{error.json_path}: {clip(error.message, 300)}" for error in errors[:5])
+
+
+def _multiple_of(validator: Any, step: float, number: Any, schema: Any) -> Iterator[Exception]:
+    """By the digits as written: in binary, 19.99 is no multiple of 0.01."""
+    import jsonschema
+
+    if not validator.is_type(number, "number"):
+        return
+    if abs(number) == math.inf or Fraction(str(number)) % Fraction(str(step)):
+        yield jsonschema.ValidationError(f"{number} is not a multiple of {step}")
+
+
+def _formats() -> Any:
+    import jsonschema
+
+    formats = jsonschema.FormatChecker(())
+    formats.checkers.update(jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers)
+    formats.checks("email")(_is_email)
+    return formats
+
+
+def _is_email(value: object) -> bool:
+    """The library's own check passes any text with an @ in it."""
+    return not isinstance(value, str) or bool(re.fullmatch(r"[^@\s]+@[^@\s.]+(?:\.[^@\s.]+)*", value))
 
 
 def _parsed(text: str, source: str) -> Any:

@@ -13,6 +13,7 @@ from types import FrameType
 
 from thinktree.cli.output import Notices, complain
 from thinktree.core.errors import ModelError, ThinktreeError, unknown
+from thinktree.runtime.stray_output import results_only
 
 # Each command's module, and its job.
 COMMANDS = {
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log, notices = logging.getLogger("thinktree"), Notices()
     log.addHandler(notices)
     try:
-        with _ended_as_by_ctrl_c():
+        with _ended_as_by_ctrl_c(), results_only(until_exit=arguments is None):
             code = _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
         return code

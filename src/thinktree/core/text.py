@@ -16,6 +16,7 @@ _THINKING = (
 )
 _ANY_THINKING = re.compile("|".join(re.escape(mark) for pair in _THINKING for mark in pair))
 _QUOTED = re.compile(r"(?m)^(?:```.*|<{7} SEARCH)\n(?:(?!```|<{7} SEARCH|>{7} REPLACE).*\n)*+(?:```+$|>{7} REPLACE)")
+_JSON_STRING = re.compile(r'(?:(?<=":)|(?<=[\[,]))\s{0,40}"(?:[^"\\\n]|\\.)*+"(?=\s*[,}\]])')
 _MARKER = re.compile(r"(?:[-*+•–>]\s+|#{1,6}\s+|\(?\d{1,3}[.)]\s+|step\s*\d{1,3}\s*[:.)]\s*)+", re.IGNORECASE)
 _BOLD = re.compile(r"(?<![\w)*])\*\*(?=\S)(.{1,2000}?)(?<=\S)\*\*(?![\w(*])")
 _PREAMBLE = re.compile(
@@ -34,12 +35,13 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 def without_thinking(text: str) -> str:
     """The reply after a model's block of thinking. A block that never closes leaves nothing.
 
-    Marks inside a code block or an edit are a file's own text.
+    Marks inside a code block or an edit are a file's own text, and those inside a JSON string are a value's.
     """
     for opening, closing in _THINKING if _ANY_THINKING.search(text) else ():
         if text.lstrip().startswith(opening):  # a block that it leaves open while thinking hides nothing
             text = text.partition(closing)[2]
         outside = _QUOTED.sub(lambda found: " " * len(found[0]), text)
+        outside = _JSON_STRING.sub(lambda found: " " * len(found[0]), outside)
         kept = outside.rpartition(closing)[2]
         start = len(text) - len(kept)
         text = text[start : start + len(kept.partition(opening)[0])]

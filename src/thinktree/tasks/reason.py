@@ -58,7 +58,7 @@ class Reason(Task):
         last = state.steps[-1] if state.steps else ""
         if "\n" in last or not _ENDS.search(without_bold(last)):
             return None
-        return _whole("\n".join(state.steps)) if self._is_open(state.problem) else _stated(last)
+        return _whole("\n".join(state.steps)) if self._is_open(state.problem) else stated(last)
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         problem, steps = node.state
@@ -66,7 +66,7 @@ class Reason(Task):
             return Step(Steps(problem, (*steps, reply.strip())), reply.strip(), "", _whole("\n".join([*steps, reply])))
         before = "\n".join([problem, *steps])
         thought, note, whole = guard(before, reply, strict=self.examples) if guarded else (reply.strip(), "", True)
-        answer = (_stated(thought) or _implied(problem, thought)) if whole else None
+        answer = (stated(thought) or _implied(problem, thought)) if whole else None
         return Step(Steps(problem, (*steps, thought)), thought, note, answer)
 
     def sample_prompt(self, node: Node) -> Prompt:
@@ -145,13 +145,15 @@ def _whole(reply: str) -> str:
     return (reply[mark.end() :].lstrip("*") if mark and 2 * mark.start() <= len(reply) else reply).strip()
 
 
-def _stated(text: str) -> str | None:
+def stated(text: str) -> str | None:
     """The answer that the text marks as one. Prose may run over several lines."""
     text, marked = without_bold(text), marked_answer(text)
     lines = list(_ANSWER_LINE.finditer(text))
     if marked and not lines:
-        return None if is_prose(marked) else marked  # "the answer is found by ..." has not found it
-    if not marked or "\\boxed" in text or read_form(marked).definite:
+        return (
+            None if is_prose(marked) and "\n" not in marked else marked
+        )  # "the answer is found by ..." has not found it
+    if not marked or "\\boxed" in text or "\n" in marked or read_form(marked).definite:
         return marked
     whole = _AFTERWORD.split(text[lines[-1].end() :].strip())[0].strip()
     stands_alone = not is_prose(marked) and re.match(r".*\n\s*\n", whole) and whole.count("\n") < 4  # then a pleasantry

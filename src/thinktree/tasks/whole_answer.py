@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
+from thinktree.core.answers.values import final_json
 from thinktree.core.errors import Illegal
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Steps, Task
@@ -100,10 +101,8 @@ def _whole_program(blocks: list[str]) -> str:
 
 def _json_in(text: str) -> str:
     """The JSON value inside chatter, or the text as it is for the schema's check to refuse."""
-    start = re.search(r"[{\[]", text)
     try:
-        if start and not text.startswith('"'):
-            return text[start.start() : json.JSONDecoder().raw_decode(text, start.start())[1]]
-    except (ValueError, RecursionError):
-        pass
-    return text
+        piece = None if text.startswith('"') else final_json(text)
+    except Illegal:
+        return text
+    return text[piece.start : piece.end] if piece else text

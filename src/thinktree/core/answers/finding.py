@@ -1,5 +1,6 @@
 """Finds the answer in a reply."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ _BLOCK = re.compile(
 )
 _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
 _REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
+_GOES_ON = re.compile(r"\W*(?:then|next|after|afterwards|finally|second|secondly|lastly|also|once)\b", re.IGNORECASE)
+_ITEM = re.compile(r"(?:[-*+•]|\(?\d{1,3}[.)]|step \d{1,3}[:.])[ \t]+\S", re.IGNORECASE)
+_NUMBERED_LINE = re.compile(r"\(?1([.)]) [^\n]+? \(?2\1 \S")
 _DOUBT = re.compile(r"\b(?:wait|but|however|hmm+|actually|let me|let's)\b", re.IGNORECASE)
 _NEXT_QUESTION = re.compile(r"\n[^\S\n]*(?:Question|Q|Problem):")
 
@@ -87,9 +91,31 @@ def _to_closing_brace(text: str) -> str | None:
     return None
 
 
+def _listed(text: str) -> str | None:
+    """The list that the text begins with: numbered, in bullets, or a short value on each line."""
+    lines = text.split("\n")
+    if _ITEM.match(text):
+        last = 0
+        for at, line in enumerate(lines):
+            if _ITEM.match(line) or (line.strip() and line[0] in " \t"):
+                last = at
+            elif _STATED.search(line) or (line.strip() and not lines[at - 1].strip()):
+                break
+        if last or _NUMBERED_LINE.match(lines[0][:LONGEST_FORM]):
+            return "\n".join(lines[: last + 1]).rstrip()
+    values = [*itertools.takewhile(_is_bare_value, lines)]
+    return "\n".join(values).rstrip() if len({*values}) > 1 else None
+
+
+def _is_bare_value(line: str) -> bool:
+    return bool(re.fullmatch(r"(?:\w{1,20} ?= ?)?-?\$?\d[\d.,:/%]*", line.strip()))
+
+
 def _after(text: str, at: int) -> str:
-    """The answer that begins here: a block, or else a line up to any remark."""
+    """The answer that begins here: a list, a block, or else a line up to any remark."""
     rest = text[at:].lstrip().removeprefix("**").lstrip()
+    if listed := _listed(rest):
+        return listed
     block = _BLOCK.match(rest[: 4 * LONGEST_FORM])
     line = (block[block.lastindex or 0] if block else rest.partition("\n")[0].partition("</answer>")[0]).strip()
     if len(line) > 4 * LONGEST_FORM:
@@ -97,7 +123,7 @@ def _after(text: str, at: int) -> str:
     line = (_to_closing_brace(line) or line).strip()  # it stood in \text{...}, or in JSON
     for remark in [*_REMARK.finditer(line)][:3]:
         head, tail = line[: remark.start()], line[remark.end() :]
-        is_name = len(head.split()) <= 3 < len(tail.split()) and re.search(r"\w{4}$", head)
+        is_name = len(head.split()) <= 3 < len(tail.split()) and re.search(r"\w{4}$", head) and not _GOES_ON.match(tail)
         if is_name or read_form(head).definite:
             line = head
             break

@@ -27,6 +27,7 @@ _QUALIFIED = re.compile(
 _NAME = re.compile(  # Apollo 11, or 12 Angry Men
     r"(?!About|Approximately|Around|Exactly|Just|Only|Roughly|Total)[A-Z][a-z]{3,} \d+|\d+(?: [A-Z][a-z]+){2,}"
 )
+_PUNCTUATION = ",;:!?\"'`()。"  # and a full stop, but only after a word: .NET is not NET
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 
 
@@ -175,7 +176,7 @@ def _formula(text: str) -> Form | None:
 
 
 def _words(text: str, kind: Literal["words", "prose"] = "words") -> Form:
-    words = [word.strip(".,;:!?\"'`()。") or word for word in text.casefold().split()]
+    words = [word.lstrip(_PUNCTUATION).rstrip(f".{_PUNCTUATION}") or word for word in text.casefold().split()]
     if verdict := re.match(r"(?i)(yes|no|true|false)[,.!]", text):
         words = [verdict[1].casefold()] if len(words) <= SHORT_WORDS else words
     words = words[1:] if len(words) > 1 and words[0] in ("a", "an", "the") else words

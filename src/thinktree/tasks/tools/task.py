@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from thinktree.checks.shape import Shape
-from thinktree.core.answers import is_prose, marked_answer
+from thinktree.core.answers import is_prose
 from thinktree.core.errors import Illegal
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Steps, Task
 from thinktree.core.tool_calls import CLOSING, ToolCall
 from thinktree.core.tree import Node
 from thinktree.tasks import questions
+from thinktree.tasks.reason import stated
 from thinktree.tasks.tools.toolbox import Toolbox
 
 _ANSWER, _RESULT = "Answer: ", "\n→ "
@@ -72,7 +73,7 @@ class WithTools(Task):
             raise Illegal("the reply was empty")
         if self.shape:
             return _ANSWER + self.shape.read(reply)
-        marked = marked_answer(reply)
+        marked = stated(reply)
         return _ANSWER + (marked if marked and not is_prose(marked) else reply.strip().removeprefix(_ANSWER))
 
     def has_ended(self, step: str) -> bool:

@@ -10,6 +10,7 @@ from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import clip, well_formed
 from thinktree.core.tool_calls import Described, ToolCall
 from thinktree.runtime.processes import in_thread
+from thinktree.runtime.stray_output import users_code
 from thinktree.tasks.tools.mcp_server import McpServer
 
 OUTPUT = 4000  # characters of a result that the model sees
@@ -53,7 +54,7 @@ class Toolbox:
             raise
         except TimeoutError:
             text = f"Error: it did not finish within {seconds:g} seconds."
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             text = f"Error: {type(error).__name__}: {error}"
         return well_formed(
             text if len(text) <= OUTPUT else f"{text[:OUTPUT]} [and {len(text) - OUTPUT:,} more characters]"
@@ -92,9 +93,13 @@ def _of_function(function: Any) -> Tool:
         part.pop("title", None)
 
     async def call(given: dict[str, Any]) -> Any:
-        checked = arguments.model_validate(given)
-        values = {p.name: getattr(checked, f"p{at}") for at, p in enumerate(parameters)}
-        result = await in_thread(lambda: function(**values))
-        return await result if inspect.isawaitable(result) else result
+        try:
+            with users_code():
+                checked = arguments.model_validate(given)
+                values = {p.name: getattr(checked, f"p{at}") for at, p in enumerate(parameters)}
+                result = await in_thread(lambda: function(**values))
+                return await result if inspect.isawaitable(result) else result
+        except SystemExit as error:  # caught here, since one that leaves an asyncio task ends the whole loop
+            return f"Error: SystemExit: {error}"
 
     return Tool({"name": name, "description": inspect.getdoc(function) or "", "parameters": schema}, call)
