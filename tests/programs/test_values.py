@@ -218,8 +218,9 @@ atexit.register(print, "noise at exit")
 
 @pytest.mark.parametrize("kind", ["", "async"])
 def test_a_tool_neither_corrupts_the_output_nor_ends_the_command(kind, tmp_path):
-    def script(prompt, seed):
-        return "Answer: left" if "SystemExit" in prompt else '<tool_call>{"name": "look", "arguments": {}}</tool_call>'
+    def script(messages, seed):
+        call = '<tool_call>{"name": "look", "arguments": {}}</tool_call>'
+        return "Answer: left" if "SystemExit" in str(messages) else call
 
     (tmp_path / "noisy.py").write_text(NOISY.format(kind).replace("\n def", "\ndef"))
     with FakeServer(script) as server:
