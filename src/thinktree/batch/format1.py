@@ -26,7 +26,10 @@ def released_lines(out: Path, rows: Iterable[Cells], progress: ProgressFile) -> 
         kept = progress.get(str(row["run"]), {})
         if row["status"] in ("unfinished", "error"):  # it may have been answered since
             kept = {"status": row["status"], "agreement": row["agreement"], "run": row["run"]}
-        if _plain(row.values()) != _plain([*cells.values(), *map(kept.get, _ADDED)]):
+        values = list(row.values())
+        if _plain(values[-4:]) != _plain(map(kept.get, _ADDED)):
+            return None
+        if sorted(_plain(values[:-4])) != sorted(_plain(cells.values())):  # JSON objects have no one order
             return None
         lines.append(Line(cells_digest(cells), str(row["run"]), row["status"] in ("answered", "solved"), True))
     return lines if written and len(lines) == len(written) else None
@@ -35,10 +38,12 @@ def released_lines(out: Path, rows: Iterable[Cells], progress: ProgressFile) -> 
 def _plain(values: Iterable[Any]) -> list[str]:
     """Without what the way through a file adds or drops."""
     texts = [f"{value:.12g}" if isinstance(value, float) else as_text(value) for value in values if value is not None]
-    return [_number(text.strip().lstrip("'").strip()) for text in texts if text.strip()]
+    return [_spelled_alike(text.strip().lstrip("'").strip()) for text in texts if text.strip()]
 
 
-def _number(text: str) -> str:
+def _spelled_alike(text: str) -> str:
+    if text in ("True", "False"):
+        return text.lower()
     try:
         return f"{float(text):.12g}" if "." in text else text
     except ValueError:
