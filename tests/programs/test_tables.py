@@ -62,6 +62,9 @@ def grid(name, sheet=0, **options):
         ("csv", "n,body\n1,x,,\n", "n,body,,,answer\n1,x,,,ok\n"),
         ("csv", "Answer,input_Answer,body\n1,2,x\n", "input_input_Answer,input_Answer,body,answer\n1,2,x,ok\n"),
         ("tsv", 'n\tbody\n1\t"Hi" I said\n', 'n\tbody\tanswer\n1\t"Hi" I said\tok\n'),
+        ("csv", "body\na,\nmy, body\nb\n", 'body,answer\n"a,",ok\n"my, body",ok\nb,ok\n'),
+        ("csv", "Body\nn,body\n1,x\n", "Body\nn,body,answer\n1,x,ok\n"),
+        ("csv", "```csv\nn,body\n1,x\n```\n", "n,body,answer\n1,x,ok\n"),
         ("tsv", "body\na, b\n", "body\tanswer\na, b\tok\n"),
     ],
 )
@@ -89,6 +92,14 @@ def test_only_what_a_model_wrote_is_guarded():
     for answer, cell in (("=2+2", "'=2+2"), ("-1.5e-3", "-1.5e-3"), ("-1+A1", "'-1+A1")):
         copy("in.jsonl", "out.csv", answer)
         assert Path("out.csv").read_text() == f"body,answer\n=1+1,{cell}\n"
+
+
+@pytest.mark.parametrize("answer", ["<r>a & <b></r>", "=1+1", " a\nb "])
+def test_an_answer_stays_text_in_a_workbook(answer):
+    Path("in.csv").write_text("body\nx\n")
+    copy("in.csv", "new.xlsx", answer)
+    copy("new.xlsx", "copied.xlsx", answer)
+    assert grid("copied.xlsx", data_only=True)[1] == ["x", answer, answer]
 
 
 def test_bench_reads_the_same_cells():

@@ -41,7 +41,7 @@ def open_source(path: Path, wanted: Sequence[str], encoding: str | None) -> Sour
         return Parquet(path, data)
     if suffix in sheets.SPREADSHEETS:
         return Sheet(path, data, wanted)
-    text = decode(data, str(path), encoding, keep_line_ends=True)
+    text = delimited.unfenced(decode(data, str(path), encoding, keep_line_ends=True))
     if records.is_json(suffix, text):
         return Json(path, text, wanted)
     if suffix in (".csv", ".tsv") and (header := tables.find_header(text, wanted)):
@@ -124,7 +124,7 @@ class Delimited(Source):
             self.mark = header.mark
         self._text, self._header = text, header
         self.dialect = delimited.dialect_of(text, path, header.end, header.mark, len(header.names), header.text)
-        self.title = "".join(itertools.islice(delimited.lines(text), header.line))
+        self.title = "".join(itertools.islice(delimited.lines(text), header.line)).lstrip("\r\n")
         self.header = delimited.Record(header.line + 1, header.cells, header.text)
         self.had_bom = data.startswith(codecs.BOM_UTF8)
         self.was_bare_utf8 = not (self.had_bom or text.isascii()) and _is_utf8(data)

@@ -72,14 +72,21 @@ def _write_new(path: Path, table: Table) -> None:
         sheet = book.add_worksheet()
         formats = {kind: book.add_format({"num_format": form}) for kind, form in _TIME_FORMATS.items()}
         for place, header in enumerate([*table.headers, *table.added]):
-            sheet.write_string(0, place, _held(header))
+            _write_text(sheet, 0, place, _held(header))
         for at, row in enumerate(table.rows(), 1):
             for place, name in enumerate([*table.names.values(), *table.added]):
                 value = _held(row.get(name))
                 if isinstance(value, str):
-                    sheet.write_string(at, place, value)
+                    _write_text(sheet, at, place, value)
                 else:
                     sheet.write(at, place, value, formats.get(type(value)))
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):  # in one piece, XlsxWriter would take it for its own XML
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
 
 
 def _held(value: Any) -> Any:

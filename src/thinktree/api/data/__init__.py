@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import layouts, parquet, records, sheets, tables
+from thinktree.api.data import delimited, layouts, parquet, records, sheets, tables
 from thinktree.api.data.tables import LARGEST, PROBLEM_COLUMNS, Wanted, column_name, missing
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
@@ -75,9 +75,7 @@ def _records(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[tuple
         return parquet.records(read_bytes(path, LARGEST), path, LARGEST)
     if suffix in sheets.SPREADSHEETS:
         return tables.of_sheets(sheets.sheets(path, LARGEST), path, wanted)
-    text = read_text(path, LARGEST, encoding)
-    if text.startswith("```") and text.rstrip().endswith("\n```"):  # as pasted from a chat
-        text = text[text.index("\n") :].rstrip().removesuffix("```")
+    text = delimited.unfenced(read_text(path, LARGEST, encoding))
     if records.is_json(suffix, text):  # numbers stay as they are written
         return records.of_json(
             text, path, json.JSONDecoder(parse_float=str, parse_int=str, strict=False), wanted.problems

@@ -27,6 +27,13 @@ def lines(text: str) -> Iterator[str]:
     return (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
 
 
+def unfenced(text: str) -> str:
+    """Without the code fence around a file that was pasted from a chat."""
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        return text.removeprefix(next(lines(text)).rstrip("\r\n")).rstrip().removesuffix("```")
+    return text
+
+
 def split(source: Iterator[str], dialect: Dialect, line: int = 1) -> Iterator[Record]:
     """Takes from `source` only the lines of the records that it yields."""
     source, copy = itertools.tee(source)
@@ -60,7 +67,7 @@ def body(text: str, path: Path, skip: int, dialect: Dialect, width: int) -> Iter
     line = skip + 1
     try:
         for record in split(itertools.islice(lines(text), skip, None), dialect, line):
-            if width == 1 and any(cell.strip() for cell in record.cells[1:]):  # one column needs no quotes
+            if width == 1 and _is_one_bare_cell(record):
                 record = record._replace(cells=[record.text.rstrip("\r\n")])
             if any(cell.strip() for cell in record.cells[width:]):
                 raise InputError(
@@ -73,6 +80,12 @@ def body(text: str, path: Path, skip: int, dialect: Dialect, width: int) -> Iter
         raise InputError(
             f"{path}, line {line}: broken quotes ({error}). Close the quote, and double any inside it."
         ) from None
+
+
+def _is_one_bare_cell(record: Record) -> bool:
+    """In a table of one column, text with a mark in it needs no quotes."""
+    filled = [cell for cell in record.cells if cell.strip()]
+    return len(record.cells) > 1 and len(filled) > record.text.startswith('"')
 
 
 def dialect_of(text: str, path: Path, skip: int, mark: str, width: int, header: str) -> Dialect:

@@ -69,7 +69,11 @@ def find_header(text: str, columns: Sequence[str], marks: str = ",;\t|") -> Head
         for at, record in enumerate(itertools.islice(filled, TITLE_ROWS + 1)):
             names = [*map(column_name, record.cells)]
             headers.append(Header(record.line - 1, mark, names, at == 0, record.cells, record.text))
-    return _likeliest(sorted(headers, key=lambda header: header.line), columns)
+    best = _likeliest(sorted(headers, key=lambda header: header.line), columns)
+    lone = [header for header in headers if header.first and len(header.names) == 1 and header.names[0] in columns]
+    if lone and best and not best.first and not _heads_a_table(text, best, columns):
+        return lone[0]  # no title, then, but the only column, one of whose rows holds its name
+    return best
 
 
 def header_row(rows: Sequence[Sequence[Any]], columns: Sequence[str]) -> int | None:
@@ -93,7 +97,7 @@ def _heads_a_table(text: str, header: Header, columns: Sequence[str]) -> bool:
         return False
     if len(header.names) == 1:
         return header.first
-    lines = text[:100_000].split("\n")[header.end :]
+    lines = itertools.islice(delimited.lines(text[:100_000]), header.end, None)
     widths = [len(cells) for cells in csv.reader(lines, delimiter=header.mark, skipinitialspace=True) if any(cells)]
     return 2 * widths.count(len(header.names)) > len(widths) or (header.first and min(widths, default=2) > 1)
 
