@@ -132,6 +132,25 @@ def test_an_object_is_stored_as_it_was_given(tmp_path):
     assert (stored["password"], stored["balance"], stored["fee"]) == ("hunter2", "1234567890123456.78", 500)
 
 
+@pytest.mark.parametrize(
+    ("options", "reply", "value"),
+    [
+        ({"output_type": int}, "Answer: 5\nWait, that is wrong. It is 6.", 6),
+        ({"output_type": int}, "Answer: 5\nHm, that is wrong.", None),
+        ({"choices": "spam,refund"}, "Answer: spam\nActually, it is refund.", "refund"),
+        ({"output_type": dict[str, int]}, '{"answer": 4, "x": 1}', {"answer": 4, "x": 1}),
+    ],
+)
+def test_the_last_word_counts(options, reply, value):
+    assert ask(reply, **options).value == value
+
+
+@pytest.mark.parametrize("problem", ["Our 2 TB must move. Any thoughts?", "Plan to move 2 TB. How long is each step?"])
+def test_the_number_of_the_last_step_is_not_the_answer(problem):
+    steps = "1. Take a backup.\n2. Replicate.\n3. Switch over."
+    assert ask(steps, problem).answer == steps
+
+
 def test_a_large_float_stays_a_float():
     result = ask(envelope("6.022e23"), output_schema={"type": "number"})
     assert (result.answer, type(result.value)) == ("6.022e+23", float)
@@ -172,6 +191,7 @@ def test_format_and_multiple_of(schema, good, bad):
         "1. Mercury 2. Venus 3. Earth",
         "- 3 eggs\n- 2 cups of flour",
         "x = 2\ny = 3",
+        "Back up the 2 TB first. Replicate it overnight. Switch over at 3 am.",
         "Take a backup. Then copy the data to the new server and switch over.",
     ],
 )

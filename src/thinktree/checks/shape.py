@@ -10,7 +10,7 @@ from typing import Any
 
 from thinktree.checks.schema import SchemaCheck
 from thinktree.core.answers import exact_json, marked_answer
-from thinktree.core.answers.values import final_json, final_words
+from thinktree.core.answers.values import final_json, final_words, is_taken_back
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.text import clip, fenced
 
@@ -77,7 +77,8 @@ class Shape:
             is_envelope = isinstance(inner, dict) and value.keys() <= _ENVELOPE and bool(inner.keys() & self._fields)
         else:
             is_envelope = "answer" in value and not (value.keys() - _ENVELOPE) & self._fields
-        if is_envelope:
+        is_mapping = not self._fields and self.schema.get("type") == "object" and not isinstance(inner, dict)
+        if is_envelope and not (is_mapping and value.keys() - _ENVELOPE):
             return inner
         if "reasoning" in value and "reasoning" not in self._fields:
             if len(value) == 1:
@@ -208,12 +209,23 @@ def _wordings(reply: str, literal: bool) -> list[str]:
     if words is None:
         whole = [*fenced(reply)[-1:]] if reply.startswith("```") else []
         found = [*whole, marked_answer(reply), reply, *fenced(reply)[-1:], reply.rpartition("\n")[2]]
+    elif correction := _correction(words):
+        found = [correction]
     elif not literal and words.strip("*`.") == marked_answer(reply):
         found = [marked_answer(reply), words]  # a full stop or bold is no part of free text, but may be of a label
     else:
         block = fenced(words)[:1] if words.startswith("```") else []
         found = [*block, words, words.partition("\n")[0], marked_answer(reply)]
     return [*dict.fromkeys(each.strip() for each in found if each)] or [""]
+
+
+def _correction(words: str) -> str | None:
+    """What the words after an answer put in its place, as in 'Actually, it is 6'."""
+    if correction := marked_answer(words):
+        return correction
+    if is_taken_back(words.partition("\n")[2]):
+        raise Illegal("it takes its answer back, and gives no other")
+    return None
 
 
 def _alternatives(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -33,7 +33,7 @@ _OPEN = re.compile(
     r"|(?:^\s*+|[.!?]\s|\n)[^\S\n]*(?:why|warum|pourquoi|¿?por qué|in what ways?"
     r"|how (?:do|does|did|can|could|should|would|to|is|are))\b"
     r"|\bwhat(?:'s| is| are) the (?:main |key )?(?:differences?|pros|advantages|benefits|causes|best ways?)\b"
-    r"(?![^?]*\d)|\bwhat should I\b|解释|为什么|写一",
+    r"(?![^?]*\d)|\bwhat (?:should (?:I|we)|do (?:I|we) do)\b|解释|为什么|写一",
     re.IGNORECASE,
 )
 _AS_A_NUMBER = re.compile(
@@ -64,6 +64,11 @@ def is_open(problem: str) -> bool:
 def wants_number(problem: str) -> bool:
     text = _ends(problem)
     return bool(_HOW_MUCH.search(text) or (re.search(r"\d", text) and re.search(r"(?i)[?？]|\bfind\b|\bsolve\b", text)))
+
+
+def asks_for_an_amount(problem: str) -> bool:
+    text = _ends(problem)
+    return bool(_HOW_MUCH.search(text) or _A_VALUE.search(text) or _A_SUM.search(text))
 
 
 def has_quantities(problem: str) -> bool:

@@ -167,6 +167,10 @@ def _implied(problem: str, reply: str) -> str:
     last = next((line for line in reply.splitlines()[::-1] if re.search(r"\w", line)), "")
     if re.search(r"\\\]\s*\Z|\$\$\s*\Z", reply) and read_form(last).definite:
         return last.strip()
+    if item := re.match(r"\s*\d{1,3}[.)]\s+", last):  # the last of a list of steps, whose place in it is no answer
+        if "=" not in last and not questions.asks_for_an_amount(problem):
+            return reply
+        last = last[item.end() :]
     return (questions.wants_number(problem) and last_number(last)) or reply
 
 

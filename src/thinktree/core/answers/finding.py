@@ -19,7 +19,8 @@ _STATED = re.compile(
 _SAID = re.compile(
     rf"(?:\b(?:{_WORD}|(?:correct|right|best) (?:option|choice))(?: finale?| correcta| correcte)? "
     r"(?:is|should be|must be|ist|lautet|es|est|é|è)\b|答案[是为]|答えは)(?: actually| therefore)?[:：]?"
-    r"|\b(?:actually|sorry|correction|no|I mean)[,:]? (?:it is|it's|make that|it should be)(?= \S+(?: \w+)?\s*\Z)",
+    r"|\b(?:actually|sorry|correction|no|I mean|wait|wrong|mistake)[,:.!]? "
+    r"(?:it is|it's|make that|it should be)(?! (?:not|wrong|incorrect)\b)(?= \S+(?: \w+)?\s*\Z)",
     re.IGNORECASE,
 )
 _BOX = re.compile(r"\\(?:boxed|fbox)\s?(?:\{|(?<=\s)(\w+))")
@@ -123,6 +124,9 @@ def _after(text: str, at: int) -> str:
     line = (_to_closing_brace(line) or line).strip()  # it stood in \text{...}, or in JSON
     for remark in [*_REMARK.finditer(line)][:3]:
         head, tail = line[: remark.start()], line[remark.end() :]
+        has_more_steps = _GOES_ON.match(tail) or re.search(r"\. [A-Z]", tail)
+        if remark[0] == "." and len(head.split()) > 3 and has_more_steps:
+            break
         is_name = len(head.split()) <= 3 < len(tail.split()) and re.search(r"\w{4}$", head) and not _GOES_ON.match(tail)
         if is_name or read_form(head).definite:
             line = head

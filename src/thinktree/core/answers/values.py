@@ -78,13 +78,17 @@ def final_words(reply: str) -> str | None:
     return re.sub(r"(?m)\*\*(?=\.?$)", "", words, count=1) if is_inside_bold else words
 
 
+def is_taken_back(words: str) -> bool:
+    return bool(_WITHDRAWS.search(words))
+
+
 def _overrules(afterwards: list[str], standing: Standing) -> bool:
     """Whether the words after a value give another answer."""
     text = " ".join(afterwards)
     for mark in _MARK.finditer(text):
         if ":" in mark[0] or standing < Standing.ALONE or _CORRECTS.search(text, 0, mark.end()):
             return True
-    if _WITHDRAWS.search(text):
+    if is_taken_back(text):
         raise Illegal("it takes its answer back, and gives no other")
     return False
 
