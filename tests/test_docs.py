@@ -82,6 +82,7 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
         ("40 questions", "questions.py shop"),
         ("60 bugs", "bugs.py"),
         ("After a greedy chain", "ways.py"),
+        ("Confidence", "confidence.py"),
     ],
 )
 def test_a_table_of_results_agrees_with_the_recorded_outcomes(heading, command):

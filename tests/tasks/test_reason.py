@@ -94,9 +94,9 @@ def test_no_answer_below_a_confidence():
     options = {"method": "self-consistency", "samples": 4}
     ends = ["Answer: 1", "Answer: 1", "Answer: 2", "Answer: 3"]
     assert ask(ScriptedModel(ends), min_confidence=0.5, **options).answer == "1"
-    doubtful = ask(ScriptedModel(ends), min_confidence=0.6, **options)
+    doubtful = ask(ScriptedModel(ends), min_confidence=0.7, **options)
     assert (doubtful.status, doubtful.answer, doubtful.best.answer) == ("no_answer", None, "1")
-    assert "0.50" in doubtful.reason
+    assert "confidence of 0.6" in doubtful.reason
 
 
 def test_the_problem_stays_text():

@@ -15,6 +15,7 @@ from thinktree.api.resuming import Resumed, read_setup, without_secrets, write_s
 from thinktree.api.session import Session
 from thinktree.api.stores import StoreArgument, existing
 from thinktree.api.task_files import blame
+from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Shape
 from thinktree.core.abilities import Finding
 from thinktree.core.errors import InputError, ThinktreeError
@@ -26,10 +27,12 @@ from thinktree.runtime.confidence import confidence
 from thinktree.runtime.ending import conclude, drive
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
+from thinktree.runtime.run import Search
 from thinktree.runtime.state import RunState
 
 LONGEST_PROBLEM = 2_000_000  # characters
 ESCALATE_BELOW = 0.75
+ESCALATED = "escalated to"  # how the author of a second model's node begins
 
 Progress = Callable[[Result], object]
 
@@ -66,6 +69,7 @@ class Job:
         self.gateway.on_change = self._report
         self._leader: Node | None = None
         self._events_seen = 0
+        self._ended_with_first_model = False  # of a stored run, whose replay then asks no second one
         self._reports: asyncio.Future[None] | None = None  # of an async `on_progress`, which are awaited in turn
 
     @classmethod
@@ -85,6 +89,9 @@ class Job:
             resumed = read_setup(opened.setup(record["run"]), record, options)
         job = cls(resumed.problem, resumed.recipe, Session(store, None, resumed.identities), on_progress, resumed)
         tuning.refuse(job.assembly.unused & resumed.changed, job.assembly.parts)
+        escalated = any(node.get("author", "").startswith(ESCALATED) for node in record["tree"]["nodes"])
+        same_rule = not resumed.changed - {"base_url", "escalate_base_url", "judge_base_url"}
+        job._ended_with_first_model = record["stopped"] == "finished" and same_rule and not escalated
         return job
 
     @property
@@ -99,7 +106,7 @@ class Job:
     async def run(self) -> Result:
         """Search. A failure is raised, with what there is so far saved and attached as its `result`."""
         journal, clock = self._journal, self.gateway.clock
-        self.state = state = RunState(self.plan, self.tree, self.gateway)
+        self.state = RunState(self.plan, self.tree, self.gateway)
         journal.store = self.session.store
         try:
             clock.start()
@@ -107,7 +114,8 @@ class Job:
             journal.save(self.tree, self._running().to_dict())
             try:
                 with tracing.search(self.settings["method"]):
-                    ending = await self._escalated(await drive(self.search, state, self._least_confidence))
+                    first = await self._drive(self.search)
+                    ending = self._unless_unsure(await self._escalated(first))
                 await (self._reports or asyncio.sleep(0))
             except Exception as error:
                 explained = self._explained(error)
@@ -129,9 +137,20 @@ class Job:
             raise failure
         return result
 
-    @property
-    def _least_confidence(self) -> float:
-        return self.recipe.settings.min_confidence or 0
+    async def _drive(self, search: Search) -> Finding:
+        ending = await drive(search, self.state, judge_lone_answer=bool(self.recipe.settings.min_confidence))
+        return self._unless_unsure(ending)
+
+    def _unless_unsure(self, ending: Finding) -> Finding:
+        """No answer, in place of an unconfirmed one with less than the confidence that was asked for."""
+        least = self.recipe.settings.min_confidence
+        if not least or ending.status != "answered" or "before" in ending.figures:
+            return ending
+        found = self._confidence(ending)
+        if found is None or found >= least:
+            return ending
+        reason = f"The best answer has a confidence of {found:g}, below the {least} asked for."
+        return Finding("no_answer", reason, ending.best)
 
     async def _escalated(self, first: Finding) -> Finding:
         """Where the first model is in doubt, the second searches too: in the same tree, and under the same budget."""
@@ -142,12 +161,14 @@ class Job:
             and agreement is not None
             and agreement < (ESCALATE_BELOW if below is None else below)
         )
-        if not second or self.gateway.clock.halt or not (doubtful or first.status == "no_answer"):
+        if not second or self.gateway.clock.halt or self._ended_with_first_model:
+            return first
+        if not doubtful and first.status != "no_answer":
             return first
         name, self.state = second.plan.sampler.model.name, RunState(second.plan, self.tree, self.gateway)
-        found = await drive(second.search, self.state, self._least_confidence)
+        found = await self._drive(second.search)
         for node in self.tree.nodes[self.state.first_node :]:
-            node.author = ", ".join(filter(None, [f"escalated to {name}", node.author]))
+            node.author = ", ".join(filter(None, [f"{ESCALATED} {name}", node.author]))
         if found.answer is None:
             return first._replace(reason=f"{first.reason} Then {name} was asked. {found.reason}")
         why = (
@@ -159,7 +180,8 @@ class Job:
     def _confidence(self, ending: Finding) -> float | None:
         shapes = [getattr(self.plan.task, "shape", None), *self.plan.checkers]
         schema = next(filter(None, (getattr(each, "schema", None) for each in shapes)), None)
-        return confidence(ending, self.tree, self.settings, schema)
+        only_shape = {type(each) for each in self.plan.checkers} == {SchemaCheck}
+        return confidence(ending, self.tree, self.settings, schema=schema, only_shape=only_shape)
 
     def _report(self) -> None:
         if self._journal.store or self._on_progress:

@@ -153,7 +153,8 @@ def read_result(record: Record) -> Result:
         figures = {name: record[name] for name in _FIGURES if name in record}
         if "confidence" not in figures:  # an earlier release stored it
             ending = Finding(record["status"], record["reason"], best, record["answer"], figures)
-            figures["confidence"] = confidence(ending, tree, record["settings"])
+            only_shape = "schema" in record["settings"] and "check" not in record["settings"]
+            figures["confidence"] = confidence(ending, tree, record["settings"], only_shape=only_shape)
         return Result(
             **{
                 name: record[name]

@@ -41,7 +41,7 @@ class SearchOptions:
     judge: str | None = option("What gives a state its value: a trained FOLDER, local:REWARD_MODEL, or one of")
     depth: int | None = option("Steps of a path, or attempts in a row.", 1, 10**5, most=32)
     patience: int | None = option("Answers in a row without a gain, after which a climb stops (40).", 1)
-    min_confidence: float | None = option("Give no answer rather than an unconfirmed one that scores below this.", 0, 1)
+    min_confidence: float | None = option("Give no answer rather than an unconfirmed one of less confidence.", 0, 1)
     seed: int | None = option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
 
 

@@ -10,11 +10,12 @@ from cyclopts import Parameter
 
 from thinktree.cli import options
 from thinktree.cli.output import say, say_json, spend
-from thinktree.core.errors import InputError
+from thinktree.core.errors import InputError, StoreError
 from thinktree.core.text import clip, count
 
 if TYPE_CHECKING:
     from thinktree.core.tree import Node
+    from thinktree.runtime.store import Store
 
 DEEPEST_INDENT = 60  # characters
 
@@ -32,13 +33,17 @@ def runs(
     if path is None or path.exists():
         with existing(store) as opened:
             found = opened.runs(limit or -1)
+            for run in found:
+                if "confidence" not in run:  # an earlier release stored it
+                    run["confidence"] = _confidence_from_tree(opened, run["run"])
     if json:
         say_json(found)
         return 0
-    width = max(shutil.get_terminal_size((140, 0)).columns - 88, 20)
+    width = max(shutil.get_terminal_size((140, 0)).columns - 100, 20)
     longest = max((len(run["run"]) for run in found), default=0)  # a batch's ids are longer
-    row = f"{{:<{longest}}}  {{:<16}}  {{:<9}}  {{:<11}}  {{:<16}}  {{:>9}}  {{}}".format
-    say(row("run", "started", "status", "stopped", "method", "tokens", "problem") if found else "No runs yet.", "bold")
+    row = f"{{:<{longest}}}  {{:<16}}  {{:<9}}  {{:<10}}  {{:<11}}  {{:<16}}  {{:>9}}  {{}}".format
+    heading = row("run", "started", "status", "confidence", "stopped", "method", "tokens", "problem")
+    say(heading if found else "No runs yet.", "bold")
     for run in found:
         started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run["started"]))
         tokens = f"{run['usage']['prompt_tokens'] + run['usage']['completion_tokens']:,}"
@@ -47,6 +52,7 @@ def runs(
                 run["run"],
                 started,
                 run["status"],
+                "" if run["confidence"] is None else f"{run['confidence']:.2f}",
                 run["stopped"],
                 run["settings"]["method"],
                 tokens,
@@ -91,6 +97,8 @@ def show(
     say(f"\n{result.status.replace('_', ' ')} ({result.stopped}): {result.reason}")
     if result.answer is not None:
         say(f"Answer (its path is marked *): {result.answer}", "bold")
+    if result.confidence is not None:
+        say(f"Confidence: {result.confidence:.2f}")
     say(f"{count(result.nodes, 'node')}, {spend(result.usage)}", "dim")
     return 0
 
@@ -110,6 +118,15 @@ def delete(
         opened.delete(sorted(ids))
     say(f"Deleted {count(len(ids), 'run')}.")
     return 0
+
+
+def _confidence_from_tree(store: "Store", run: str) -> float | None:
+    from thinktree.api.result import read_result
+
+    try:
+        return read_result(store.record(run)).confidence
+    except StoreError:  # a damaged run is still listed
+        return None
 
 
 def _in_short(node: "Node", edits: bool) -> tuple[str, str]:

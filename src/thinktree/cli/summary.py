@@ -41,9 +41,8 @@ def say_diff(diff: str) -> None:
 
 
 def say_ending(result: "Result", saved: bool, store: str | None) -> None:
-    rated = result.status == "answered" and result.score is not None and result.after is None
-    score = f" (score {result.score:.2f})" if rated else ""
-    say(result.reason if result.answer is None else f"{result.status.capitalize()}{score}. {result.reason}")
+    verdict = f"{result.status.capitalize()}{confidence_note(result)}. "
+    say(result.reason if result.answer is None else verdict + result.reason)
     say(_cost(result), "dim")
     if result.overspent:
         say(f"The model billed {amounts(result.overspent)} past the budget.", "bold red")
@@ -52,6 +51,12 @@ def say_ending(result: "Result", saved: bool, store: str | None) -> None:
         command += f" --store {shlex.quote(store)}" if store else ""
         command += _doubled_budget(result) if result.stopped == "budget" else ""
         say(f"run {result.run}, seed {result.settings['seed']}: thinktree {command}", "dim")
+
+
+def confidence_note(result: "Result") -> str:
+    """Nothing where the status says it all: a check confirmed the answer, or it was measured against a start."""
+    by_rule = result.confidence == 1 or result.before is not None
+    return "" if result.confidence is None or by_rule else f" (confidence {result.confidence:.2f})"
 
 
 def _doubled_budget(result: "Result") -> str:

@@ -125,6 +125,10 @@ class Builder:
                 node.check = node.check and node.check._replace(value=value)
         self.climb.note([node for node in finished if node.fate != "merged"])
 
+    def recount(self, nodes: Sequence[Node]) -> None:
+        """Give the answers of an earlier search in this tree votes that compare with this one's."""
+        self._vote([node for node in nodes if node.answer is not None])
+
     def _vote(self, nodes: Sequence[Node]) -> None:
         """A checked answer, such as a program, counts to the letter."""
         for node in nodes:

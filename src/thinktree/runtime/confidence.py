@@ -50,11 +50,17 @@ def chance(
 
 def paths(nodes: Sequence[Node]) -> list[Node]:
     """Every answer, and every whole reply that gave none: it was invalid, or cut off."""
-    return [node for node in nodes if node.answer is not None or (node.attempt and not node.children)]
+    ended = [node for node in nodes if node.answer is not None or (node.attempt and not node.children)]
+    return [node for node in ended if not node.why.startswith("the run stopped")]  # through no fault of theirs
 
 
-def confidence(ending: Finding, tree: Tree, settings: Mapping[str, Any], schema: Any = None) -> float | None:
-    """None with no answer, and for the best of a score, which is neither right nor wrong."""
+def confidence(
+    ending: Finding, tree: Tree, settings: Mapping[str, Any], *, schema: Any = None, only_shape: bool = False
+) -> float | None:
+    """None with no answer, and for the best of a score, which is neither right nor wrong.
+
+    With `only_shape`, the one check is a schema, which a wrong answer passes as easily as a right one.
+    """
     best = ending.best
     if ending.answer is None:
         return None
@@ -64,9 +70,10 @@ def confidence(ending: Finding, tree: Tree, settings: Mapping[str, Any], schema:
         return 0.0
     if best.metric is not None:
         return 1.0 if best.solved else None
-    only_shape = bool(settings.get("schema")) and not (settings.get("check") or settings.get("tests"))
+    if best.solved and settings.get("task") in TESTED_TASKS:
+        return TESTED
     if best.solved and not only_shape:
-        return TESTED if settings.get("task") in TESTED_TASKS else 1.0
+        return 1.0
     if best.check and not best.solved:
         return round(best.check.value * chance(1), 3)
     judged = best.score.value if best.score and settings.get("judge") not in ("consensus", "vote") else None

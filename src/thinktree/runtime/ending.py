@@ -8,6 +8,7 @@ from thinktree.core.abilities import AnswersInPart, Finding
 from thinktree.core.text import clip, count
 from thinktree.core.tree import Node
 from thinktree.runtime.clock import Halt
+from thinktree.runtime.confidence import paths
 from thinktree.runtime.parts import Expansion
 from thinktree.runtime.run import Halted, Run, Search
 from thinktree.runtime.sampler import Ask
@@ -17,7 +18,7 @@ from thinktree.runtime.verifier import is_crash
 SHORTEST_FINISH = 32  # tokens: a reply with less room is not worth its prompt
 
 
-async def drive(search: Search, state: RunState, min_confidence: float = 0) -> Finding:
+async def drive(search: Search, state: RunState, judge_lone_answer: bool = False) -> Finding:
     if state.experiments:
         return await _experiment(search, state)
     chosen = None
@@ -27,13 +28,8 @@ async def drive(search: Search, state: RunState, min_confidence: float = 0) -> F
     if not chosen:
         with contextlib.suppress(Halted):
             await _finish(state)
-        await _judge_answers(state, even_one=min_confidence > 0)
-    ending = conclude(state, chosen)
-    best = ending.best
-    if best and ending.status == "answered" and min_confidence and confidence(best) < min_confidence:
-        reason = f"The best answer has a confidence of {confidence(best):.2f}, below the {min_confidence} asked for."
-        return Finding("no_answer", reason, best)
-    return ending
+        await _judge_answers(state, even_one=judge_lone_answer)
+    return conclude(state, chosen)
 
 
 async def _experiment(search: Search, state: RunState) -> Finding:
@@ -53,31 +49,28 @@ async def _experiment(search: Search, state: RunState) -> Finding:
     return conclude(state)
 
 
-def confidence(node: Node) -> float:
-    return node.value if node.check or node.score else 0.0
-
-
 def conclude(state: RunState, chosen: Node | None = None) -> Finding:
     """The ending as things stand, with no further call."""
+    state.builder.recount(state.tree.nodes[: state.first_node])
     ending, halt = _ending(state, chosen), state.gateway.clock.halt
     for node in state.tree:
         if node.fate == "open" and node.refuted:
             Run(state).prune(node, clip(node.check.feedback, 200) if node.check else "")
         elif node.fate == "open" and not node.why:
             node.why = "the search ended before it came to this"
-    finished = state.builder.finished
-    if (
-        (best := ending.best)
-        and ending.answer is not None
-        and len(finished) > 1
-        and not (best.prose or state.experiments)
-    ):
-        agreement = sum(node.vote == best.vote for node in finished) / len(finished)
+    best, ended = ending.best, paths(state.tree.nodes[state.first_node :])
+    has_answer = ending.answer is not None and not state.experiments
+    if has_answer and best and best.answer is not None and not best.prose and len(ended) > 1:
+        agreement = _backing(best, ended) / len(ended)
         ending = ending._replace(figures={**ending.figures, "agreement": agreement})
     if halt:
         rest = "No answer." if halt.error and ending.answer is None else ending.reason  # the error is the only cause
         return ending._replace(reason=f"Stopped: {halt.reason.rstrip('.')}. {rest}")
     return ending
+
+
+def _backing(best: Node, ended: list[Node]) -> int:
+    return sum(node.answer is not None and node.vote == best.vote for node in ended)
 
 
 def _ending(state: RunState, chosen: Node | None) -> Finding:
@@ -182,6 +175,20 @@ def _why_best(state: RunState, best: Node, rivals: int) -> str:
     if best.check:
         feedback = f" ({clip(best.check.feedback, 200)})" if best.check.feedback else ""
         return f"The check scores this answer highest, at {best.check.value:.2f}, but does not confirm it{feedback}."
+    earlier, own = paths(state.tree.nodes[: state.first_node]), paths(state.tree.nodes[state.first_node :])
+    if earlier and not best.prose:
+        first, second = _backing(best, earlier), _backing(best, own)
+        best.why = (
+            f"{first + second} of {len(earlier) + len(own)} paths give this answer: "
+            f"{second} of its {len(own)}, and {first} of the first model's {len(earlier)}."
+        )
+        return best.why
+    invalid = sum(node.answer is None for node in own)
+    unanswered = f" {count(invalid, 'more path')} gave no valid answer." if invalid else ""
+    return _why_it_leads(state, best, rivals) + unanswered
+
+
+def _why_it_leads(state: RunState, best: Node, rivals: int) -> str:
     if best.why and best.fate == "answer":  # the search said why it chose this one
         return best.why
     agreeing, total = (

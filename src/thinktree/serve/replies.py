@@ -91,6 +91,7 @@ class Completion:
         result = self._result
         return {
             **{name: getattr(result, name) for name in ("run", "status", "stopped", "path", "score", "uncertainty")},
+            "confidence": result.confidence,
             "nodes": result.nodes,
             "reason": public_reason(result.stopped, result.reason),
             "method": result.settings["method"],

@@ -19,8 +19,9 @@ function story(run, visit) {
   const answered = run.answer != null;
   const short = answered && run.answer.length < 60 && !run.answer.includes("\n");
   const last = steps.at(-1);
+  const confidence = run.confidence != null && `confidence ${run.confidence.toFixed(2)}`;
   return [
-    element(`span.badge${tone && `.${tone}`}`, status),
+    element(`span.badge${tone && `.${tone}`}`, dotted(status, confidence)),
     answered && (last?.isEdit ? diffView(run.answer.split("\n")) : passage(run.answer, `.lead.winning${short ? ".large" : ""}`)),
     element("p", capital(run.reason || STOPS[run.stopped] || "")),
     run.graded?.target != null &&
