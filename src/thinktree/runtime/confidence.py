@@ -19,7 +19,7 @@ class Weights(NamedTuple):
     """The parameters that benchmarks/confidence.py fits."""
 
     power: float = 2.0  # an open answer weighs its votes to this power
-    unseen: float = 0.2  # the weight of an answer that no path found
+    unseen: float = 0.15  # the weight of an answer that no path found
     both_ways: float = 1.0  # further votes for an answer that a chain and a program both gave
 
 
