@@ -69,6 +69,12 @@ class Computes(Ability):
         """The reply with its program's answer, as `read_attempt` reads it; and why there is none, if so."""
 
 
+class SpotsCuts(Ability):
+    @abstractmethod
+    def is_cut_short(self, node: Node, reply: str) -> bool:
+        """Whether a reply that the token limit ended has lost part of its answer."""
+
+
 class Acts(Ability):
     """Its steps are calls of tools. Its state is `Steps`."""
 

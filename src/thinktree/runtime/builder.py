@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Hashable, Sequence
 from typing import Any, cast
 
-from thinktree.core.abilities import Computes, Weighs
+from thinktree.core.abilities import Computes, SpotsCuts, Weighs
 from thinktree.core.answers import Ballots, has_concluded, is_prose
 from thinktree.core.errors import Illegal
 from thinktree.core.task import Step, Task
@@ -73,6 +73,8 @@ class Builder:
         try:
             if reply.fault or not text.strip():
                 raise Illegal(reply.fault or (CUT if reply.cut else EMPTY))
+            if reply.cut and isinstance(self._task, SpotsCuts) and self._task.is_cut_short(start, reply.text):
+                raise Illegal(CUT)
             step = self._task.read_attempt(start, text, guarded)
             if reply.cut and step.answer is not None and not (has_concluded(text) or text.count("```") > 1):
                 if self._task.whole_answers:

@@ -16,7 +16,7 @@ LARGEST = 200_000  # bytes of a file that is searched for secrets
 
 _SECRET_NAME = re.compile(
     r"(?i)secret|passw|passphrase|credential|authorization|(?:api|access|private|auth)_?(?:key|token)"
-    r"|(?:^|[\W_])(?:key|token|pat|pass|pw|auth|dsn|salt|cookie|webhook)(?:$|[\W_])|(?-i:[a-z](?:Key|Token))$"
+    r"|(?:^|[\W_])(?:key|token|pat|pass|pwd?|auth|dsn|salt|cookie|webhook)(?:$|[\W_])|(?-i:[a-z](?:Key|Token))$"
 )
 _DATA_NAME = re.compile(r"(?i)key|token|pass")  # alone, these are as common in data as in settings
 _TOKEN = re.compile(
@@ -27,6 +27,11 @@ _PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)--
 _SETTING = re.compile(
     r"""(?m)(?<![\w.-])([\w.-]{1,100})["']?\]?[ \t]*(?::[ \t]*\w+[ \t]*=|[=:>])[ \t]*"""
     r"""(?:"([^"\n]*)"|'([^'\n]*)'|([^\s<{\[][^\n<]*?)(?=[ \t]+#|[ \t\r]*$|<))"""
+)
+# In a connection string, a query, or a call such as PHP's define
+_EMBEDDED = re.compile(
+    r"""(?i)[;?&] ?(?:password|pwd|accountkey|sharedaccesskey|api_?key|access_token)=([^\s;&"'{$]+)"""
+    r"""|\(\s*["'][\w.-]{0,50}(?:password|secret|_key|_token)["']\s*,\s*["']([^\s"']+)["']\s*\)"""
 )
 _LOGIN = re.compile(r"(?im)\b(?:password|bearer|authorization: basic)[ \t]+([^\s=:\"']{4,}=*)[ \t\r\"']*$")
 _PLAIN = re.compile(
@@ -43,6 +48,8 @@ _SUSPECT_FILE = re.compile(
     r"(?i)(?:.*[._-])?(?:secrets?|credentials?|creds|passwords?|(?:api|access|auth|private)[_-]?(?:key|token)s?)"
     r"(?:\..*)?|\.?(?:token|key)(?:\.\w+)?"
 )
+_SETTINGS_FILES = {".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".conf", ".properties", ".xml", ".txt", ".http"}
+_SETTINGS_CODE = re.compile(r"(?i).*(?:settings|config|secrets?|credentials?|keys).*\.(?:py|[cm]?[jt]s|rb|php|sh)")
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".lock", ".map", ".html", ".md"}
 
 _LOGINS = [".netrc", ".aws/credentials", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".config/gh/hosts.yml"]
@@ -72,6 +79,19 @@ def in_file(path: Path) -> set[str]:
     elif re.fullmatch(r"\s*(?=\S*\d)(?=\S*[A-Za-z])[\w+/=.-]{12,}\s*", text):
         found.add(text.strip())
     return found
+
+
+def is_settings(path: PurePath) -> bool:
+    """Whether its name is one under which people keep settings, as against code or tables."""
+    return path.suffix.lower() in _SETTINGS_FILES or bool(_SETTINGS_CODE.fullmatch(path.name))
+
+
+def in_settings(path: Path) -> set[str]:
+    """Of a file that a command may read. In code only a quoted value counts, since others are names."""
+    if not _SETTINGS_CODE.fullmatch(path.name):
+        return in_file(path)
+    text = _text(path)
+    return {value for value in _marked(text) if f'"{value}"' in text or f"'{value}'" in text} | {*_by_form(text)}
 
 
 def in_home() -> set[str]:
@@ -118,6 +138,8 @@ def _marked(text: str) -> Iterator[str]:
     """The values that their form, or the name beside them, marks as secret."""
     yield from _by_form(text)
     yield from _LOGIN.findall(text)
+    for forms in _EMBEDDED.findall(text):
+        yield from _unless_plain("".join(forms))
     for name, value in _settings(text):
         is_code = re.search(r"[(\[{]|[,;]$|\s", value)
         if _SECRET_NAME.search(name) and not is_code and (len(value) >= 16 or not _DATA_NAME.fullmatch(name)):

@@ -62,6 +62,11 @@ def variables() -> dict[str, str]:
     return found
 
 
+def written_homes() -> list[Path]:
+    """Tools write to these even when they install nothing, and images often move them out of the user's home."""
+    return [path for name in ("RUSTUP_HOME", "CARGO_HOME") for path in _entries(os.environ.get(name, ""))]
+
+
 def system() -> list[Path]:
     return [path for folder, parts in _SYSTEM.items() for path in _parts(Path(folder), parts)]
 

@@ -29,4 +29,4 @@ def counts(output: str) -> tuple[int, int] | None:
 
 def could_not_collect(output: str) -> bool:
     """Whether pytest's summary ends with errors, which stand for files and fixtures rather than for tests."""
-    return bool(re.search(r"\d errors? in [\d.]+s\b", output))
+    return bool(re.search(r"(?m)\d errors? in [\d.]+s\b|^(?:\d+ \w+, )*\d+ errors?$", output))

@@ -21,6 +21,7 @@ from thinktree.tasks.edit.evidence import Evidence, Recorder, without_mentions
 from thinktree.tasks.edit.project import Project
 from thinktree.tasks.edit.reports import FAILED, PASSED
 from thinktree.tasks.edit.shell import Shell
+from thinktree.tasks.edit.timings import without_timings
 from thinktree.tasks.edit.workspace import Workspace
 
 SECONDS = 60  # of one command, unless the user sets a limit
@@ -156,7 +157,7 @@ class Lab:
             return Trial(False, 0.0, output, code=code)
         passes, tests = _counted(output, evidence)
         share = min(passes / (tests or 1), 0.99) if code else 1.0
-        return Trial(not code, share, output, code=code, tests=tests, checked=evidence)
+        return Trial(not code, share, without_timings(output), code=code, tests=tests, checked=evidence)
 
     async def _call(self, function: Any, space: Workspace, scores: bool) -> Trial:
         async def result() -> Any:

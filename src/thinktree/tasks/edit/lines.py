@@ -59,10 +59,11 @@ class Lines(OfEdits):
 
     async def _read(self, run: Context, nodes: Sequence[Node]) -> None:
         assert isinstance(run.task, Edit)
+        briefing = run.task.briefing
         passages, asks = [], []
         for node in dict.fromkeys(nodes):
             self._doubts[node] = []
-            for path, spans in excerpts.shown(node.state, run.task.briefing.clues(node), CHARACTERS).items():
+            for path, spans in excerpts.shown(briefing.editable(node), briefing.clues(node), CHARACTERS).items():
                 for span in spans:
                     lines = node.state[path]
                     prompt = writing(path, lines)

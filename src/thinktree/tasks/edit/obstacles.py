@@ -14,7 +14,7 @@ _MISSPELT = {
     "": [
         r"(?!ModuleNotFound|ImportError)\S+: (?:can't open file|No module named) ",
         r"ERROR: (?:file or directory not found|usage:)|\S*pytest\S*: error: ",
-        r"=* ?(?:no tests ran|\d+ deselected) in |NO TESTS RAN|Ran 0 tests|No test(?:s| files) found",
+        r"=* ?(?:no tests ran|\d+ deselected)(?: in |$)|NO TESTS RAN|Ran 0 tests|No test(?:s| files) found",
         r"ImportError: Start directory is not importable|Could not find '|Command not found: ",
         r"error: (?:Failed to spawn|no such command|unexpected argument|no test target|could not find `Cargo)",
         r"go \S+: unknown command|pattern \S+: |no Go files|Poetry could not find a pyproject",

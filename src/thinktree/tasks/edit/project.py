@@ -12,6 +12,7 @@ from thinktree.tasks.edit import git
 
 MOST_FILES, MOST_BYTES = 50_000, 1000 * 10**6
 SMALL_FILES, SMALL_BYTES = 500, 20 * 10**6  # an ignored folder up to this size is copied, so that tests can write in it
+MOST_SETTINGS = 500  # files, the shallowest first, that are read for values to mask
 SEARCHED = 20_000  # entries of a larger folder, the shallowest first, among which secrets are looked for
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".cache"}
@@ -31,6 +32,7 @@ class Project:
     read_only: list[str] = field(default_factory=list)  # folders that are not copied
     linked: list[Path] = field(default_factory=list)  # data outside it, to which an untracked link leads
     withheld: list[str] = field(default_factory=list)  # secrets
+    settings: list[str] = field(default_factory=list)  # copied, but untracked, so they may hold secrets too
     stamp: str = ""  # changes when any file does
 
     @classmethod
@@ -101,6 +103,7 @@ class _Survey:
                 elif self._is_copied(path, Path(entry)):
                     self._copy(path, 0)
                     folders.append(f"{path}/")
+        project.settings = sorted(project.settings, key=lambda path: path.count("/"))[:MOST_SETTINGS]
         project.stamp = repr(self._stamps)
         return project
 
@@ -139,10 +142,18 @@ class _Survey:
         status, file = entry.stat(follow_symlinks=False), Path(entry)
         if not entry.name.endswith(_OUTPUTS) and path.rpartition("/")[0] not in self._ignored:
             self._stamps.append((path, status.st_size, status.st_mtime_ns))
-        if path not in self._needed and self._is_withheld(path):
-            self._project.withheld.append(path)
-            return
+        if self._is_withheld(path):
+            if path not in self._needed:
+                self._project.withheld.append(path)
+                return
+            if secrets.in_file(file):
+                raise InputError(
+                    f"{path} holds secrets, and the files that may change are sent to the model. "
+                    "Leave it out, or move the secrets to another file."
+                )
         self._copy(path, status.st_size)
+        if path not in self._tracked and path not in self._needed and secrets.is_settings(file):
+            self._project.settings.append(path)
         if path in self._ignored and (file.suffix in _MADE_FILES or _BUILT.intersection(path.split("/"))):
             self._project.products.add(path)
         if entry.is_symlink() and path not in self._tracked and _is_outside_data(file, self._project.folder):

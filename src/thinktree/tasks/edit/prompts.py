@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -54,6 +54,10 @@ class Briefing(NamedTuple):
     start: Trial
     characters: int  # of the files, that a prompt may show
     small: bool  # the model cannot keep to the form of a search-and-replace block, but can go on from a prefill
+    locked: Collection[str] = ()  # files that are shown, but may not change
+
+    def editable(self, node: Node) -> Version:
+        return {path: lines for path, lines in node.state.items() if path not in self.locked}
 
     def clues(self, node: Node) -> str:
         return f"{self.goal}\n{self._output(node)}"
@@ -104,7 +108,7 @@ class Briefing(NamedTuple):
             return Prompt(
                 text, room if self.small else 2 * room + 1024, prefill=prefill, prefill_stop=_ENDS, instead=form
             )
-        path = next((each.path for each in excerpts.ranked(version, self.clues(node))), next(iter(version)))
+        path = next((each.path for each in self._ranked(node)), next(iter(self.editable(node))))
         if (size := sum(map(len, version[path]))) > self.characters // len(version):
             return Prompt(f"{text} {_REPLACE}", 1024)
         fence, form = (
@@ -118,10 +122,12 @@ class Briefing(NamedTuple):
 
     def suspect(self, node: Node, turn: int) -> Part | None:
         """A function of a Python file: the likeliest on every other turn."""
-        functions = list({p.name: p for p in excerpts.ranked(node.state, self.clues(node)) if p.name}.values())[
-            :SUSPECTS
-        ]
+        functions = list({part.name: part for part in self._ranked(node) if part.name}.values())[:SUSPECTS]
         return functions[(turn // 2 + 1) % len(functions) if turn % 2 else 0] if functions else None
+
+    def _ranked(self, node: Node) -> list[Part]:
+        """The tests help to rank the code that they call."""
+        return [part for part in excerpts.ranked(node.state, self.clues(node)) if part.path not in self.locked]
 
     def _files(self, version: Version, node: Node) -> str:
         shown = []

@@ -8,13 +8,11 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node
-from thinktree.runtime.builder import CUT
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.sampler import Ask, Completion
 from thinktree.tasks.edit.excerpts import Part
 from thinktree.tasks.edit.prompts import Briefing
-from thinktree.tasks.edit.replies import ends_inside_a_block
 from thinktree.tasks.edit.task import Edit
 
 
@@ -54,8 +52,6 @@ class _Prompting(OfEdits):
 
 def _thought(ask: Ask, suspect: Part | None, reply: Completion) -> Thought:
     thought = Thought(reply.text, reply.call, cut=reply.cut)
-    if reply.cut and ends_inside_a_block(ask.about[0].state, reply.text):
-        return thought._replace(fault=CUT)
     if suspect and "." in suspect.name and reply.text.startswith(ask.prompt.prefill):
         # The method's first lines were ours, and several classes may have a method that begins so.
         return thought._replace(text=f"{suspect.name}\n{reply.text}")

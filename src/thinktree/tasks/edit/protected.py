@@ -1,7 +1,10 @@
 """What judges a change may not be changed by it: test files, the commands' own scripts, and tests inside a source."""
 
+import configparser
+import json
 import re
 import shlex
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
@@ -12,11 +15,21 @@ _TEST = re.compile(
         (tests?|__tests__|__snapshots__|__mocks__|spec|testdata|e2e)/.*
       | (tests?|checks?|conftest)\.\w+ | test[_-][^/]* | [^/]*[._-](tests?|spec)\.\w+
       | [^/]*[a-z0-9]Tests?\.(java|kt|cs|php|swift|scala)
+      | (expected|golden)([._-][^/]*|/.*) | [^/]*[._-](expected|golden)(\.\w+)? | [^/]*\.snap
       | \.?pytest\.(ini|toml) | (jest|vitest)\.(config|setup)\.\w+
     )$"""
 )
 _JUDGE = re.compile(r"(?i)test|check|verif|valid|scor|bench|eval|accura|timing|metric|measur|grade|judge|holdout")
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|(ba|z|da)?sh|run")
+_SETTINGS = {  # by tool, the files that hold its settings and nothing else
+    "ruff": r"\.?ruff\.toml",
+    "mypy": r"\.?mypy\.ini",
+    "flake8": r"\.flake8",
+    "pylint": r"\.?pylintrc",
+    "pyright": r"pyrightconfig\.json",
+    "eslint": r"eslint\.config\.\w+|\.eslint(rc.*|ignore)",
+    "mocha": r"\.mocharc\.\w+",
+}
 _ASSERTION = re.compile(r"\s*(assert|self\.assert|console\.assert|expect\()")
 _RUST_TEST = re.compile(
     r"(?ms)^([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test\b[^\n]*?)\]"
@@ -36,6 +49,9 @@ def locked(start: Texts, commands: Sequence[object]) -> set[str]:
     """The named files that are shown but may not change. There are none if nothing else is named."""
     scripts = _scripts(commands)
     judges = {path for path in start if is_test(path) or (path in scripts and _is_judge(path, start))}
+    words = _words(commands)
+    settings = [pattern for tool, pattern in _SETTINGS.items() if tool in words]
+    judges |= {path for path in start if any(re.fullmatch(each, PurePosixPath(path).name) for each in settings)}
     return judges if len(judges) < len(start) else set()
 
 
@@ -57,11 +73,42 @@ def refuse_changed_tests(start: Texts, version: Texts, commands: Sequence[object
             raise Illegal(f"{path} is one of the tests, which may not change. Change the code that they test")
         if is_test(path):
             continue
+        if len(start) > 1 and _checks_settings(path, old, commands) not in (
+            None,
+            _checks_settings(path, lines, commands),
+        ):
+            raise Illegal(f"it changes how {path} has the checks run. Change the code that they test")
         kept = _squeezed("\n".join(lines))
         for test in _inline_tests(path, old, path in scripts, doctests):
             if _squeezed(test) not in kept:
                 first = test.strip().partition("\n")[0]
                 raise Illegal(f"it changes the test at `{first}` in {path}. Change only the code that is tested")
+
+
+def _checks_settings(path: str, lines: Sequence[str], commands: Sequence[object]) -> dict[str, object] | None:
+    """What a file that many tools share says to those that the commands run. None if it cannot be read."""
+    name, text, words = PurePosixPath(path).name, "\n".join(lines), _words(commands)
+    try:
+        if name == "pyproject.toml":
+            sections = tomllib.loads(text).get("tool", {})
+        elif name in ("setup.cfg", "tox.ini"):
+            parser = configparser.RawConfigParser()
+            parser.read_string(text)
+            sections = {section: dict(parser[section]) for section in parser.sections()}
+        elif name == "package.json":
+            package = json.loads(text)
+            run = {key: line for key, line in package.get("scripts", {}).items() if key in words}
+            return run | {f"{key} settings": package.get(key) for key in ("jest", "mocha", "ava", "eslintConfig")}
+        else:
+            return None
+        tools = words & {"pytest", *_SETTINGS}
+        return {key: value for key, value in sections.items() if tools & set(re.split(r"\W", key))}
+    except (ValueError, AttributeError, configparser.Error):
+        return None
+
+
+def _words(commands: Sequence[object]) -> set[str]:
+    return {word for line in _lines(commands) for word in re.findall(r"[\w:-]+", line)}
 
 
 def _inline_tests(path: str, lines: Sequence[str], is_run: bool, doctests: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Runs the user's command in a workspace: within limits, seeing only what is listed, and with secrets masked."""
 
 import contextlib
+import functools
 import os
 import re
 import shlex
@@ -25,14 +26,23 @@ class Shell:
         """`named` are the files that may change."""
         self.project, self.access, self.sandboxed = project, access, sandboxed
         self._memory_mb, self._named = memory_mb, named
-        above = [parent / name for parent in project.folder.parents for name in ("node_modules", ".venv")]
-        above = [folder for folder in above if os.access(folder, os.R_OK) and is_environment(folder)]
-        tools = [*toolchains.toolchains([*project.environments, *above]), *above, *access.programs]
-        self._tools = [path for path in tools if not path.is_relative_to(project.folder)]
-        self.readable = [*toolchains.system(), *self._tools, *project.linked]
+        self._programs = access.programs
         self.hidden = [project.folder / path for path in project.withheld]
         self.hidden += [path for folder in project.linked for path in secrets_in(folder)]
         self.mask = secrets.Mask(self._secrets())
+
+    @functools.cached_property
+    def _tools(self) -> list[Path]:
+        """Looked for only once a command runs: a function needs none."""
+        project = self.project
+        above = [parent / name for parent in project.folder.parents for name in ("node_modules", ".venv")]
+        above = [folder for folder in above if os.access(folder, os.R_OK) and is_environment(folder)]
+        tools = [*toolchains.toolchains([*project.environments, *above]), *above, *self._programs]
+        return [path for path in tools if not path.is_relative_to(project.folder)]
+
+    @functools.cached_property
+    def readable(self) -> list[Path]:
+        return [*toolchains.system(), *self._tools, *self.project.linked]
 
     def _secrets(self) -> set[str]:
         """All that we know of. The withheld ones too, since a log or a build may hold a copy."""
@@ -41,6 +51,7 @@ class Shell:
         files += [path for folder in files if folder.is_dir() for path in contents(folder)]
         files += [project.folder / path for path in project.copied if secrets.is_secret_name(Path(path))]
         found = {secret for path in files for secret in secrets.in_file(path)}
+        found |= {secret for path in project.settings for secret in secrets.in_settings(project.folder / path)}
         found |= set() if self.sandboxed else secrets.in_home()
         return found | secrets.in_variables(os.environ, self.access.variables)
 
@@ -138,9 +149,10 @@ class Shell:
             elif not around and path in allowed:
                 mounts.append(Mount(str(path), str(path)))
         outside = [path for path in (*allowed, *map(Path.resolve, allowed)) if not path.is_relative_to(folder)]
-        return policy._replace(
-            readable=[str(path) for path in (*self.readable, *outside)], mounts=mounts, hidden=hidden
-        )
+        readable = [*self.readable, *outside]
+        homes = [home for home in toolchains.written_homes() if not any(map(home.is_relative_to, [*readable, folder]))]
+        scratch = {str(home): FILE_BYTES for home in homes if not Path.home().is_relative_to(home)}
+        return policy._replace(readable=[*map(str, readable)], mounts=mounts, hidden=hidden, scratch=scratch)
 
     def _link_home(self, space: Workspace) -> None:
         """Without a sandbox the home is empty too, but for links to the toolchains."""

@@ -104,6 +104,7 @@ class _Splice(Pairing):
         has_demonstration = items[-1].end < len(self.new) and any(map(_DEMONSTRATION.match, self.new[items[-1].end :]))
         self.is_whole = not named and not is_part and not has_demonstration and not self._elisions(0, len(self.new))
         self.is_whole &= all(self.covers(item, twin) for item, twin in twins.items())
+        self.is_whole &= not self._forgets_decorators(items[0], twins.get(items[0]))
         starts_alike = squeezed(self.old[: self.top[0].head]) == "" or items[0].head > 0
         rewritten = self._rewritten(missing, [item for item in items if item not in twins]) if self.is_whole else []
         gone = [twin for twin in missing if twin in rewritten or self._goes(twin, items, twins)]
@@ -124,6 +125,13 @@ class _Splice(Pairing):
                 if not self._used_names(twin, self.new) if twin.kind == "import" else is_enclosed:
                     self._remove(twin)
         return self._result()
+
+    def _forgets_decorators(self, first: Item, twin: Item | None) -> bool:
+        """Whether the block opens with a changed definition, without the decorators and imports that stand above it."""
+        if not twin or first.kind not in _DEFINITIONS:
+            return False
+        old, new = _leading(self.old[twin.start : twin.head])[1], _leading(self.new[first.start : first.head])[1]
+        return bool(old) and not new and self.old[twin.head : twin.end] != self.new[first.head : first.end]
 
     def _result(self) -> Lines:
         changes = [(start, end, lines) for (start, end), lines in self.replaced.items()]

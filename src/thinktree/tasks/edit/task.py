@@ -20,14 +20,14 @@ from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
 from thinktree.runtime.sampler import digest
 from thinktree.sandbox import secrets
-from thinktree.tasks.edit import files, protected, withheld
+from thinktree.tasks.edit import files, protected, recipes, withheld
 from thinktree.tasks.edit.access import Access, programs_in, readable_paths
 from thinktree.tasks.edit.experiment import Experiment
 from thinktree.tasks.edit.files import Version
 from thinktree.tasks.edit.lab import Commands, Lab
 from thinktree.tasks.edit.project import Project
 from thinktree.tasks.edit.prompts import Briefing
-from thinktree.tasks.edit.replies import edited
+from thinktree.tasks.edit.replies import edited, ends_inside_a_block
 from thinktree.tasks.edit.shell import Shell
 
 
@@ -51,6 +51,7 @@ class Edit(Task):
         self._experiment: Experiment | None = None
         self.versions: dict[str, dict[str, bytes]] = {}  # by diff, the bytes of the files
         self._sources: dict[str, files.Source] = {}
+        self._command_lines: list[str] = []  # with those that they lead to
         self._lab: Lab
         self.briefing: Briefing
         self.fingerprint = ""  # of the project, so that a resumed run trusts no verdict on other files
@@ -111,7 +112,9 @@ class Edit(Task):
         start = start._replace(output=shell.mask(start.output))  # an earlier release stored it unmasked
         root.metric, root.shown = start.metric, start.output[-2000:]
         characters = min(6_000 if small else 40_000, self.context or 10**9)  # a third of the context, or so
-        task.briefing = Briefing(goal, commands.masked(shell.mask), start, characters, small)
+        task._command_lines = recipes.followed(lines, task.folder)
+        locked = protected.locked(root.state, task._command_lines)
+        task.briefing = Briefing(goal, commands.masked(shell.mask), start, characters, small, locked)
         return task
 
     async def _measure_start(self, experiment: Experiment, shell: Shell, observe: Observe, dry: bool) -> bool:
@@ -139,10 +142,13 @@ class Edit(Task):
     def show(self, state: Version) -> str:
         return ""
 
+    def is_cut_short(self, node: Node, reply: str) -> bool:
+        return ends_inside_a_block(node.state, reply)
+
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         version = edited(node.state, reply)
         start = {path: source.lines for path, source in self._sources.items()}
-        protected.refuse_changed_tests(start, version, self.commands[:3])
+        protected.refuse_changed_tests(start, version, self._command_lines)
         if not (diff := files.diff(self._sources, version)):
             raise Illegal("it goes back to the start")
         self.versions[diff] = {path: source.encoded(version[path]) for path, source in self._sources.items()}

@@ -52,8 +52,9 @@ class Workspace:
             remove(self.folder / path)
             self.make(path, self._made[path]) if path in self._made else self._copy(path)
         for folder in (self.scratch, self.home):
-            remove(folder)
-            folder.mkdir(exist_ok=True)
+            if not os.access(folder, os.R_OK | os.W_OK | os.X_OK) or any(folder.iterdir()):
+                remove(folder)
+                folder.mkdir(exist_ok=True)
         if changed:
             self.seal()
         return [path for path in changed if path not in self.project.products]
