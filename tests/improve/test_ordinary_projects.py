@@ -167,3 +167,16 @@ def test_cargo_runs_with_its_folders_outside_the_home(project, monkeypatch, tmp_
     project({"m.py": BUGGY, "check.py": ASSERT})
     result, _ = run("m.py", f"```python\n{FIXED}```", check="cargo --version && python check.py")
     assert result.status == "solved"
+
+
+@pytest.mark.parametrize(
+    ("written", "status"), [("prog", "solved"), ("coverage.xml", "solved"), ("cases", "no_answer")]
+)
+def test_a_fix_may_lead_a_build_to_write_its_old_products_again(project, written, status):
+    folder = project({"m.py": BUGGY, "prog": b"\x7fELF", "coverage.xml": "", "cases": "3"})
+    (folder / "prog").chmod(0o755)
+
+    def check(copy):
+        return is_fixed(copy) and (copy / written).write_text("new") > 0
+
+    assert run("m.py", f"```python\n{FIXED}```", check=check)[0].status == status

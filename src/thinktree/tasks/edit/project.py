@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,10 @@ _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypot
 _BUILT = {"build", "dist", "target", "out", "obj", "bin", "htmlcov", "coverage", "tmp", "logs"}
 _HISTORIES = {".git", ".hg", ".svn"}
 _MADE_FILES = {"", ".o", ".a", ".so", ".d", ".out", ".exe", ".class", ".pyc", ".log", ".db", ".sqlite3", ".tsbuildinfo"}
+_MADE_NAMES = re.compile(
+    r".*\.(?:o|a|so|exe|class|pyc|log|tsbuildinfo)|\.coverage|(?:coverage|junit|lcov)\.(?:xml|json|info|out)"
+)
+_PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # of Linux and macOS
 _OUTPUTS = (".db", ".db-wal", ".db-shm", ".diff", ".patch", ".log", ".json", ".html")  # which this run may write itself
 
 
@@ -154,7 +159,8 @@ class _Survey:
         self._copy(path, status.st_size)
         if path not in self._tracked and path not in self._needed and secrets.is_settings(file):
             self._project.settings.append(path)
-        if path in self._ignored and (file.suffix in _MADE_FILES or _BUILT.intersection(path.split("/"))):
+        is_built = path in self._ignored and (file.suffix in _MADE_FILES or _BUILT.intersection(path.split("/")))
+        if is_built or (path not in self._tracked and _is_plainly_made(file)):
             self._project.products.add(path)
         if entry.is_symlink() and path not in self._tracked and _is_outside_data(file, self._project.folder):
             self._project.linked.append(file.resolve())
@@ -178,6 +184,14 @@ class _Survey:
                 f"{MOST_BYTES // 10**6:,} MB. List its large folders in .gitignore, so that they are read in place, "
                 "or run from a smaller one."
             )
+
+
+def _is_plainly_made(file: Path) -> bool:
+    """Whether a build or a test runner wrote it, where no .gitignore says so."""
+    if file.suffix not in ("", ".out") or not (os.access(file, os.R_OK | os.X_OK) and file.is_file()):
+        return bool(_MADE_NAMES.fullmatch(file.name))
+    with file.open("rb") as opened:
+        return opened.read(4) in _PROGRAM_MARKS
 
 
 def _is_small(folder: Path) -> bool:
