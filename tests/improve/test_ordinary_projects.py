@@ -180,3 +180,13 @@ def test_a_fix_may_lead_a_build_to_write_its_old_products_again(project, written
         return is_fixed(copy) and (copy / written).write_text("new") > 0
 
     assert run("m.py", f"```python\n{FIXED}```", check=check)[0].status == status
+
+
+def test_a_secret_that_the_shell_put_into_a_command_is_never_stored(project, monkeypatch, tmp_path):
+    project({"m.py": BUGGY})
+    monkeypatch.setenv("API_TOKEN", "Zq81aaaaaa")
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    with pytest.raises(InputError, match=r"add --env API_TOKEN\.$"):
+        run("m.py", "no", check="check --token Zq81aaaaaa", store=tmp_path / "runs.db")
+    assert not (tmp_path / "runs.db").exists()
+    assert secrets.variable_in("pytest tests/postgres") is None

@@ -11,6 +11,7 @@ from thinktree.api.result import Result
 from thinktree.api.solving import run_job
 from thinktree.api.stores import StoreArgument
 from thinktree.core.errors import InputError
+from thinktree.sandbox import secrets
 from thinktree.tasks.edit import Edit
 from thinktree.tasks.edit.lab import Command
 
@@ -48,6 +49,12 @@ def improving(
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not names or any("\n" in name or not name.strip() for name in names):
         raise InputError('Name the files that may change, as in: thinktree improve src/dates.py --check "pytest -q"')
+    for option in ("check", "minimize", "maximize", "holdout"):
+        if variable := secrets.variable_in(str(options.get(option))):
+            raise InputError(
+                f"--{option} holds a secret from {variable}, and commands are stored with the run. "
+                f"Write ${variable} in single quotes, and add --env {variable}."
+            )
     problem = "\n".join(name.rstrip("/") for name in names) + (f"\n\n{goal}" if goal else "")
     return Job.alone(problem, {**options, "task": "edit"}, store, on_progress)
 

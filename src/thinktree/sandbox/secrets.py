@@ -121,6 +121,15 @@ def in_variables(variables: Mapping[str, str], named: Collection[str] = ()) -> s
     return found
 
 
+def variable_in(text: str) -> str | None:
+    """The variable whose secret stands in the text. A short secret, or a plain word, may be there by chance."""
+    for name, value in os.environ.items():
+        found = [secret for secret in in_variables({name: value}) if len(secret) >= PIECE and secret in text]
+        if any(re.search(r"\d", secret) and re.search("[A-Za-z]", secret) for secret in found):
+            return name
+    return None
+
+
 def _text(path: Path) -> str:
     try:
         data = path.read_bytes() if path.is_file() and path.stat().st_size <= LARGEST else b""
