@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from thinktree import Judge, Score, solve
-from thinktree.api.data import read_rows
+from thinktree.data import read_rows
 
 
 class Noisy(Judge):

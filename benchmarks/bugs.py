@@ -23,7 +23,7 @@ from statistics import fmean
 from questions import MODEL, OUTCOMES, gain, share
 
 import thinktree
-from thinktree.api.job import Job
+from thinktree.runner.job import Job
 from thinktree.tasks.code import Code
 
 RUNS, TOKENS = 100, 1000

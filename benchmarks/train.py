@@ -28,10 +28,10 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 import thinktree
-from thinktree.api.data import read_rows
-from thinktree.api.trained import trained_judge
 from thinktree.bench.arms import ExactAfterFirst
+from thinktree.config.trained import trained_judge
 from thinktree.core.answers import Ballots
+from thinktree.data import read_rows
 from thinktree.judges.trained import written
 from thinktree.tasks.game24 import Game24
 from thinktree.tasks.reason import Reason

@@ -21,8 +21,8 @@ from scipy import special, stats
 from train import GAME, MINUTES, TEST_RANKS, auc_interval
 
 import thinktree
-from thinktree.api.data import read_rows
-from thinktree.api.trained import trained_judge
+from thinktree.config.trained import trained_judge
+from thinktree.data import read_rows
 from thinktree.judges.trained import Trained
 from thinktree.searches.uncertain import UncertainBeam
 from thinktree.train.oracle import made_up

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from thinktree.api import registry, settings
+from thinktree.config import registry, settings
 from thinktree.core.options import flag, options_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "options.md"

@@ -4,7 +4,7 @@ import pytest
 from support.command import thinktree
 
 from thinktree import Budget, InputError, load, solve
-from thinktree.api.registry import BUILT_IN
+from thinktree.config.registry import BUILT_IN
 
 pytestmark = pytest.mark.real
 

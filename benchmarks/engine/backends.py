@@ -18,9 +18,9 @@ import psutil
 import torch
 import transformers
 
+from thinktree.engine.kernels import ops, program
+from thinktree.engine.tokenizer import ChatTokenizer
 from thinktree.models.local import LocalModel
-from thinktree.models.local.kernels import ops, program
-from thinktree.models.local.tokenizer import ChatTokenizer
 
 
 @contextlib.contextmanager

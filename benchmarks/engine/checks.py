@@ -18,7 +18,7 @@ from support.engine import ask, engine_logits, plain_logits
 from workloads import BAKERY, replay
 
 import thinktree
-from thinktree.models.local.kernels import program
+from thinktree.engine.kernels import program
 
 
 def seconds(work):
@@ -78,7 +78,7 @@ def _python(*words, **environment):
 
 
 def _load(source):
-    return f"import asyncio, thinktree.models.local as local; asyncio.run(local.LocalModel({source!r}).load())"
+    return f"import asyncio, thinktree.engine as local; asyncio.run(local.LocalModel({source!r}).load())"
 
 
 def prepare(source, search):

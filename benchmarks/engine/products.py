@@ -13,7 +13,7 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from thinktree.models.local.kernels import program
+from thinktree.engine.kernels import program
 
 INPUTS, OUTPUTS, LAYERS, REPEATS = 2048, 11008, 8, 7
 

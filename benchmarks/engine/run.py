@@ -51,7 +51,7 @@ def measure(cell, args):
     import workloads
     from support.gguf_writer import write_gguf
 
-    from thinktree.models.local import files
+    from thinktree.engine import files
 
     model, workload, what, number = cell.rsplit(".", 3)
     source = next((source for source in args.models if Path(source).name == model), None)

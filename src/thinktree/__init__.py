@@ -4,13 +4,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from thinktree.api.improving import improve as improve
-    from thinktree.api.result import Result as Result
-    from thinktree.api.solving import aresume as aresume
-    from thinktree.api.solving import asolve as asolve
-    from thinktree.api.solving import resume as resume
-    from thinktree.api.solving import solve as solve
-    from thinktree.api.stores import load as load
     from thinktree.batch import asolve_many as asolve_many
     from thinktree.batch import solve_many as solve_many
     from thinktree.core.errors import Illegal as Illegal
@@ -33,7 +26,10 @@ if TYPE_CHECKING:
     from thinktree.core.tree import Tree as Tree
     from thinktree.core.usage import Budget as Budget
     from thinktree.core.usage import Usage as Usage
+    from thinktree.improving.api import improve as improve
     from thinktree.models.function import ScriptedModel as ScriptedModel
+    from thinktree.runner.result import Result as Result
+    from thinktree.runner.result import load as load
     from thinktree.runtime.context import Context as Context
     from thinktree.runtime.parts import Expansion as Expansion
     from thinktree.runtime.parts import Judge as Judge
@@ -44,13 +40,16 @@ if TYPE_CHECKING:
     from thinktree.runtime.run import Search as Search
     from thinktree.runtime.run import Traits as Traits
     from thinktree.runtime.sampler import Ask as Ask
+    from thinktree.solving.api import aresume as aresume
+    from thinktree.solving.api import asolve as asolve
+    from thinktree.solving.api import resume as resume
+    from thinktree.solving.api import solve as solve
 else:
     # Names load on first use, so that `thinktree --help` does not wait for asyncio and sqlite3.
     _HOMES = {
-        "api.improving": "improve",
-        "api.result": "Result",
-        "api.solving": "aresume asolve resume solve",
-        "api.stores": "load",
+        "improving.api": "improve",
+        "runner.result": "Result load",
+        "solving.api": "aresume asolve resume solve",
         "batch": "asolve_many solve_many",
         "core.errors": "Illegal InputError ModelError StoreError ThinktreeError TransientError",
         "core.model": "Model Price Reply Request Sample",

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 import scipy.stats
 
-from thinktree import ScriptedModel
-from thinktree.bench import bench, stats
+from thinktree import ScriptedModel, stats
+from thinktree.bench import bench
 
 
 def moments(values):

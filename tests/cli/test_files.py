@@ -9,9 +9,8 @@ import pyarrow.parquet
 import pytest
 from support.command import thinktree
 
-from thinktree import InputError
-from thinktree.api import data
-from thinktree.api.data import read_rows
+from thinktree import InputError, data
+from thinktree.data import read_rows
 
 ROWS = [("Half of 7, please?", "3.5"), ("Two\nlines?", "12"), ("A code?", "007")]
 

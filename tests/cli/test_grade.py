@@ -3,7 +3,7 @@ import json
 import pytest
 from support.command import thinktree
 
-from thinktree.api.data import read_rows
+from thinktree.data import read_rows
 from thinktree.runtime.files import decode
 
 ROWS = [("Café, twice?", "Answer: 2", "2"), ("Big?", "1,000", "999")]

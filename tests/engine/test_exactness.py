@@ -8,9 +8,9 @@ import torch
 import transformers
 from support.engine import ask, branching, engine_logits, loaded, plain_logits, plain_logprob, prompt, texts, wave
 
-from thinktree.models.local import int8
-from thinktree.models.local.packed import PackedRunner
-from thinktree.models.local.plain import PlainRunner
+from thinktree.engine import int8
+from thinktree.engine.packed import PackedRunner
+from thinktree.engine.plain import PlainRunner
 
 PROSE = (
     "The ferry left the harbour at seven, an hour before the fog lifted. Mara counted the crates twice: 14 of apples, "

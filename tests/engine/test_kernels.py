@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.engine import ask, branching, engine_logits, loaded, plain_logits, wave
 
-from thinktree.models.local import int8
-from thinktree.models.local.fused import FusedRunner
+from thinktree.engine import int8
+from thinktree.engine.fused import FusedRunner
 
 WIDE = ["llama wide", "qwen2 wide", "qwen3 wide", "mistral wide", "smollm3 wide"]
 
@@ -52,7 +52,7 @@ def test_the_kernels_for_other_processors_multiply_rightly(tmp_path, features):
     features = f"+f16c,{features}".rstrip(",") if os.uname()[4] == "x86_64" else ""
     environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     environment |= {"NUMBA_CACHE_DIR": f"{tmp_path}/file/no", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
-    script = "from thinktree.models.local import int8; int8.prove()"
+    script = "from thinktree.engine import int8; int8.prove()"
     subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)
 
 

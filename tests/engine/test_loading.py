@@ -22,8 +22,9 @@ import transformers
 from support.engine import ask, engine_logits, loaded, plain_logits, wave
 
 from thinktree.core.errors import InputError, ModelError
-from thinktree.models.local import LocalModel, blueprint, hardware, loading
-from thinktree.models.local.threads import check
+from thinktree.engine import blueprint, hardware, loading
+from thinktree.engine.threads import check
+from thinktree.models.local import LocalModel
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def folder(tiny, tmp_path):
 
 def test_building_a_model_imports_nothing_heavy():
     script = (
-        "import sys; from thinktree.models.local import LocalModel; from thinktree.core.model import Request\n"
+        "import sys; from thinktree.engine import LocalModel; from thinktree.core.model import Request\n"
         "model = LocalModel('owner/name'); model.identity; model.count(Request((), 1))\n"
         "print({'torch', 'transformers', 'huggingface_hub', 'numpy'} & set(sys.modules))"
     )
@@ -193,7 +194,7 @@ def hub(files):
         def do_GET(self):
             asked.append(self.path)
             body = files.get(self.path.removeprefix("/ours/tiny/resolve/main/"))
-            if self.path.startswith("/api/models/ours/tiny"):
+            if self.path.startswith("/config/models/ours/tiny"):
                 listed = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
                 body = json.dumps({"id": "ours/tiny", "sha": commit, "siblings": listed}).encode()
             self.send_response(404 if body is None else 200)

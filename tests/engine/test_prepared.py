@@ -13,7 +13,8 @@ import torch
 from support.engine import engine_logits, loaded
 
 import thinktree
-from thinktree.models.local import LocalModel, int8, loading
+from thinktree.engine import int8, loading
+from thinktree.models.local import LocalModel
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ import torch
 from support.engine import ask, loaded, plain_logprob, prompt, texts, wave
 
 from thinktree.core.errors import InputError, ModelError
-from thinktree.models.local import attention
-from thinktree.models.local.sampling import pick
-from thinktree.models.local.sequence import Draw
+from thinktree.engine import attention
+from thinktree.engine.sampling import pick
+from thinktree.engine.sequence import Draw
 
 
 @pytest.fixture(scope="module")

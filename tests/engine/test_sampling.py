@@ -16,10 +16,10 @@ from support.engine import ask, loaded, plain_logits, prompt, texts, wave
 
 import thinktree
 from thinktree.core.errors import InputError
+from thinktree.engine.drafts import Phrases
+from thinktree.engine.sampling import pick
+from thinktree.engine.sequence import Draw
 from thinktree.models.local import LocalModel
-from thinktree.models.local.drafts import Phrases
-from thinktree.models.local.sampling import pick
-from thinktree.models.local.sequence import Draw
 
 COPY = "Copy this exactly: the old ferry left the harbour at seven, an hour before the fog lifted over the strait."
 THINKING = (

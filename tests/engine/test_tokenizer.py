@@ -3,7 +3,7 @@ import copy
 import pytest
 
 from thinktree.core.errors import InputError
-from thinktree.models.local.tokenizer import ChatTokenizer
+from thinktree.engine.tokenizer import ChatTokenizer
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 import thinktree
-from thinktree.api import overwriting
-from thinktree.api.improving import improving, write_back
-from thinktree.api.overwriting import overwrite
-from thinktree.api.solving import run_job
 from thinktree.core.errors import InputError
+from thinktree.data import overwriting
+from thinktree.data.overwriting import overwrite
+from thinktree.improving.api import improving, write_back
+from thinktree.solving.api import run_job
 
 OLD = {"a": b"a long first file", "b": b"short"}
 NEW = {"a": b"tiny", "b": b"a much longer second file"}

@@ -9,7 +9,7 @@ from support.command import thinktree as command
 
 import thinktree
 from thinktree import ScriptedModel
-from thinktree.api.result import read_result
+from thinktree.runner.result import read_result
 from thinktree.runtime.choices import choices_in_question, choices_in_schema
 from thinktree.runtime.confidence import chance
 

@@ -16,10 +16,10 @@ import pytest
 import xlsxwriter
 
 from thinktree import InputError, ScriptedModel
-from thinktree.api.data import read_rows
 from thinktree.batch import batch, writing
 from thinktree.batch.rows import Rows, Template
 from thinktree.batch.table import Table
+from thinktree.data import read_rows
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from thinktree import (
     load,
     solve,
 )
-from thinktree.api.registry import BUILT_IN
+from thinktree.config.registry import BUILT_IN
 
 PROBLEMS = st.sampled_from([{"problem": "4 9 10 13", "task": "game24"}, {"problem": "How many apples?"}])
 METHODS = st.sampled_from(sorted(BUILT_IN["method"].keys() - {"bfs", "io", "cot", "tout-dfs", "token-tree"}))

@@ -124,7 +124,7 @@ def test_a_changed_task_file_is_announced_and_a_run_resumes_from_any_folder(tmp_
 # Forks once for each kill, as starting Python 50 times would take a minute.
 KILLED = """
 import os, sys
-import openai, thinktree.api.solving
+import openai, thinktree.solving.api
 
 for line in sys.stdin:
     if not (pid := os.fork()):

@@ -9,8 +9,8 @@ from support.toy import fallible
 
 import thinktree
 from thinktree import Expansion, ScriptedModel, solve
-from thinktree.api.registry import BUILT_IN
 from thinktree.bench import bench
+from thinktree.config.registry import BUILT_IN
 from thinktree.searches.mcts import MonteCarlo
 
 SOURCE = Path(thinktree.__file__).parent

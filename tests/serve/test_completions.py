@@ -9,7 +9,7 @@ import pytest
 from support.fake_server import refuse
 
 import thinktree
-from thinktree.api.stores import load
+from thinktree.runner.result import load
 
 
 def test_the_reply_has_the_answer_the_whole_usage_and_its_run(start, upstream):

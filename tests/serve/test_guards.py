@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.command import thinktree as command
 
 import thinktree
-from thinktree.api.settings import ModelOptions, TaskOptions
+from thinktree.config.settings import ModelOptions, TaskOptions
 from thinktree.serve.chat import read_chat
 from thinktree.serve.errors import ApiError, without_places
 from thinktree.serve.guard import Guard

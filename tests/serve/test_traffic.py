@@ -14,7 +14,8 @@ import httpx2
 import pytest
 from support.fake_server import edit, hang
 
-from thinktree.api.stores import existing, load
+from thinktree.config.stores import existing
+from thinktree.runner.result import load
 
 BODY = {"messages": [{"role": "user", "content": "2 + 2?"}]}
 

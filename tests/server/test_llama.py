@@ -12,9 +12,9 @@ from support.llama import llama_server
 
 import thinktree
 from thinktree import Budget, InputError, ModelError
-from thinktree.api.doctor import examine
 from thinktree.cli import main
 from thinktree.models.server import ServerModel
+from thinktree.solving.doctor import examine
 
 pytestmark = pytest.mark.real
 

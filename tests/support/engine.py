@@ -5,8 +5,8 @@ import asyncio
 import torch
 
 from thinktree.core.model import Request
+from thinktree.engine.sequence import TokenSequence
 from thinktree.models.local import LocalModel
-from thinktree.models.local.sequence import TokenSequence
 
 
 def ask(text, max_tokens=8, **options):

@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from thinktree import Illegal, Judge, Model, Price, Reply, Sample, Score, ScriptedModel, Task, solve
-from thinktree.api.registry import BUILT_IN, traits
+from thinktree.config.registry import BUILT_IN, traits
 from thinktree.tasks.game24 import Game24
 
 

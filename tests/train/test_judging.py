@@ -18,8 +18,8 @@ from support.toy import never
 from transformers import AutoModelForSequenceClassification
 
 import thinktree
-from thinktree.api.registry import BUILT_IN
-from thinktree.api.trained import trained_judge
+from thinktree.config.registry import BUILT_IN
+from thinktree.config.trained import trained_judge
 from thinktree.models.scorer.network import RewardNetwork
 from thinktree.tasks.game24 import Game24
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from support.command import thinktree as command
 
 import thinktree
-from thinktree.api.trained import trained_judge
+from thinktree.config.trained import trained_judge
 from thinktree.train import loop, train_judge, train_proposer
 from thinktree.train.measures import auc
 from thinktree.train.threads import Threads

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from thinktree.api.assembly import Assembly
 from thinktree.batch.values import Number
 from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Typed
+from thinktree.config.assembly import Assembly
 
 
 def value_of(answer: str | None, assembly: Assembly) -> Any:

@@ -11,14 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import transfer
-from thinktree.api.assembly import Assembly
-from thinktree.api.job import Job
-from thinktree.api.preview import preview
-from thinktree.api.recipe import pinned
-from thinktree.api.scheduler import FAILURES_IN_A_ROW, connected, schedule, shared
-from thinktree.api.session import Session
-from thinktree.api.stores import StoreArgument
 from thinktree.batch import writing
 from thinktree.batch.answers import value_of
 from thinktree.batch.books import Books
@@ -30,10 +22,18 @@ from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
 from thinktree.batch.table import Table
 from thinktree.batch.worker import Done, Work, Worker, checked
+from thinktree.config.assembly import Assembly
+from thinktree.config.recipe import pinned
+from thinktree.config.session import Session
+from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.core.text import clip, count
 from thinktree.core.usage import Budget
+from thinktree.runner import transfer
+from thinktree.runner.job import Job
+from thinktree.runner.preview import preview
+from thinktree.runner.scheduler import FAILURES_IN_A_ROW, connected, schedule, shared
 from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import CapReached, Remote
 from thinktree.runtime.files import user_path

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.data import as_text
 from thinktree.batch.output import Line, cells_digest
 from thinktree.batch.progress import ProgressFile
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.core.errors import InputError
+from thinktree.data import as_text
 
 _ADDED = ["answer", "status", "agreement", "run"]
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from thinktree.api.assembly import Assembly
-from thinktree.api.recipe import INCIDENTAL, Recipe, signature
 from thinktree.batch.progress import ProgressFile
 from thinktree.checks.sources import sources
+from thinktree.config.assembly import Assembly
+from thinktree.config.recipe import INCIDENTAL, Recipe, signature
 from thinktree.core.model import Model
 from thinktree.runtime.sampler import digest
 

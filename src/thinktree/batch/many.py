@@ -10,14 +10,14 @@ from typing import Any
 
 from typing_extensions import TypeForm
 
-from thinktree.api.result import Result, T
-from thinktree.api.scheduler import schedule, shared
-from thinktree.api.session import Session
-from thinktree.api.stores import StoreArgument
 from thinktree.batch.streak import Streak
 from thinktree.batch.worker import Work, Worker, checked, unsolved
+from thinktree.config.session import Session
+from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError
 from thinktree.core.usage import Budget
+from thinktree.runner.result import Result, T
+from thinktree.runner.scheduler import schedule, shared
 from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import CapReached, Ledger
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from thinktree.api.overwriting import overwrite
 from thinktree.batch.progress import ProgressFile
 from thinktree.batch.rows import Cells
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.text import count
+from thinktree.data.overwriting import overwrite
 from thinktree.runtime.sampler import digest
 
 _REMEDY = "Choose another --out, or give --overwrite to replace it."

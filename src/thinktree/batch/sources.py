@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.data import delimited, packages, parquet, records, sheets, tables
-from thinktree.api.data.tables import LARGEST, column_name
 from thinktree.batch.values import Cells, Number, to_text
 from thinktree.core.errors import InputError
+from thinktree.data import delimited, packages, parquet, records, sheets, tables
+from thinktree.data.tables import LARGEST, column_name
 from thinktree.runtime.files import decode, read_bytes
 
 log = logging.getLogger("thinktree")

@@ -8,18 +8,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api import transfer, tuning
-from thinktree.api.assembly import Assembly, assemble
-from thinktree.api.job import Job
-from thinktree.api.recipe import Recipe
-from thinktree.api.result import Result
-from thinktree.api.scheduler import PARALLEL, PARALLEL_LOCAL
-from thinktree.api.session import Session
+from thinktree.config import tuning
+from thinktree.config.assembly import Assembly, assemble
+from thinktree.config.recipe import Recipe
+from thinktree.config.session import Session
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.core.text import clip
 from thinktree.core.tree import Tree
 from thinktree.core.usage import Budget, Usage
+from thinktree.runner import transfer
+from thinktree.runner.job import Job
+from thinktree.runner.result import Result
+from thinktree.runner.scheduler import PARALLEL, PARALLEL_LOCAL
 from thinktree.runtime.budget import CapReached, OuterBudget, Remote
 from thinktree.runtime.store import Store
 

@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from thinktree.api.data.tables import csv_cell
 from thinktree.batch import to_parquet, to_xlsx
 from thinktree.batch.sources import Delimited, Source
 from thinktree.batch.table import Table
 from thinktree.batch.values import Cells, to_json, to_text
 from thinktree.core.errors import InputError, StoreError, require
+from thinktree.data.tables import csv_cell
 
 
 def check_form(out: Path, source: Source, added: Sequence[str]) -> None:

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from thinktree.api import recipe, registry
-from thinktree.api.settings import ModelOptions, TaskOptions
+from thinktree.config import recipe, registry
+from thinktree.config.settings import ModelOptions, TaskOptions
 from thinktree.core.abilities import KnowsValues, ListsMoves
 from thinktree.core.errors import InputError
 from thinktree.core.options import options_of

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from thinktree.bench.stats import Moments
 from thinktree.core.records import Record
+from thinktree.stats import Moments
 
 RIGHT = "correct"  # the measure that every task has
 

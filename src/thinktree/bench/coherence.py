@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from thinktree.api.job import Job
-from thinktree.api.recipe import Recipe
+from thinktree.config.recipe import Recipe
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import bare_ballot, shares_of
+from thinktree.runner.job import Job
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import Run, Search

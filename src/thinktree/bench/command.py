@@ -2,9 +2,9 @@
 
 import shlex
 
-from thinktree.api.assembly import Assembly
-from thinktree.api.recipe import Recipe
 from thinktree.bench.arms import listed
+from thinktree.config.assembly import Assembly
+from thinktree.config.recipe import Recipe
 from thinktree.core.options import flag
 from thinktree.core.records import Record
 

@@ -8,26 +8,26 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import registry, tuning
-from thinktree.api.assembly import assemble
-from thinktree.api.data import Row, layouts
-from thinktree.api.data.tables import column_name
-from thinktree.api.job import Job
-from thinktree.api.preview import preview
-from thinktree.api.recipe import INCIDENTAL, Recipe, pinned, plain_options, signature
-from thinktree.api.session import Session
 from thinktree.bench import arms as arming
 from thinktree.bench.arms import Arm, listed
 from thinktree.bench.command import has_credentials, solve_options
 from thinktree.bench.problems import Data, Problem, public_set, select
 from thinktree.bench.worker import recipe_of
+from thinktree.config import registry, tuning
+from thinktree.config.assembly import assemble
+from thinktree.config.recipe import INCIDENTAL, Recipe, pinned, plain_options, signature
+from thinktree.config.session import Session
 from thinktree.core.abilities import Checks, Grades
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.core.records import Record
 from thinktree.core.text import clip
-from thinktree.models.local.files import fingerprint
+from thinktree.data import Row, layouts
+from thinktree.data.tables import column_name
+from thinktree.engine.files import fingerprint
+from thinktree.runner.job import Job
+from thinktree.runner.preview import preview
 from thinktree.tasks.crossword import Crossword
 from thinktree.tasks.toml_task import TomlTask
 from thinktree.tasks.writing import Writing

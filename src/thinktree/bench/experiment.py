@@ -14,9 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thinktree.api import registry, transfer
-from thinktree.api.scheduler import FAILURES_IN_A_ROW, PARALLEL, PARALLEL_LOCAL, Each, connected, schedule, shared
-from thinktree.api.stores import store_path
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
 from thinktree.bench.folder import Folder, former_defaults
@@ -24,9 +21,13 @@ from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, Worker
+from thinktree.config import registry
+from thinktree.config.stores import store_path
 from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
+from thinktree.runner import transfer
+from thinktree.runner.scheduler import FAILURES_IN_A_ROW, PARALLEL, PARALLEL_LOCAL, Each, connected, schedule, shared
 from thinktree.runtime.blocking import block
 from thinktree.runtime.budget import FREE, PICO, Ledger, Remote
 from thinktree.runtime.files import user_path

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.resuming import FORMER_DEFAULTS
 from thinktree.bench.problems import Problem
+from thinktree.config.resuming import FORMER_DEFAULTS
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
 from thinktree.core.text import clip

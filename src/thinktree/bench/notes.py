@@ -1,9 +1,9 @@
 """What a reader must know to trust the report's figures."""
 
-from thinktree.api.registry import traits
 from thinktree.bench.candidates import Field
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.verdict import is_baseline
+from thinktree.config.registry import traits
 from thinktree.core.records import Record
 from thinktree.core.text import amounts
 

@@ -4,13 +4,13 @@ import itertools
 import math
 from collections import Counter
 
-from thinktree.api import registry
-from thinktree.api.grading import Grader
-from thinktree.api.result import Result
 from thinktree.bench import diagnosis
+from thinktree.config import registry
 from thinktree.core.abilities import AnswersInPart, Experiments, Grade, ListsMoves
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Tree
+from thinktree.runner.grading import Grader
+from thinktree.runner.result import Result
 
 
 async def examine(result: Result, grader: Grader, samples_a_request: int) -> Record:

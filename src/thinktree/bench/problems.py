@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api.data import Row, arranged, read_rows
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
+from thinktree.data import Row, arranged, read_rows
 
 Data = str | os.PathLike[str] | Iterable[str | tuple[str, Any] | Mapping[str, Any]]
 

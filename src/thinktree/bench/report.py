@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.data.tables import csv_cell
 from thinktree.bench.folder import Folder
 from thinktree.bench.pages import report_page
 from thinktree.bench.pairs import write_pairs
@@ -19,6 +18,7 @@ from thinktree.bench.summary import COSTS, Totals
 from thinktree.bench.tables import as_text
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
+from thinktree.data.tables import csv_cell
 from thinktree.runtime.store import Store
 from thinktree.viewer import to_html
 

@@ -4,19 +4,19 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from thinktree.api import registry
-from thinktree.bench import stats
+from thinktree import stats
 from thinktree.bench.candidates import RIGHT, Candidate, Field
 from thinktree.bench.coherence import WINS
 from thinktree.bench.command import flags
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
 from thinktree.bench.notes import notes
-from thinktree.bench.stats import Moments
 from thinktree.bench.thresholds import Thresholds, escalated, is_kept
 from thinktree.bench.verdict import is_baseline, verdict
+from thinktree.config import registry
 from thinktree.core.records import Record
 from thinktree.runtime.budget import PICO
+from thinktree.stats import Moments
 
 FORMAT = 1  # of report.json
 COSTS = ("tokens", "usd", "seconds", "nodes")

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from thinktree.bench import stats
-from thinktree.bench.stats import Moments
+from thinktree import stats
 from thinktree.core.records import Record
+from thinktree.stats import Moments
 
 THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.75, 0.9, 1.0)
 COSTS = ("tokens", "usd", "seconds")

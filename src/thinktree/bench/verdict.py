@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from thinktree.api.registry import VOTE, traits
-from thinktree.bench import stats
+from thinktree import stats
 from thinktree.bench.candidates import RIGHT, Candidate, Field
 from thinktree.bench.command import command
 from thinktree.bench.diagnosis import ERROR
+from thinktree.config.registry import VOTE, traits
 from thinktree.core.records import Record
 
 NEGLIGIBLE = 0.05  # a gain that is surely below this does not earn a dearer method its cost

@@ -8,22 +8,22 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.api import transfer
-from thinktree.api.grading import Grader
-from thinktree.api.job import Job
-from thinktree.api.recipe import Recipe
-from thinktree.api.result import Result
-from thinktree.api.session import Session
 from thinktree.bench import coherence
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.outcome import examine, seconds
 from thinktree.bench.problems import Problem
+from thinktree.config.recipe import Recipe
+from thinktree.config.session import Session
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.model import Price
 from thinktree.core.records import Record
 from thinktree.core.text import clip, well_formed
 from thinktree.models.function import ScriptedModel
+from thinktree.runner import transfer
+from thinktree.runner.grading import Grader
+from thinktree.runner.job import Job
+from thinktree.runner.result import Result
 from thinktree.runtime.budget import CapReached, OuterBudget, Remote
 from thinktree.runtime.store import Store
 from thinktree.tasks.writing import Writing

@@ -10,7 +10,7 @@ from thinktree.core.text import dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
-    from thinktree.api.doctor import Checkup
+    from thinktree.solving.doctor import Checkup
 
 
 @options.takes(options.MODEL)
@@ -18,9 +18,9 @@ def doctor(*, json: options.Json = False, **given: Any) -> int:
     """Try a model, and report what it supports, how fast it is and what it costs."""
     import asyncio
 
-    from thinktree.api.doctor import examine
-    from thinktree.api.models import make_model
-    from thinktree.api.recipe import Recipe
+    from thinktree.config.models import make_model
+    from thinktree.config.recipe import Recipe
+    from thinktree.solving.doctor import examine
 
     settings, code = Recipe.of(given).settings, 0
     # Each address is tried alone, or failover would hide one that is down.
@@ -45,7 +45,7 @@ def doctor(*, json: options.Json = False, **given: Any) -> int:
 
 
 def _say_checkup(checkup: "Checkup", url: str | None) -> None:
-    from thinktree.api.doctor import WAVE
+    from thinktree.solving.doctor import WAVE
 
     def finding(supported: bool | None, otherwise: str, unknown: str = "") -> str:
         return "yes" if supported else f"not shown: {unknown}" if supported is None else f"no: {otherwise}"

@@ -22,11 +22,11 @@ def grade(
     """Grade given answers."""
     import asyncio
 
-    from thinktree.api.data import read_rows
-    from thinktree.api.grading import Grader
-    from thinktree.api.recipe import Recipe
-    from thinktree.api.rules import make_task
-    from thinktree.api.session import Session
+    from thinktree.config.recipe import Recipe
+    from thinktree.config.rules import make_task
+    from thinktree.config.session import Session
+    from thinktree.data import read_rows
+    from thinktree.runner.grading import Grader
 
     task, checkers = make_task(Recipe.of(given), Session())
     rows = list(read_rows(data, problem_column, ["answer"], encoding))

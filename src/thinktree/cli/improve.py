@@ -33,8 +33,8 @@ def improve(
     """
     import asyncio
 
-    from thinktree.api.improving import improving
-    from thinktree.api.preview import preview
+    from thinktree.improving.api import improving
+    from thinktree.runner.preview import preview
 
     if not dry_run:
         return run_and_say(lambda report: improving(paths, goal, given, store, report), json, quiet, html, store, apply)

@@ -66,7 +66,7 @@ def with_flags(command: Any, arguments: Sequence[str]) -> Any:
 
 
 def _flags(command: Any, arguments: Sequence[str], plug_ins: bool) -> Iterator[inspect.Parameter]:
-    from thinktree.api import registry, settings, task_files
+    from thinktree.config import registry, settings, task_files
 
     parts, words = registry.parts(plug_ins=plug_ins), [part for word in arguments for part in word.split("=")]
     for before, word in itertools.pairwise(words) if plug_ins else ():

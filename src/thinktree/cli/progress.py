@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from thinktree.api.result import Result
 from thinktree.cli.output import console, spend
 from thinktree.core.text import clip, count, printable
+from thinktree.runner.result import Result
 
 STEPS_SHOWN = 6
 

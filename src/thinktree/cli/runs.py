@@ -27,7 +27,7 @@ def runs(
     store: options.Store = None,
 ) -> int:
     """List stored runs, the latest first."""
-    from thinktree.api.stores import existing, store_path
+    from thinktree.config.stores import existing, store_path
 
     path, found = store_path(store), []
     if path is None or path.exists():
@@ -71,7 +71,7 @@ def show(
     store: options.Store = None,
 ) -> int:
     """Print a run's tree, or with --json every node, call and event."""
-    from thinktree.api.stores import load
+    from thinktree.runner.result import load
     from thinktree.viewer.figures import figures
 
     result = load(run, store=store)
@@ -109,7 +109,7 @@ def delete(
     store: options.Store = None,
 ) -> int:
     """Delete runs, and the samples that no other run used."""
-    from thinktree.api.stores import existing
+    from thinktree.config.stores import existing
 
     if bool(run) == all:
         raise InputError("Name the runs to delete, or give --all. 'thinktree runs' lists them.")
@@ -121,7 +121,7 @@ def delete(
 
 
 def _confidence_from_tree(store: "Store", run: str) -> float | None:
-    from thinktree.api.result import read_result
+    from thinktree.runner.result import read_result
 
     try:
         return read_result(store.record(run)).confidence

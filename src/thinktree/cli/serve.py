@@ -12,7 +12,7 @@ from thinktree.core.errors import require
 from thinktree.core.text import count
 
 if TYPE_CHECKING:
-    from thinktree.api.result import Result
+    from thinktree.runner.result import Result
 
 
 @options.takes(*options.ALL)

@@ -16,7 +16,7 @@ from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.options import flag
 
 if TYPE_CHECKING:
-    from thinktree.api.job import Job, Progress
+    from thinktree.runner.job import Job, Progress
 
 Html = Annotated[str | None, Parameter(help="Also write the tree to this page.")]
 Quiet = Annotated[bool, Parameter(alias="-q", negative="", help="Print the answer alone.")]
@@ -37,8 +37,8 @@ def solve(
     """Search for an answer."""
     import asyncio
 
-    from thinktree.api.job import Job
-    from thinktree.api.preview import preview
+    from thinktree.runner.job import Job
+    from thinktree.runner.preview import preview
 
     text = _problem(problem, file, encoding)
     if dry_run:
@@ -60,7 +60,7 @@ def resume(
     **given: Any,
 ) -> int:
     """Go on with a stopped run, under its own options or a larger budget."""
-    from thinktree.api.job import Job
+    from thinktree.runner.job import Job
 
     return run_and_say(
         lambda on_progress: Job.resuming(run, given, store, on_progress), json, quiet, html, store, apply
@@ -95,9 +95,9 @@ def run_and_say(
     store: str | None,
     apply: bool = False,
 ) -> int:
-    from thinktree.api.improving import write_back
-    from thinktree.api.solving import run_job
     from thinktree.cli.progress import progress
+    from thinktree.improving.api import write_back
+    from thinktree.solving.api import run_job
 
     page, failure = html and writable(html), None
     with progress() as on_progress:

@@ -10,7 +10,7 @@ from thinktree.core.text import amounts, count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
-    from thinktree.api.result import Result
+    from thinktree.runner.result import Result
 
 
 def say_result(result: "Result", saved: bool, store: str | None) -> None:

@@ -25,7 +25,7 @@ def view(
 ) -> int:
     """Open a run's tree in a browser, or write it to a file."""
     from thinktree import viewer
-    from thinktree.api.stores import load
+    from thinktree.runner.result import load
 
     if follow and out is not None:
         raise InputError("--follow serves a live page, and --out writes a file. Give one of them.")
@@ -48,7 +48,7 @@ def view(
 
 def _follow(run: str, port: int, store: str | None) -> None:
     from thinktree import viewer
-    from thinktree.api.stores import existing
+    from thinktree.config.stores import existing
 
     with existing(store) as opened, viewer.follow(lambda: opened.record(run) | {"latest": run == "last"}, port) as url:
         _open(url, url)

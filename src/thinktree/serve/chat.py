@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
-from thinktree.api import registry
-from thinktree.api.settings import Settings
+from thinktree.config import registry
+from thinktree.config.settings import Settings
 from thinktree.core.model import Message
 from thinktree.core.options import options_of
 from thinktree.core.records import Record

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from thinktree.api import defaults, registry, tuning
-from thinktree.api.recipe import Recipe
-from thinktree.api.settings import Settings
-from thinktree.api.task_files import task_file
+from thinktree.config import defaults, registry, tuning
+from thinktree.config.recipe import Recipe
+from thinktree.config.settings import Settings
+from thinktree.config.task_files import task_file
 from thinktree.core.errors import InputError
 from thinktree.core.options import Option, options_of
 from thinktree.core.records import Record

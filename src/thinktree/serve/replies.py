@@ -9,9 +9,9 @@ from dataclasses import asdict
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
-from thinktree.api.result import Result
 from thinktree.core.records import Record
 from thinktree.core.text import until_stop
+from thinktree.runner.result import Result
 from thinktree.serve.chat import FIELD
 from thinktree.serve.errors import ApiError, json_response
 from thinktree.serve.policy import DEFAULT

@@ -5,15 +5,15 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from thinktree.api import tuning
-from thinktree.api.assembly import assemble
-from thinktree.api.job import Job
-from thinktree.api.recipe import Recipe
-from thinktree.api.result import Result
-from thinktree.api.session import Session
-from thinktree.api.stores import store_path
+from thinktree.config import tuning
+from thinktree.config.assembly import assemble
+from thinktree.config.recipe import Recipe
+from thinktree.config.session import Session
+from thinktree.config.stores import store_path
 from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
+from thinktree.runner.job import Job
+from thinktree.runner.result import Result
 from thinktree.runtime.processes import in_thread
 from thinktree.serve.chat import FIELD, Chat
 from thinktree.serve.errors import ApiError, for_client, invalid, without_places

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.options import checked_options, option, options_of
-from thinktree.models.local.model import check_device
+from thinktree.models.local import check_device
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -17,9 +17,9 @@ from thinktree.core.errors import Illegal, InputError
 from thinktree.core.prompts import as_prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Tree
+from thinktree.engine.networks import logits_of
+from thinktree.engine.tokenizer import ChatTokenizer
 from thinktree.models.local import LocalModel
-from thinktree.models.local.networks import logits_of
-from thinktree.models.local.tokenizer import ChatTokenizer
 from thinktree.models.scorer.network import LONGEST
 from thinktree.models.scorer.packing import Pack, Packer, Tokens
 from thinktree.models.scorer.pretrained import Dropout

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from thinktree.api import stores
-from thinktree.api.grading import Grader
-from thinktree.api.result import Result, read_result
-from thinktree.api.scheduler import connected, schedule
-from thinktree.api.solving import asolve
 from thinktree.bench.folder import Folder
+from thinktree.config import stores
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem
+from thinktree.runner.grading import Grader
+from thinktree.runner.result import Result, read_result
+from thinktree.runner.scheduler import connected, schedule
 from thinktree.runtime.blocking import block
 from thinktree.runtime.files import user_path
 from thinktree.runtime.verifier import Checker
+from thinktree.solving.api import asolve
 from thinktree.train.labels import Label, State, follow, start
 
 Targets = Mapping[str, str | None]  # by problem

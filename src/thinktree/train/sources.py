@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from thinktree.api.data import Row
 from thinktree.bench.problems import select
 from thinktree.core.abilities import Checks, Grades, KnowsValues, ListsMoves
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem, clip
+from thinktree.data import Row
 from thinktree.runtime.verifier import Checker
 from thinktree.train import labels, oracle, solutions
 from thinktree.train.labels import Label

@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from thinktree.api.recipe import Recipe
-from thinktree.api.rules import make_task, task_part
-from thinktree.api.session import Session
-from thinktree.api.settings import TaskOptions
-from thinktree.api.task_files import blame
+from thinktree.config.recipe import Recipe
+from thinktree.config.rules import make_task, task_part
+from thinktree.config.session import Session
+from thinktree.config.settings import TaskOptions
+from thinktree.config.task_files import blame
 from thinktree.core.abilities import Checks
 from thinktree.core.errors import InputError, ThinktreeError, require
 from thinktree.core.model import EMBEDDED
 from thinktree.core.options import options_of
 from thinktree.core.task import Task
+from thinktree.engine.files import folder_of
 from thinktree.judges.trained import way_of_writing
-from thinktree.models.local.files import folder_of
 from thinktree.train import labels, sources
 from thinktree.train.folder import Folder
 from thinktree.train.options import Options
@@ -116,7 +116,7 @@ def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
     elif practice is None and hasattr(task, "practice") and not options.rollouts:
         practice = min(max(round((options.minutes or 0) * PRACTICE_A_MINUTE), PRACTICE_FEWEST), PRACTICE_MOST)
     if four_bit or (four_bit is None and options.preset):
-        from thinktree.models.local.hardware import choose_device
+        from thinktree.engine.hardware import choose_device
 
         cuda = choose_device(str(options.device)).type == "cuda"
         if four_bit and not cuda:

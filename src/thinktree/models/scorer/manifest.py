@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from thinktree.core.errors import InputError
-from thinktree.models.local.files import read_json
+from thinktree.engine.files import read_json
 
 MANIFEST = "thinktree.json"
 FORMAT = 1

@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from thinktree.core.errors import InputError, require
-from thinktree.models.local import files, hardware, networks
+from thinktree.engine import files, hardware, networks
 
 
 def locate(source: str) -> Path:

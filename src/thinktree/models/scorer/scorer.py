@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from thinktree.core.errors import require
-from thinktree.models.local.threads import SharedCall, Stopped, check
+from thinktree.engine.threads import SharedCall, Stopped, check
 from thinktree.models.scorer.manifest import Manifest
 
 if TYPE_CHECKING:

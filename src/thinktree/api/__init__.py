@@ -1,1 +1,0 @@
-"""Turns names and options into a run, and a run into a result."""

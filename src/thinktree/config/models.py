@@ -1,0 +1,143 @@
+"""A model's name and options to a model."""
+
+import dataclasses
+import functools
+import importlib.util
+import json
+import logging
+import math
+import os
+from typing import Any
+
+from thinktree.config import registry
+from thinktree.config.settings import ModelOptions
+from thinktree.core.errors import InputError
+from thinktree.core.model import Model, Price
+from thinktree.models.function import FunctionModel
+from thinktree.models.langchain import LangChainModel
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
+SMALLER_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL_BYTES = 5 * 10**9  # its peak on a CPU, in docs/engine.md
+
+
+def model_name(given: str | None) -> str:
+    return given or os.environ.get("THINKTREE_MODEL") or _default_model()
+
+
+@functools.cache  # once it is loaded, the model itself has taken the memory
+def _default_model() -> str:
+    if not importlib.util.find_spec("psutil"):
+        return DEFAULT_MODEL
+    from thinktree.engine.memory import free_ram
+
+    if (free := free_ram()) >= DEFAULT_MODEL_BYTES:
+        return DEFAULT_MODEL
+    logging.getLogger("thinktree").warning(
+        f"Using the weaker {SMALLER_MODEL}: {DEFAULT_MODEL} needs {DEFAULT_MODEL_BYTES / 1e9:.0f} GB of memory, "
+        f"and {free / 1e9:.1f} GB are free. Name a model with --model to choose for yourself."
+    )
+    return SMALLER_MODEL
+
+
+def make_model(options: ModelOptions, given: Any = None, api_key: str | None = None) -> Model:
+    """The user's own model or function if `given`, else the one that the options name."""
+    if isinstance(given, Model):
+        return given
+    if hasattr(given, "root_client") or hasattr(given, "with_options"):
+        return _of_client(given, options)
+    if hasattr(given, "ainvoke"):
+        return LangChainModel(given, _price(options.price), options.concurrency)
+    if callable(given):
+        return FunctionModel(given, _price(options.price), options.concurrency)
+    if given is not None:
+        raise InputError(
+            f"A model is a name, a function, an openai client, a LangChain chat model or a thinktree.Model, "
+            f"not {type(given).__name__}."
+        )
+    from thinktree.models.server import PRESETS
+
+    provider, _, name = model_name(options.model).partition(":")
+    if not name:
+        raise InputError(
+            f"The model {model_name(options.model)!r} needs a provider and a name, as in openai:NAME, "
+            f"ollama:llama3.2 or {DEFAULT_MODEL}."
+        )
+    if provider.lower() == "local":
+        if options.base_url:
+            raise InputError("--base-url is for a server. Name its model too, as in --model openai:NAME.")
+        return _embedded(
+            name, options.precision or "auto", options.device or "auto", options.cache_mb, options.reasoning_effort
+        )
+    if provider.lower() not in PRESETS:
+        model: Model = registry.factory("model", provider, also=("local", *PRESETS))(name)
+        return model
+    return _server(provider.lower(), name, options, api_key)
+
+
+def _of_client(given: Any, options: ModelOptions) -> Model:
+    """LangChain's ChatOpenAI is used through the client inside it, whose retries cannot be switched off otherwise."""
+    client, name = getattr(given, "root_client", given), options.model_name or getattr(given, "model_name", None)
+    if not name:
+        raise InputError("An openai client needs the model's name too, as model_name=....")
+    own = {**getattr(given, "model_kwargs", {}), **(getattr(given, "extra_body", None) or {})}
+    options = dataclasses.replace(
+        options,
+        base_url=[str(client.base_url)],
+        extra_body=options.extra_body or json.dumps(own),
+        reasoning_effort=options.reasoning_effort or getattr(given, "reasoning_effort", None),
+    )
+    return _server("azure" if "Azure" in type(client).__name__ else "openai", name, options, "the-client's-own", client)
+
+
+def _server(provider: str, name: str, options: ModelOptions, api_key: str | None, client: Any = None) -> Model:
+    from thinktree.models.server import ServerModel
+
+    return ServerModel(
+        provider,
+        name,
+        client=client,
+        base_urls=options.base_url or (),
+        api_key=api_key,
+        headers=dict(map(_header, options.header or ())),
+        extra_body=_body(options.extra_body),
+        price=_price(options.price),
+        **{
+            key: getattr(options, key)
+            for key in ("reasoning_effort", "rpm", "tpm", "concurrency", "timeout", "context")
+        },
+    )
+
+
+@functools.lru_cache(maxsize=2)  # a model and a judge: loading takes longer than many a search
+def _embedded(source: str, precision: str, device: str, cache_mb: int | None, effort: str | None) -> Model:
+    from thinktree.models.local import LocalModel
+
+    return LocalModel(source, precision=precision, device=device, cache_mb=cache_mb, reasoning_effort=effort)
+
+
+def _price(text: str | None) -> Price | None:
+    try:
+        numbers = [] if text is None else [float(part.strip(" $")) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if text is not None and not (len(numbers) == 2 and all(0 <= number < math.inf for number in numbers)):
+        raise InputError(f"A price is IN,OUT in dollars per million tokens, as in --price 0.4,1.6. Got {text!r}.")
+    return Price(*numbers) if numbers else None
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":") if ":" in text.partition("=")[0] else text.partition("=")
+    if not colon or not name.strip():
+        raise InputError("A header is written --header 'Name: value'.")  # never echoed: it may be a key
+    return name.strip(), value.strip()
+
+
+def _body(text: str | None) -> dict[str, Any] | None:
+    try:
+        body = None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--extra-body is not JSON ({error}). Write it as in '{{\"top_k\": 20}}'.") from None
+    if text is not None and not isinstance(body, dict):
+        raise InputError("--extra-body must be a JSON object, as in '{\"top_k\": 20}'.")
+    return body

@@ -1,0 +1,189 @@
+"""A call's arguments, sorted into the run's settings, its parts' options and the user's own objects."""
+
+import csv
+import dataclasses
+import hashlib
+import inspect
+import json
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from thinktree.config.models import model_name
+from thinktree.config.settings import Settings
+from thinktree.config.task_files import task_file
+from thinktree.config.trained import judge_folder
+from thinktree.core.errors import InputError
+from thinktree.core.model import Model, Price
+from thinktree.core.options import checked_options, options_of
+from thinktree.core.usage import Budget
+from thinktree.runtime.files import user_path
+
+# These change how fast the answers come, or where from, but not what they are.
+INCIDENTAL = {"base_url", "judge_base_url", "escalate_base_url", "header", "api_key", "rpm", "tpm", "concurrency"}
+INCIDENTAL |= {"timeout", "device", "cache_mb"}
+COMMANDS = ("check", "minimize", "maximize", "holdout")
+# Each is a name, or an object.
+_PARTS = (
+    "task",
+    "method",
+    "proposer",
+    "judge",
+    "model",
+    "judge_model",
+    "escalate_to",
+    "schema",
+    "output_schema",
+    *COMMANDS,
+)
+_SEVERAL = ("proposers", "models", "tools")  # lists of names or objects
+_PYTHON_ONLY = ("api_key", "history", "output_type")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    tuning: dict[str, Any]  # the parts' options, which are checked once the parts are known
+    objects: dict[str, Any]
+    folder: Path  # where a check command runs
+    kept: Mapping[str, Any] = field(default_factory=dict)  # for a resumed run: the defaults that it began with
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], folder: Path | None = None) -> "Recipe":
+        options = plain_options({name: value for name, value in arguments.items() if value is not None})
+        objects = {
+            name: options.pop(name) for name in _PARTS if not isinstance(options.get(name, ""), str | os.PathLike)
+        }
+        objects |= {name: options.pop(name) for name in _PYTHON_ONLY if name in options}
+        objects |= {name: options.pop(name) for name in _SEVERAL if {*map(type, options.get(name, ()))} - {str}}
+        known = options_of(Settings)
+        own = checked_options(known, {name: options.pop(name) for name in [*options] if name in known})
+        own.setdefault("seed", secrets.randbelow(10**9))
+        if not ({"model", "models"} & objects.keys() or own.get("models")):
+            own["model"] = model_name(own.get("model"))
+        return cls(Settings(**own), options, objects, folder or Path.cwd())
+
+    def several(self, name: str) -> list[Any]:
+        """The proposers or the models that the user gave, the usual one first."""
+        one = self.objects.get(name, getattr(self.settings, name))
+        others = self.objects.get(f"{name}s", getattr(self.settings, f"{name}s") or ())
+        return [each for each in (one, *others) if each is not None]
+
+    def command(self, name: str) -> Any:
+        """One of `COMMANDS`: text, a list of words, a function or None."""
+        return self.objects.get(name, getattr(self.settings, name))
+
+    @property
+    def sign(self) -> int:
+        """1 to maximize, -1 to minimize, else 0."""
+        if self.command("minimize") and self.command("maximize"):
+            raise InputError("Give --minimize or --maximize, not both.")
+        return bool(self.command("maximize")) - bool(self.command("minimize"))
+
+    def first_alone(self) -> "Recipe":
+        objects = {name: value for name, value in self.objects.items() if name != "escalate_to"}
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, escalate_to=None), objects=objects)
+
+    def escalated(self) -> "Recipe":
+        """The same, with the second model in place of the first. Only the same server gets its headers and key."""
+        settings, second = self.settings, self.objects.get("escalate_to", self.settings.escalate_to)
+        name = second if isinstance(second, str) else None
+        same = (
+            name
+            and name.partition(":")[0] == (settings.model or "").partition(":")[0]
+            and not settings.escalate_base_url
+        )
+        own: dict[str, Any] = (
+            {} if same else {"base_url": settings.escalate_base_url, "header": None, "rpm": None, "tpm": None}
+        )
+        own |= dict.fromkeys(("escalate_to", "models", "reasoning_effort", "extra_body", "context"))
+        dropped = {"escalate_to", "model", "models", *(() if same else ["api_key"])}
+        objects = {key: value for key, value in self.objects.items() if key not in dropped} | (
+            {} if name else {"model": second}
+        )
+        settings = dataclasses.replace(settings, model=name, price=settings.escalate_price, **own)
+        return Recipe(settings, self.tuning, objects, self.folder)
+
+    def files(self) -> dict[str, Path]:
+        """The user's files that the run depends on, by option."""
+        paths = {
+            "task": task_file(self.settings.task or ""),
+            "schema": self.settings.schema,
+            "output_schema": self.settings.output_schema,
+            "tests": self.tuning.get("tests"),
+            "judge": judge_folder(self.settings.judge) if self.settings.judge else None,
+        }
+        return {name: user_path(path).resolve() for name, path in paths.items() if path}
+
+    def fingerprints(self, *others: Path) -> dict[str, str]:
+        paths = (*self.files().values(), *others)
+        return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
+
+def plain_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Python's richer forms of some options, as the command line writes them."""
+    options = dict(options)
+    budget = options.pop("budget", Budget())
+    if not isinstance(budget, Budget):
+        raise InputError(f"budget must be a thinktree.Budget, as in Budget(usd=0.05), not {budget!r:.40}.")
+    options |= {f"budget_{unit}": limit for unit, limit in vars(budget).items() if limit is not None}
+    for name in ("price", "judge_price", "escalate_price"):
+        if isinstance(price := options.get(name), Price | tuple | list):
+            options[name] = ",".join(map(str, dataclasses.astuple(price) if isinstance(price, Price) else price))
+    if isinstance(options.get("header"), Mapping):
+        options["header"] = [f"{name}: {value}" for name, value in options["header"].items()]
+    for name in ("extra_body", "judge_extra_body"):
+        if isinstance(options.get(name), Mapping):
+            options[name] = json.dumps(options[name])
+    for name in options.keys() & _SEVERAL:
+        items = options[name] if isinstance(options[name], list | tuple) else [options[name]]
+        items = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+        options[name] = [one for item in items for one in (item.split(",") if isinstance(item, str) else [item])]
+    choices = options.get("choices")
+    if isinstance(choices, str):
+        options["choices"] = _choices_in(choices)
+    elif isinstance(choices, list) and len(choices) == 1:
+        options["choices"] = _choices_in(str(choices[0]))
+    return options
+
+
+def _choices_in(line: str) -> list[str]:
+    """A line of CSV, so that a label in double quotes may hold a comma."""
+    example = """--choices '"Food, drink",Travel'"""
+    try:
+        cells = next(csv.reader([line.strip()], skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InputError(f"--choices is not a line of CSV: {error}. Write it as in {example}.") from None
+    if len(cells) < 2:
+        raise InputError("--choices needs at least two, as in --choices billing,bugs.")
+    return [cell.strip() for cell in cells]
+
+
+def label(thing: Any) -> str:
+    return thing if isinstance(thing, str) else getattr(thing, "__name__", type(thing).__name__)
+
+
+def signature(thing: Any) -> str:
+    """Tells a user's function or object from another, or from an edited one, as far as can be done."""
+    if isinstance(thing, Model):
+        return thing.name
+    if isinstance(thing, dict | list | tuple):
+        text = json.dumps(thing, default=lambda part: signature(part) if hasattr(part, "__dict__") else str(part))
+    else:
+        try:
+            text = inspect.getsource(thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing))
+        except (OSError, TypeError):
+            text = ""
+        text += repr(thing) if hasattr(thing, "__dataclass_fields__") and " at 0x" not in repr(thing) else ""
+    return f"{label(thing)} {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def pinned(options: dict[str, Any]) -> dict[str, Any]:
+    """With what this process's environment says of the model, which a worker's may not."""
+    if not (model := Recipe.of(options).settings.model):
+        return options
+    address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
+    return ({"base_url": address} if address else {}) | options | {"model": model}

@@ -1,0 +1,1 @@
+"""Runs a language model in this process. It knows nothing of searches."""

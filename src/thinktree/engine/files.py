@@ -1,0 +1,147 @@
+"""Find a model's files: in a folder, in the Hugging Face cache, or by downloading them."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from thinktree.core.errors import InputError, ModelError, ThinktreeError
+from thinktree.core.text import clip
+from thinktree.engine.threads import check
+
+ADAPTER = "adapter_config.json"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_WEIGHTS = re.compile(r"(adapter_)?model[\w.-]*\.safetensors")
+_SETTINGS = re.compile(r"[\w.-]+\.(json|jinja|model|tiktoken)|merges\.txt|vocab\.txt")
+_TRAINING_LOGS = re.compile(r"(\w+_results|trainer_state)\.json")  # nothing reads them, and a mirror may lack them
+
+
+def fingerprint(source: str) -> str:
+    """A hub name as it is; a folder's full path, with a hash that changes when its files (or its base's) do."""
+    folder = folder_of(source)
+    if folder is None:
+        return source
+    folders = [folder]
+    with contextlib.suppress(ThinktreeError):  # loading reports a broken adapter
+        folders += filter(None, [folder_of(base_of(folder) or "")])
+    digest = hashlib.sha256()
+    for path in sorted(path for each in folders for path in each.glob("*")):
+        if path.is_file() and (_WEIGHTS.fullmatch(path.name) or _SETTINGS.fullmatch(path.name)):
+            digest.update(os.fsencode(f"{path.name} {path.stat().st_size} {path.stat().st_mtime_ns}\n"))
+    return f"{folder}@{digest.hexdigest()[:16]}"
+
+
+def base_of(folder: Path) -> str | None:
+    """The model that an adapter was trained on, or None if the folder holds no adapter."""
+    if not (folder / ADAPTER).is_file():
+        return None
+    base = read_json(folder / ADAPTER).get("base_model_name_or_path")
+    if not base or not isinstance(base, str):
+        raise InputError(f"{folder / ADAPTER} names no base model. Set its base_model_name_or_path.")
+    return base
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"Cannot read {path}: {clip(str(error), 200)}. Save or download the model again.") from None
+
+
+def weights(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*.safetensors") if _WEIGHTS.fullmatch(path.name) and path.is_file()]
+
+
+def locate(source: str, fits: Callable[[Path, int], None], stop: threading.Event) -> Path:
+    """The folder that holds the model. `fits` sees the settings and the weights' size before those are fetched."""
+    folder = folder_of(source)
+    if folder is None:
+        if not _HUB_NAME.fullmatch(source):
+            raise InputError(f"There is no model folder {source!r}. Give a folder, or a hub name such as OWNER/NAME.")
+        folder = _cached(source) or _download(source, fits, stop)
+    if not (folder / "config.json").is_file() and not (folder / ADAPTER).is_file():
+        raise InputError(f"{folder} holds no config.json or {ADAPTER}. Give the folder that save_pretrained wrote.")
+    if not weights(folder):
+        raise _no_weights(source)
+    fits(folder, sum(path.stat().st_size for path in weights(folder)))
+    return folder
+
+
+def folder_of(source: str) -> Path | None:
+    """The folder that a model's name is, if it is one."""
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        if source and (path := Path(source).expanduser()).is_dir():
+            return path.resolve()
+    return None
+
+
+def _cached(name: str) -> Path | None:
+    """A whole copy in the cache, found without the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for marker in ("config.json", ADAPTER):
+        with contextlib.suppress(ValueError):
+            if isinstance(path := try_to_load_from_cache(name, marker), str):
+                folder = Path(path).parent
+                index = folder / "model.safetensors.index.json"
+                shards = read_json(index).get("weight_map", {}).values() if index.is_file() else ()
+                whole = weights(folder) and all((folder / shard).is_file() for shard in set(shards))
+                if whole and (marker == ADAPTER or (folder / "tokenizer_config.json").is_file()):
+                    return folder
+    return None
+
+
+def _download(name: str, fits: Callable[[Path, int], None], stop: threading.Event) -> Path:
+    """One file after another on this thread: the hub's own thread pool would hold up Ctrl-C."""
+    from huggingface_hub import HfApi, hf_hub_download
+    from tqdm import tqdm
+
+    def fetch(file: str, shown: bool) -> Path:
+        class Bar(tqdm):  # type: ignore[type-arg]
+            def __init__(self, *args: Any, **options: Any) -> None:
+                options.pop("name", None)
+                options.update(disable=not shown, desc=f"Downloading {name}")
+                super().__init__(*args, **options)
+
+            def update(self, n: float | None = 1) -> Any:
+                check(stop)
+                return super().update(n or 0)
+
+        check(stop)
+        return Path(hf_hub_download(name, file, tqdm_class=Bar)).parent
+
+    try:
+        files = HfApi().model_info(name, files_metadata=True, timeout=30).siblings or []
+        heavy = [file for file in files if _WEIGHTS.fullmatch(file.rfilename)]
+        light = [file for file in files if _SETTINGS.fullmatch(file.rfilename)]
+        light = [file for file in light if not _TRAINING_LOGS.fullmatch(file.rfilename)]
+        if not heavy or not light:
+            raise _no_weights(name)
+        for file in light:
+            folder = fetch(file.rfilename, shown=False)
+        fits(folder, sum(file.size or 0 for file in heavy))
+        for file in heavy:
+            fetch(file.rfilename, shown=sys.stderr.isatty())
+    except ThinktreeError:
+        raise
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"the hub answered {status}" if status else clip(str(error), 200).rstrip(".")
+        raise ModelError(
+            f"{name} is not a folder here, and cannot be downloaded: {cause}. "
+            "Check the name, the network and the disk; a gated model needs HF_TOKEN."
+        ) from error
+    return folder
+
+
+def _no_weights(source: str) -> InputError:
+    return InputError(
+        f"{source} has no .safetensors weights, the only kind that is loaded. "
+        "Convert the model, or serve it (GGUF too) and use openai:NAME with --base-url."
+    )

@@ -1,0 +1,126 @@
+"""Linear layers in 8-bit integers, with no calibration data.
+
+Plain rounding ruins a language model, because a few input channels are far larger than the rest. So each block of
+channels is first mixed by a Hadamard matrix, which spreads those out, and the weights are mixed to undo it. Each token
+then gets its own scale, so that it does not depend on the other tokens in its pass.
+"""
+
+import ctypes
+import mmap
+import sys
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from thinktree.engine.kernels import program
+from thinktree.engine.kernels.simd import PANEL
+from thinktree.engine.threads import check
+
+_SIBLINGS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))  # read the same input, so run as one
+_AT_ONCE = 256  # panels whose weights are widened to fp32 together
+
+
+class Int8Linear(nn.Module):
+    """It stands for one or more layers, and has no weights until it is filled or given prepared ones."""
+
+    packed: Tensor
+
+    def __init__(self, layers: Sequence[nn.Linear]) -> None:
+        super().__init__()
+        self.in_features, self.out_features = layers[0].in_features, sum(layer.out_features for layer in layers)
+        shape = program.panels_for(self.out_features, self.in_features)
+        self.register_buffer("packed", torch.empty(shape, dtype=torch.uint8, device="meta"))
+
+    def fill(self, layers: Sequence[nn.Linear]) -> "Int8Linear":
+        weight = torch.cat([layer.weight.data for layer in layers]) if layers[1:] else layers[0].weight.data
+        bias = torch.cat([torch.zeros(each.out_features) if each.bias is None else each.bias.data for each in layers])
+        self.packed, rows = torch.empty_like(self.packed, device="cpu"), _AT_ONCE * PANEL
+        for part in zip(
+            torch.split(weight, rows), torch.split(bias, rows), torch.split(self.packed, _AT_ONCE), strict=True
+        ):
+            program.pack(*part)
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        flat, width = x.reshape(-1, self.in_features).float().contiguous(), self.in_features
+        y, scratch = torch.empty(len(flat), len(self.packed) * PANEL), program.scratch_for(len(flat), width)
+        program.Program(*program.product(flat, width, self.packed, y, scratch=scratch)).run(len(flat))
+        return y[:, : self.out_features].contiguous().view(*x.shape[:-1], -1)
+
+
+class Share(nn.Module):
+    """One of several layers that run as one. The first to be called computes the outputs of all."""
+
+    def __init__(
+        self, whole: Int8Linear, sizes: list[int], index: int, pending: dict[int, tuple[Tensor, Tensor]]
+    ) -> None:
+        super().__init__()
+        self.whole, self._sizes, self._index = whole, sizes, index
+        self._pending = pending  # inputs and outputs that have yet to be collected, common to the siblings
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._index not in self._pending or self._pending[self._index][0] is not x:
+            self._pending.update(enumerate((x, y) for y in self.whole(x).split(self._sizes, -1)))
+        return self._pending.pop(self._index)[1]
+
+
+def prove() -> None:
+    """Raise unless the kernels multiply rightly on this CPU."""
+    layer = nn.Linear(96, 40, bias=False, device="meta")
+    x = torch.randn(40, 96, generator=torch.Generator().manual_seed(0))
+    layer.weight = nn.Parameter(x, requires_grad=False)
+    if not torch.dist(Int8Linear([layer]).fill([layer])(x), x @ x.T) < 0.03 * (x @ x.T).norm():
+        raise ArithmeticError("they give wrong products")
+
+
+def convert(network: Any) -> list[tuple[Int8Linear, list[nn.Linear]]]:
+    """Put an empty layer of ours in the place of each linear one. Returns ours, with those that each stands for."""
+    replaced = []
+    for parent, names in [(module, group) for module in network.modules() for group in _groups(module)]:
+        layers = [getattr(parent, name) for name in names]
+        whole, sizes = Int8Linear(layers), [layer.out_features for layer in layers]
+        pending: dict[int, tuple[Tensor, Tensor]] = {}
+        for index, name in enumerate(names):
+            setattr(parent, name, Share(whole, sizes, index, pending) if len(names) > 1 else whole)
+        replaced.append((whole, layers))
+    network.get_input_embeddings().register_forward_hook(lambda module, inputs, output: output.float())
+    return replaced
+
+
+def quantise(network: Any, name: str, stop: threading.Event) -> None:
+    """Round the linear layers, freeing each as it goes. The embeddings stay as stored; the rest becomes fp32."""
+    users = Counter(weight.data_ptr() for _, weight in network.named_parameters(remove_duplicate=False))
+    todo = convert(network)[::-1]
+    with tqdm(desc=f"Preparing {name}, once", total=len(todo), unit="layer", leave=False, disable=None) as bar:
+        while todo:
+            check(stop)
+            whole, layers = todo.pop()
+            whole.fill(layers)
+            for layer in layers:
+                if users[layer.weight.data_ptr()] == 1:
+                    _release(layer.weight)
+            bar.update()
+    embeddings = network.get_input_embeddings()
+    stored, embeddings.weight = embeddings.weight, None
+    network.float()
+    embeddings.weight = stored
+
+
+def _groups(parent: nn.Module) -> list[Sequence[str]]:
+    linear = {name for name, child in parent.named_children() if type(child) is nn.Linear}
+    fused = [names for names in _SIBLINGS if linear.issuperset(names)]
+    return [*fused, *([name] for name in sorted(linear.difference(*fused)))]
+
+
+def _release(weight: Tensor) -> None:
+    """Give back the pages of a weight that is never read again. They map a file that other weights keep open."""
+    if sys.platform == "linux" and weight.is_contiguous():
+        start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+        length = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        if length > 0:
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_DONTNEED)

@@ -1,0 +1,1 @@
+"""`improve`: a search over edits to the files of a project."""

@@ -1,0 +1,1 @@
+"""Runs plans: one job, or many in a pool or on Ray, with checkpoints and totals."""
