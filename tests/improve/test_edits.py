@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thinktree import Illegal
-from thinktree.tasks.edit import excerpts, files, python
-from thinktree.tasks.edit.counts import counts
-from thinktree.tasks.edit.replies import edited
+from thinktree.improving.edits.replies import edited
+from thinktree.improving.measure.counts import counts
+from thinktree.improving.source import excerpts, files, python
 
 SHAPES = """import math
 

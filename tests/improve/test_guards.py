@@ -11,13 +11,13 @@ import pytest
 
 from thinktree import Budget, InputError, ScriptedModel, improve, resume
 from thinktree.core.errors import Illegal
+from thinktree.improving.measure import guards, lab, protected
+from thinktree.improving.measure.evidence import Evidence
+from thinktree.improving.measure.experiment import Experiment
+from thinktree.improving.workspace.access import Access
+from thinktree.improving.workspace.project import Project
+from thinktree.improving.workspace.shell import Shell
 from thinktree.runtime.clock import Clock
-from thinktree.tasks.edit import guards, lab, protected
-from thinktree.tasks.edit.access import Access
-from thinktree.tasks.edit.evidence import Evidence
-from thinktree.tasks.edit.experiment import Experiment
-from thinktree.tasks.edit.project import Project
-from thinktree.tasks.edit.shell import Shell
 
 pytestmark = pytest.mark.real
 

@@ -286,8 +286,8 @@ def test_bad_input_is_refused_before_any_model_is_called(project, path, options,
 
 
 def test_a_large_project_is_refused_unless_its_bulk_is_ignored(project, monkeypatch):
-    monkeypatch.setattr("thinktree.tasks.edit.project.MOST_FILES", 10)
-    monkeypatch.setattr("thinktree.tasks.edit.project.SMALL_FILES", 5)
+    monkeypatch.setattr("thinktree.improving.workspace.project.MOST_FILES", 10)
+    monkeypatch.setattr("thinktree.improving.workspace.project.SMALL_FILES", 5)
     project(FILES | {f"data/{n}": "" for n in range(10)})
     with pytest.raises(InputError, match="too large to copy: the limit is 10 files"):
         run(check=CHECK, model=writer(FIXED))

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from thinktree import Illegal, InputError, ScriptedModel, improve
+from thinktree.improving.edits.replies import edited
+from thinktree.improving.measure import guards, protected, recipes
+from thinktree.improving.measure.counts import could_not_collect
+from thinktree.improving.measure.evidence import Evidence
+from thinktree.improving.measure.obstacles import obstacle
+from thinktree.improving.measure.timings import without_timings
 from thinktree.sandbox import secrets, toolchains
-from thinktree.tasks.edit import guards, protected, recipes
-from thinktree.tasks.edit.counts import could_not_collect
-from thinktree.tasks.edit.evidence import Evidence
-from thinktree.tasks.edit.obstacles import obstacle
-from thinktree.tasks.edit.replies import edited
-from thinktree.tasks.edit.timings import without_timings
 
 BUGGY, FIXED = "def double(x):\n    return x + 2\n", "def double(x):\n    return x * 2\n"
 ASSERT = "from m import double\nassert double(3) == 6\n"

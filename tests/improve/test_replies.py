@@ -9,8 +9,8 @@ from support.fake_server import FakeServer
 
 from thinktree import Illegal, ScriptedModel, improve
 from thinktree.core.text import without_thinking
-from thinktree.tasks.edit import languages
-from thinktree.tasks.edit.replies import edited, ends_inside_a_block
+from thinktree.improving.edits.replies import edited, ends_inside_a_block
+from thinktree.improving.source import languages
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases/edits.jsonl").read_text().splitlines()]
 

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thinktree import InputError, ScriptedModel, improve
+from thinktree.improving.workspace.project import Project
 from thinktree.sandbox.folders import TemporaryFolder
 from thinktree.sandbox.secrets import Mask, holds_secrets, in_file, in_variables
-from thinktree.tasks.edit.project import Project
 
 pytestmark = pytest.mark.real
 

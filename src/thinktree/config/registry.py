@@ -22,7 +22,7 @@ BUILT_IN = {
         "crossword": "tasks.crossword:Crossword",
         "writing": "tasks.writing:Writing",
         "code": "tasks.code:Code",
-        "edit": "tasks.edit:Edit",
+        "edit": "improving.task:Edit",
     },
     "method": {
         "io": "searches.chains:Direct",
@@ -49,9 +49,9 @@ BUILT_IN = {
         "likeliest": "proposers.likeliest:Likeliest",
         "legal": "proposers.moves:Legal",
         "ranked": "proposers.moves:Ranked",
-        "edit": "tasks.edit.proposers:Editing",
-        "rewrite": "tasks.edit.proposers:Rewriting",
-        "lines": "tasks.edit.lines:Lines",
+        "edit": "improving.proposers:Editing",
+        "rewrite": "improving.proposers:Rewriting",
+        "lines": "improving.lines:Lines",
     },
     "judge": {
         "value": "judges.value:Value",

@@ -15,11 +15,11 @@ from thinktree.config.recipe import COMMANDS, Recipe, signature
 from thinktree.config.registry import BUILT_IN, Part
 from thinktree.config.session import Session
 from thinktree.config.task_files import blaming, functions_in
+from thinktree.core.abilities import RunsCommands
 from thinktree.core.errors import InputError
 from thinktree.core.options import parameters_of
 from thinktree.core.task import Task
 from thinktree.runtime.verifier import Checker, none_fails
-from thinktree.tasks.edit import Commands, Edit
 from thinktree.tasks.reason import Reason
 from thinktree.tasks.shaped import Shaped
 from thinktree.tasks.tools import Toolbox, WithTools
@@ -41,9 +41,9 @@ def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = 
     if "tests" in recipe.tuning and "tests" not in part.options and part.name in BUILT_IN["task"]:
         raise InputError(f"--tests is for --task code, not {task.name}. For another task, use --check.")
     metric, seconds = recipe.command("minimize") or recipe.command("maximize"), settings.check_seconds
-    if isinstance(task, Edit):
-        commands = Commands(recipe.command("check"), metric, recipe.command("holdout"), recipe.sign, seconds)
-        return task.judged_by(commands, recipe.folder), []
+    if isinstance(task, RunsCommands):
+        check, holdout = recipe.command("check"), recipe.command("holdout")
+        return task.judged_by(recipe.folder, check, metric, holdout, recipe.sign, seconds), []
     if recipe.command("holdout"):
         raise InputError("--holdout is for 'thinktree improve'. Leave it out.")
     schema = recipe.objects.get("schema", settings.schema)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from thinktree.core.prompts import Prompt
@@ -45,6 +46,14 @@ class AnswersInPart(Ability):
 class Checks(Ability):
     @abstractmethod
     def check(self, problem: str, answer: str) -> Any: ...
+
+
+class RunsCommands(Ability):
+    """It runs the user's commands in its own way, so that no checker is made of them."""
+
+    @abstractmethod
+    def judged_by(self, folder: Path, check: Any, metric: Any, holdout: Any, sign: int, seconds: float | None) -> Task:
+        """A copy that has these commands. `sign` is 1 to maximize the metric, and -1 to minimize it."""
 
 
 class Weighs(Ability):

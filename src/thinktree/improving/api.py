@@ -8,12 +8,12 @@ from typing import Any
 from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError
 from thinktree.data.overwriting import overwrite
+from thinktree.improving.measure.lab import Command
+from thinktree.improving.task import Edit
 from thinktree.runner.job import Job, Progress
 from thinktree.runner.result import Result
 from thinktree.sandbox import secrets
 from thinktree.solving.api import run_job
-from thinktree.tasks.edit import Edit
-from thinktree.tasks.edit.lab import Command
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 

@@ -8,12 +8,12 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node
+from thinktree.improving.prompts import Briefing
+from thinktree.improving.source.excerpts import Part
+from thinktree.improving.task import Edit
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.sampler import Ask, Completion
-from thinktree.tasks.edit.excerpts import Part
-from thinktree.tasks.edit.prompts import Briefing
-from thinktree.tasks.edit.task import Edit
 
 
 class OfEdits(Proposer):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from thinktree.core.prompts import Prompt
 from thinktree.core.text import clip, well_formed
 from thinktree.core.tree import Node
-from thinktree.tasks.edit import excerpts, python
-from thinktree.tasks.edit.excerpts import Part
-from thinktree.tasks.edit.files import Lines, Version
-from thinktree.tasks.edit.lab import Commands, Trial
-from thinktree.tasks.edit.replies import PART
+from thinktree.improving.edits.replies import PART
+from thinktree.improving.measure.lab import Commands, Trial
+from thinktree.improving.source import excerpts, python
+from thinktree.improving.source.excerpts import Part
+from thinktree.improving.source.files import Lines, Version
 
 REMEMBERED = 3  # earlier tries that a prompt shows
 SUSPECTS = 3  # functions that take turns at being rewritten

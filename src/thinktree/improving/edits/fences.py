@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from thinktree.tasks.edit.files import Lines, Version
-from thinktree.tasks.edit.fragments import is_prose, likeness
+from thinktree.improving.edits.fragments import is_prose, likeness
+from thinktree.improving.source.files import Lines, Version
 
 MOST = 50  # blocks that are read
 

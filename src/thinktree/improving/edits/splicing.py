@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from thinktree.core.errors import Illegal
 from thinktree.core.text import clip
-from thinktree.tasks.edit import elisions, languages
-from thinktree.tasks.edit.files import Lines
-from thinktree.tasks.edit.fragments import indent, likeness
-from thinktree.tasks.edit.languages import Item, walk
-from thinktree.tasks.edit.pairing import IMPORT_WORDS, MODULE, Pairing, is_said_to_go, squeezed, words
+from thinktree.improving.edits import elisions
+from thinktree.improving.edits.fragments import indent, likeness
+from thinktree.improving.edits.pairing import IMPORT_WORDS, MODULE, Pairing, is_said_to_go, squeezed, words
+from thinktree.improving.source import languages
+from thinktree.improving.source.files import Lines
+from thinktree.improving.source.languages import Item, walk
 
 _DEFINITIONS = ("function", "class")
 _DEMONSTRATION = re.compile(

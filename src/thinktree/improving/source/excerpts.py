@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from thinktree.tasks.edit import python
-from thinktree.tasks.edit.files import Lines, Version
+from thinktree.improving.source import python
+from thinktree.improving.source.files import Lines, Version
 
 LONGEST = 60  # lines of a part
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from thinktree.core.errors import Illegal
-from thinktree.tasks.edit import elisions, fences, fragments, hunks, labels, languages, splicing
-from thinktree.tasks.edit.fences import Block
-from thinktree.tasks.edit.files import Lines, Version
-from thinktree.tasks.edit.hunks import Hunk
+from thinktree.improving.edits import elisions, fences, fragments, hunks, labels, splicing
+from thinktree.improving.edits.fences import Block
+from thinktree.improving.edits.hunks import Hunk
+from thinktree.improving.source import languages
+from thinktree.improving.source.files import Lines, Version
 
 PART = "Part of"  # before a block, it says that the block is not the whole file
 

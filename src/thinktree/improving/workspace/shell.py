@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from thinktree import sandbox
+from thinktree.improving.workspace.access import Access
+from thinktree.improving.workspace.project import Project, contents, is_environment, secrets_in
+from thinktree.improving.workspace.workspace import Workspace
 from thinktree.runtime import processes
 from thinktree.sandbox import Mount, secrets, toolchains
-from thinktree.tasks.edit.access import Access
-from thinktree.tasks.edit.project import Project, contents, is_environment, secrets_in
-from thinktree.tasks.edit.workspace import Workspace
 
 FILE_BYTES = 2**30  # of any one file that a command writes
 

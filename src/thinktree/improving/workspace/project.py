@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from thinktree.core.errors import InputError
+from thinktree.improving.workspace import git
 from thinktree.sandbox import secrets
-from thinktree.tasks.edit import git
 
 MOST_FILES, MOST_BYTES = 50_000, 1000 * 10**6
 SMALL_FILES, SMALL_BYTES = 500, 20 * 10**6  # an ignored folder up to this size is copied, so that tests can write in it

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from thinktree.tasks.edit.evidence import RAISED, Evidence
-from thinktree.tasks.edit.protected import is_test
-from thinktree.tasks.edit.reports import BROKEN, FAILED, PASSED, SKIPPED
+from thinktree.improving.measure.evidence import RAISED, Evidence
+from thinktree.improving.measure.protected import is_test
+from thinktree.improving.measure.reports import BROKEN, FAILED, PASSED, SKIPPED
 
 _ASSIGN = r"\s*=(?!=)"
 _SKIP = re.compile(

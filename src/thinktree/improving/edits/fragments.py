@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from thinktree.core.errors import Illegal
-from thinktree.tasks.edit import elisions
-from thinktree.tasks.edit.files import Lines
+from thinktree.improving.edits import elisions
+from thinktree.improving.source.files import Lines
 
 ALIKE = 0.7  # likeness from which a line is taken for a changed copy of another
 LONGEST = 5000  # lines of a file in which changed copies are looked for

@@ -11,10 +11,10 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 
+from thinktree.improving.measure.lab import TIMED_OUT, Trial
+from thinktree.improving.workspace.access import Access
+from thinktree.improving.workspace.shell import Shell
 from thinktree.sandbox import toolchains
-from thinktree.tasks.edit.access import Access
-from thinktree.tasks.edit.lab import TIMED_OUT, Trial
-from thinktree.tasks.edit.shell import Shell
 
 NARROWING_SECONDS = 90  # after which we name all that is still in question
 

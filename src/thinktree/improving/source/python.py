@@ -6,8 +6,8 @@ import functools
 import keyword
 from typing import NamedTuple
 
+from thinktree.improving.source.files import Lines
 from thinktree.tasks.code.syntax import Definition, Function, parsed
-from thinktree.tasks.edit.files import Lines
 
 KNOWN_WORDS = {*keyword.kwlist, *dir(builtins), *dir(str), *dir(list), *dir(dict)}
 

@@ -13,16 +13,16 @@ from thinktree.checks.metric import last_score, measured, read_score
 from thinktree.checks.printed import unit_size
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.tree import Check
+from thinktree.improving.measure.counts import counts
+from thinktree.improving.measure.evidence import Evidence, Recorder, without_mentions
+from thinktree.improving.measure.reports import FAILED, PASSED
+from thinktree.improving.measure.timings import without_timings
+from thinktree.improving.workspace.project import Project
+from thinktree.improving.workspace.shell import Shell
+from thinktree.improving.workspace.workspace import Workspace
 from thinktree.runtime.processes import in_thread
 from thinktree.runtime.verifier import as_check
 from thinktree.sandbox.folders import TemporaryFolder
-from thinktree.tasks.edit.counts import counts
-from thinktree.tasks.edit.evidence import Evidence, Recorder, without_mentions
-from thinktree.tasks.edit.project import Project
-from thinktree.tasks.edit.reports import FAILED, PASSED
-from thinktree.tasks.edit.shell import Shell
-from thinktree.tasks.edit.timings import without_timings
-from thinktree.tasks.edit.workspace import Workspace
 
 SECONDS = 60  # of one command, unless the user sets a limit
 TIMED_OUT = 124

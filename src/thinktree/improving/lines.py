@@ -8,13 +8,13 @@ from thinktree.core.errors import InputError
 from thinktree.core.model import Token
 from thinktree.core.prompts import Prompt
 from thinktree.core.tree import Node
+from thinktree.improving.prompts import writing
+from thinktree.improving.proposers import OfEdits
+from thinktree.improving.source import excerpts, python
+from thinktree.improving.task import Edit
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Thought
 from thinktree.runtime.sampler import Ask
-from thinktree.tasks.edit import excerpts, python
-from thinktree.tasks.edit.prompts import writing
-from thinktree.tasks.edit.proposers import OfEdits
-from thinktree.tasks.edit.task import Edit
 
 RIVALS = 6  # of a token, and doubts that one expansion follows
 LEAST = 0.003  # probability of a rival

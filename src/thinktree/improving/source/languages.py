@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from thinktree.tasks.edit import python
-from thinktree.tasks.edit.files import Lines
+from thinktree.improving.source import python
+from thinktree.improving.source.files import Lines
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from thinktree.improving.workspace.project import Project, is_cargos
 from thinktree.sandbox.folders import remove
-from thinktree.tasks.edit.project import Project, is_cargos
 
 _Stamp = tuple[int, ...]
 

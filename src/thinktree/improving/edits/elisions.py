@@ -5,7 +5,7 @@ import re
 
 from thinktree.core.errors import Illegal
 from thinktree.core.text import clip
-from thinktree.tasks.edit.files import Lines
+from thinktree.improving.source.files import Lines
 
 _DOTS = r"(?:\. ?\. ?\.+|…|⋮)"
 _OPENING = r"(?:#|//|\{?/\*|<!--|--|;|%|\(\*|\"\"\"|''')"

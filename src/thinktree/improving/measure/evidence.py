@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from thinktree.improving.measure import reports
+from thinktree.improving.measure.protected import is_test
 from thinktree.runtime.processes import OUTPUT_BYTES
-from thinktree.tasks.edit import reports
-from thinktree.tasks.edit.protected import is_test
 
 FOLDER = ".thinktree-reports"
 LARGEST = 50 * 10**6  # bytes of a report

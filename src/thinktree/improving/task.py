@@ -18,17 +18,18 @@ from thinktree.core.options import option
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
+from thinktree.improving.edits.replies import edited, ends_inside_a_block
+from thinktree.improving.measure import protected, recipes, withheld
+from thinktree.improving.measure.experiment import Experiment
+from thinktree.improving.measure.lab import Commands, Lab
+from thinktree.improving.prompts import Briefing
+from thinktree.improving.source import files
+from thinktree.improving.source.files import Version
+from thinktree.improving.workspace.access import Access, programs_in, readable_paths
+from thinktree.improving.workspace.project import Project
+from thinktree.improving.workspace.shell import Shell
 from thinktree.runtime.sampler import digest
 from thinktree.sandbox import secrets
-from thinktree.tasks.edit import files, protected, recipes, withheld
-from thinktree.tasks.edit.access import Access, programs_in, readable_paths
-from thinktree.tasks.edit.experiment import Experiment
-from thinktree.tasks.edit.files import Version
-from thinktree.tasks.edit.lab import Commands, Lab
-from thinktree.tasks.edit.project import Project
-from thinktree.tasks.edit.prompts import Briefing
-from thinktree.tasks.edit.replies import edited, ends_inside_a_block
-from thinktree.tasks.edit.shell import Shell
 
 
 @dataclass(eq=False)
@@ -56,11 +57,11 @@ class Edit(Task):
         self.briefing: Briefing
         self.fingerprint = ""  # of the project, so that a resumed run trusts no verdict on other files
 
-    def judged_by(self, commands: Commands, folder: Path) -> "Edit":
-        if not (commands.check or commands.metric):
+    def judged_by(self, folder: Path, check: Any, metric: Any, holdout: Any, sign: int, seconds: float | None) -> Task:
+        if not (check or metric):
             raise InputError('Say how to judge a change: --check "pytest -q", or --minimize or --maximize a command.')
         task = copy.copy(self)
-        task.commands, task.folder = commands, folder
+        task.commands, task.folder = Commands(check, metric, holdout, sign, seconds), folder
         return task
 
     def defaults(self, small: bool) -> dict[str, Any]:

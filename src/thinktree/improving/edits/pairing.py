@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from thinktree.core.errors import Illegal
-from thinktree.tasks.edit import languages
-from thinktree.tasks.edit.files import Lines
-from thinktree.tasks.edit.fragments import likeness
-from thinktree.tasks.edit.languages import Item, walk
+from thinktree.improving.edits.fragments import likeness
+from thinktree.improving.source import languages
+from thinktree.improving.source.files import Lines
+from thinktree.improving.source.languages import Item, walk
 
 MARGIN = 0.1  # of likeness, by which one of several namesakes must lead
 ALIKE = 0.6  # likeness from which a statement is taken for a changed copy of another

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from thinktree.core.errors import Illegal
 from thinktree.core.text import clip
-from thinktree.tasks.edit import elisions
-from thinktree.tasks.edit.files import Lines, Version
-from thinktree.tasks.edit.fragments import indent, is_prose
+from thinktree.improving.edits import elisions
+from thinktree.improving.edits.fragments import indent, is_prose
+from thinktree.improving.source.files import Lines, Version
 
 OPENING = re.compile(r"(?m)^([ \t]*)(?:<{3,9}|-{3,9}) ?SEARCH>?[ \t]*$")
 _CLOSING = re.compile(r"(?m)^[ \t]*(?:>{3,9}|\+{3,9}) ?REPLACE\b.*")

@@ -11,14 +11,14 @@ from thinktree.core.abilities import Finding, Observe
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, count
 from thinktree.core.tree import Node
+from thinktree.improving.measure import guards
+from thinktree.improving.measure.counts import could_not_collect
+from thinktree.improving.measure.evidence import Evidence
+from thinktree.improving.measure.lab import SECONDS, TIMED_OUT, Commands, Lab, Trial
+from thinktree.improving.measure.obstacles import obstacle
+from thinktree.improving.measure.reports import FAILED, PASSED
+from thinktree.improving.source.files import size
 from thinktree.runtime.sampler import digest
-from thinktree.tasks.edit import guards
-from thinktree.tasks.edit.counts import could_not_collect
-from thinktree.tasks.edit.evidence import Evidence
-from thinktree.tasks.edit.files import size
-from thinktree.tasks.edit.lab import SECONDS, TIMED_OUT, Commands, Lab, Trial
-from thinktree.tasks.edit.obstacles import obstacle
-from thinktree.tasks.edit.reports import FAILED, PASSED
 
 STEADY, NOISY = 3, 8  # runs of a version: while it gives the same each time, and once it does not
 FINALISTS = 4

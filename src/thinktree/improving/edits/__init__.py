@@ -1,0 +1,1 @@
+"""Turns a model's reply into a new version of the files."""

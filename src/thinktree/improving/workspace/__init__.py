@@ -1,0 +1,1 @@
+"""Where commands run: a copy of the project, in a sandbox."""
