@@ -8,8 +8,9 @@ import pytest
 
 from thinktree.core.errors import InputError
 from thinktree.sandbox.bubblewrap import is_root
+from thinktree.sandbox.interpreter import PROCESSES
 from thinktree.tasks.code import Code
-from thinktree.tasks.code.runner import PROCESSES, Runner
+from thinktree.tasks.code.runner import Runner
 from thinktree.tasks.code.suite import read_suite
 
 PLAIN = read_suite("assert f(1) == 2\nassert f(2) == 4", "tests")

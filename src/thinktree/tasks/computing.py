@@ -1,24 +1,12 @@
 """Runs a program that a model wrote to work out an answer."""
 
-import os
-
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip
+from thinktree.sandbox import programs
 from thinktree.tasks.calculator import Unsupported, calculate
-from thinktree.tasks.code.runner import Runner
-from thinktree.tasks.code.suite import Suite
 
 LONGEST = 20_000  # characters of a program
-
-_MARK = "printed>"
-# The sandbox reports only on tests, so the output comes back as the message of a test that fails.
-_CAPTURE = f"""
-import contextlib, io
-def output():
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(compile(PROGRAM, "program", "exec"), {{"__name__": "__main__"}})
-    raise SystemError({_MARK!r} + printed.getvalue().strip().rpartition("\\n")[2][:200])
-"""
+LONGEST_ANSWER = 172  # characters of its last line
 
 
 async def output_of(program: str) -> tuple[str, str]:
@@ -37,17 +25,16 @@ async def output_of(program: str) -> tuple[str, str]:
 
 
 async def _in_sandbox(program: str) -> tuple[str, str]:
-    unsafe = "", "the program does more than arithmetic, and there is no sandbox to run it in"
-    if os.name != "posix":
-        return unsafe
+    """Its last line, and why it failed if it did."""
     try:
-        report = await Runner().arun(f"PROGRAM = {program!r}\n{_CAPTURE}", Suite("output()", (0,)))
+        ran = await programs.run(program)
     except InputError:
-        return unsafe
-    outcome = report.error or report.outcomes[0]
-    _, mark, output = outcome.rpartition(f"SystemError: {_MARK}")
-    return (
-        (output.partition("\n")[0], "")
-        if mark
-        else ("", f"the program fails: {clip(outcome.partition(chr(10))[2], 200)}")
-    )
+        return "", "the program does more than arithmetic, and there is no sandbox to run it in"
+    if ran.error:
+        return "", f"the program fails: {clip(_last_line(ran.error), 200)}"
+    line = _last_line(ran.output)
+    return (line if len(line) <= LONGEST_ANSWER else f"{line[:LONGEST_ANSWER]}..."), ""
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

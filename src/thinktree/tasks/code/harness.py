@@ -11,7 +11,6 @@ import functools
 import json
 import os
 import random
-import resource
 import signal
 import sys
 import traceback
@@ -245,15 +244,6 @@ def shown(value: object, how: Callable[[object], str] = repr) -> str:
 
 def main() -> None:
     job = json.load(sys.stdin)
-    if job["user"]:
-        os.setgroups([])
-        os.setgid(job["user"])
-        os.setuid(job["user"])
-    for name, limit in job["limits"].items():
-        hard = resource.getrlimit(getattr(resource, name))[1]
-        if name != "RLIMIT_AS" or sys.platform != "darwin":  # macOS refuses that one
-            resource.setrlimit(getattr(resource, name), (min(limit, hard % 2**63),) * 2)
-    sys.path += job["packages"]
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
     Harness(job).run()
     os._exit(0)  # threads and exit handlers of the program get no more time

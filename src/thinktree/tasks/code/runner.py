@@ -1,39 +1,27 @@
 """Runs a program against a suite within limits, and says what happened."""
 
-import asyncio
 import contextlib
 import functools
 import json
 import os
-import re
 import secrets
 import selectors
-import signal
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any, NamedTuple
 
-from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
-from thinktree.sandbox import bubblewrap
-from thinktree.tasks.code import interpreter
+from thinktree.sandbox import interpreter
+from thinktree.sandbox.interpreter import START_SECONDS, TOO_SLOW, WAITING, steady
 from thinktree.tasks.code.suite import Suite
 
 OUTPUT_BYTES = 1_000_000
 REPORT_BYTES = 20_000_000
-START_SECONDS = 60  # for Python and pytest to start on a busy machine
-WAITING = 4  # a test may wait this many times its processor time
-WHOLE_RUN = 40  # and all tests together may take this many times that time
-LIMITS = {"RLIMIT_AS": 2**30, "RLIMIT_FSIZE": 16_000_000, "RLIMIT_NOFILE": 128, "RLIMIT_CORE": 0}
-PROCESSES = 32  # and threads
-
-_TOO_SLOW = "It ran past the time limit: it loops for ever, waits, or is too slow."
-_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]*|(?<= id=')\d+")
+WHOLE_RUN = 40  # all tests together may take this many times the processor time of one
 
 
 @dataclass
@@ -73,11 +61,7 @@ class Runner(NamedTuple):
     seconds: float = 3.0  # of processor time for one test
 
     async def arun(self, program: str, suite: Suite) -> Report:
-        cancelled = threading.Event()
-        try:
-            return await asyncio.wrap_future(_cores().submit(self.run, program, suite, cancelled))
-        finally:
-            cancelled.set()
+        return await interpreter.on_a_core(functools.partial(self.run, program, suite))
 
     def run(self, program: str, suite: Suite, cancelled: threading.Event | None = None) -> Report:
         token = secrets.token_hex(16)
@@ -89,10 +73,6 @@ class Runner(NamedTuple):
             "functions": suite.functions,
             "pytest": suite.pytest,
             "seconds": self.seconds,
-            "packages": interpreter.package_folders(),
-            "user": bubblewrap.NOBODY if self.sandboxed and bubblewrap.is_root() else None,
-            # Outside a sandbox the kernel would count all the user's other processes against that limit.
-            "limits": LIMITS | ({"RLIMIT_NPROC": PROCESSES} if self.sandboxed else {}),
         }
         script = resources.files(__package__).joinpath("harness.py").read_text(encoding="utf-8")
         report, running = Report(len(suite.checks) + len(suite.functions)), ""
@@ -104,23 +84,18 @@ class Runner(NamedTuple):
                     elif kind == "total":
                         report.total = value
                     elif kind == "error":
-                        report.error = _steady(value)
+                        report.error = steady(value)
                     elif kind == "outcome" and value is None:  # skipped
                         report.total -= 1
                     elif kind == "outcome":
-                        report.outcomes.append(_steady(value))
+                        report.outcomes.append(steady(value))
             except _Stopped as stop:
                 if not running:
-                    raise self._cannot_start(str(stop)) from None
-                report.error = f"{_steady(running)}\n  {stop}"
+                    raise interpreter.cannot_start(str(stop), self.sandboxed) from None
+                report.error = f"{steady(running)}\n  {stop}"
         if len(report.outcomes) < report.total and not report.error:
-            report.error = f"{_steady(running)}\n  It ended the run before the tests were over."
+            report.error = f"{steady(running)}\n  It ended the run before the tests were over."
         return report
-
-    def _cannot_start(self, cause: str) -> InputError:
-        if self.sandboxed:
-            return bubblewrap.no_sandbox(f"Python did not start in bubblewrap ({cause})")
-        return InputError(f"Python did not start for the tests ({cause}). Check its installation.")
 
     def _listen(self, process: subprocess.Popen[bytes], token: bytes, cancelled: threading.Event) -> Iterator[Any]:
         """The harness's reports, up to its last."""
@@ -132,7 +107,7 @@ class Runner(NamedTuple):
             pipes.register(process.stderr, selectors.EVENT_READ)
             while (events := pipes.select(0.05 if process.poll() is None else 0)) or process.returncode is None:
                 if cancelled.is_set() or time.monotonic() > min(deadline, end):
-                    raise _Stopped(_TOO_SLOW)
+                    raise _Stopped(TOO_SLOW)
                 for pipe, _ in sorted(events, key=lambda event: event[0].fd):  # reports first: they name the test
                     if not (data := os.read(pipe.fd, 2**16)):
                         pipes.unregister(pipe.fileobj)
@@ -150,22 +125,11 @@ class Runner(NamedTuple):
                             deadline = time.monotonic() + (START_SECONDS if kind == "ready" else WAITING * self.seconds)
                             yield kind, value
                 if len(printed) > OUTPUT_BYTES or len(pending) > OUTPUT_BYTES or received > REPORT_BYTES:
-                    raise _Stopped("It printed more than the limit of 1 MB.")
+                    raise _Stopped(interpreter.TOO_MUCH)
                 if not pipes.get_map():
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(0.05)
         if not received:
-            raise _Stopped(clip(printed.decode(errors="replace")[-300:], 300) or "it gave no reason")
-        slow = process.returncode in (-signal.SIGPROF, 128 + signal.SIGPROF)  # bubblewrap adds the 128
-        raise _Stopped(_TOO_SLOW if slow else "It ended the process, or crashed, before the tests were over.")
-
-
-def _steady(text: str) -> str:
-    return well_formed(_ADDRESS.sub("...", text))
-
-
-@functools.cache
-def _cores() -> ThreadPoolExecutor:
-    """One program a core, however many searches run at once: more would turn load into time-outs."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return ThreadPoolExecutor(min(count, 8), "thinktree-code")
+            raise _Stopped(clip(printed.decode(errors="replace")[-300:], 300))
+        slow = process.returncode in interpreter.OUT_OF_TIME
+        raise _Stopped(TOO_SLOW if slow else "It ended the process, or crashed, before the tests were over.")

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from typing import NamedTuple
 
 from thinktree.core.errors import InputError, require
-from thinktree.tasks.code.interpreter import package_folders
+from thinktree.sandbox.interpreter import package_folders
 from thinktree.tasks.code.syntax import Function, called, executed, is_main_guard, parse, parsed
 
 MOST_WRITTEN = 16  # tests kept from a model
