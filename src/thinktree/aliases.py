@@ -4,7 +4,6 @@ from typing import Any
 
 from thinktree.core.answers import same_answer
 from thinktree.core.errors import InputError
-from thinktree.core.model import Model
 from thinktree.core.task import Task
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Expansion
@@ -34,7 +33,6 @@ _ALIASES: dict[type, dict[str, Any]] = {
         "grade": _grade,
         "has": lambda self, method: getattr(type(self), method) is not getattr(Task, method),
     },
-    Model: {"embedded": False, "honours_temperature": True},
     # Searches, proposers and judges were once all given the same object.
     Context: {"settled": _of_state("settled"), "__getattr__": lambda self, name: getattr(Run(self._state), name)},
     Run: {

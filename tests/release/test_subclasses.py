@@ -7,11 +7,11 @@ from thinktree import Illegal, Task
 
 
 class Doubling(Task):
-    def __init__(self, embedded=None, width=None):
-        self.given = embedded, width
+    def __init__(self, width=None):
+        self.given = width
 
     def defaults(self, embedded):
-        return super().defaults(embedded=embedded) | {"proposer": "legal", "width": 2 if embedded else 8}
+        return super().defaults(embedded) | {"proposer": "legal", "width": 2 if embedded else 8}
 
     def start(self, problem):
         return 1, int(problem)
@@ -111,7 +111,7 @@ def test_an_embedded_model_gets_its_own_defaults_and_continues_replies(embedded,
 
     assert thinktree.solve("10", task=Spy, judge="oracle", model=model).settings["width"] == width
     thinktree.solve("10", task=Spy, judge="oracle", model=model, width=3)
-    assert given == [(embedded, None), (embedded, 3)]
+    assert given == [None, 3]
     thinktree.solve("How many?", method="io", model=model)
     assert bool(model.requests[-1].prefill) == embedded
 

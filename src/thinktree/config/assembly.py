@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from thinktree.config import defaults, registry, rules, tuning
+from thinktree.config.models import capabilities_of
 from thinktree.config.recipe import Recipe
 from thinktree.config.registry import Part
 from thinktree.config.session import Session
@@ -47,14 +48,15 @@ class Assembly(NamedTuple):
 def assemble(recipe: Recipe, session: Session) -> Assembly:
     settings, objects = recipe.settings, recipe.objects
     models, judge_model = session.models(recipe)
-    task, checkers = rules.make_task(recipe, session, models[0].capabilities)
+    capabilities = capabilities_of(models[0], session.sizes)
+    task, checkers = rules.make_task(recipe, session, capabilities)
     proposers = [session.part("proposer", each) for each in recipe.several("proposer")]
 
     # Objects stand in the settings under their classes' names.
     names = {str(kind): session.part(kind, objects[kind]).name for kind in ("method", "judge") if kind in objects}
     names |= {"proposer": proposers[0].name} if proposers else {}
     names |= {"judge_model": judge_model.name} if judge_model else {}
-    asked, small = settings.given | recipe.tuning | names, "small" in models[0].capabilities
+    asked, small = settings.given | recipe.tuning | names, "small" in capabilities
     usual = recipe.kept.get("settings") or defaults.usual_options(
         asked, task, small, objects.get("method"), bool(recipe.sign)
     )
@@ -83,8 +85,14 @@ def assemble(recipe: Recipe, session: Session) -> Assembly:
 
     def sampler(role: str, model: Model) -> Sampler:
         identity = session.identities.get(f"{role} {model.name}") or model.identity
+        small = "small" in capabilities_of(model, session.sizes)
         return Sampler(
-            model, identity, options["temperature"], (*system, *history), (options.get("top_p"), options.get("min_p"))
+            model,
+            identity,
+            options["temperature"],
+            (*system, *history),
+            (options.get("top_p"), options.get("min_p")),
+            small,
         )
 
     samplers = _by_name((model.name, sampler("model", model)) for model in models)

@@ -7,12 +7,13 @@ import json
 import logging
 import math
 import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from thinktree.config import registry
 from thinktree.config.settings import ModelOptions
 from thinktree.core.errors import InputError
-from thinktree.core.model import Model, Price
+from thinktree.core.model import Capability, Model, Price
 from thinktree.models.function import FunctionModel
 from thinktree.models.langchain import LangChainModel
 
@@ -73,6 +74,28 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
         model: Model = registry.factory("model", provider, also=("local", *PRESETS))(name)
         return model
     return _server(provider.lower(), name, options, api_key)
+
+
+def capabilities_of(model: Model, sizes: Mapping[str, str]) -> frozenset[Capability]:
+    """Its own, but in the size class that a stored run gave it."""
+    own = frozenset(model.capabilities)
+    if model.name not in sizes:
+        return own
+    return own | {"small"} if sizes[model.name] == "small" else own - {"small"}
+
+
+def former_sizes(models: Iterable[str]) -> dict[str, str]:
+    """For what was stored with no size classes, when only embedded models were small. Each is a role and a name."""
+    from thinktree.models.server import PRESETS
+
+    by_provider = dict.fromkeys((*PRESETS, "langchain"), "large") | {"local": "small"}
+    sizes = {}
+    for model in models:
+        name = model.partition(" ")[2]
+        provider = name.partition(":")[0]
+        if provider in by_provider:  # a user's own model says for itself
+            sizes[name] = by_provider[provider]
+    return sizes
 
 
 def _of_client(given: Any, options: ModelOptions) -> Model:

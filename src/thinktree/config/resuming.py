@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from thinktree.config.assembly import Assembly
+from thinktree.config.models import former_sizes
 from thinktree.config.recipe import COMMANDS, Recipe, plain_options
 from thinktree.config.registry import BUILT_IN
 from thinktree.core.errors import InputError
@@ -45,6 +46,7 @@ class Resumed(NamedTuple):
     problem: str
     recipe: Recipe
     identities: dict[str, str]  # under which its models' samples are stored
+    sizes: dict[str, str]  # its models' size classes
     changed: set[str]
     expected: list[Record]  # the calls that a replay will make again
 
@@ -89,6 +91,7 @@ def write_setup(problem: str, recipe: Recipe, assembly: Assembly) -> Record:
         "objects": list(objects),
         "headers": bool(recipe.settings.header),
         "identities": {f"{role} {sampler.model.name}": sampler.identity for role, sampler in samplers},
+        "sizes": {sampler.model.name: "small" if sampler.small else "large" for _, sampler in samplers},
         "files": recipe.fingerprints(),
         "folder": str(recipe.folder),
     }
@@ -128,7 +131,8 @@ def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> R
         log.warning("%s has changed since this run. Samples are reused only where the prompts are the same.", path)
     same = not edited and all(name.startswith(_KEEP_PROMPTS) for name in changed)
     identities = {} if changed & set(_CHANGE_SAMPLES) else setup["identities"]
-    return Resumed(run, setup["problem"], recipe, identities, changed, _searched(record) if same else [])
+    sizes = setup.get("sizes") or former_sizes(setup["identities"])
+    return Resumed(run, setup["problem"], recipe, identities, sizes, changed, _searched(record) if same else [])
 
 
 def _moved_here(setup: Record) -> Record:

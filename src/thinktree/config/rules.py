@@ -35,7 +35,7 @@ def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = 
     settings, part = recipe.settings, task_part(recipe, session)
     own = {name: value for name, value in recipe.tuning.items() if name in part.options}
     options = settings.given | recipe.tuning | tuning.checked(own, [part], session)
-    options |= {"capabilities": sorted(capabilities), "embedded": "small" in capabilities}
+    options |= {"capabilities": sorted(capabilities)}
     alike = (part.make, *(repr(options.get(name)) for name in parameters_of(part.make))) if part.make else id(part.made)
     task = session.once(alike, lambda: blaming(recipe.files().get("task"), lambda: part.build(options, recipe.kept)))
     if "tests" in recipe.tuning and "tests" not in part.options and part.name in BUILT_IN["task"]:

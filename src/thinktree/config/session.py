@@ -28,9 +28,17 @@ class Session:
     """`solve` has one for a single run; `bench` and `serve` have one for all of theirs. Use it on one event loop."""
 
     def __init__(
-        self, store: StoreArgument = False, outer: OuterBudget | None = None, identities: Mapping[str, str] = {}
+        self,
+        store: StoreArgument = False,
+        outer: OuterBudget | None = None,
+        identities: Mapping[str, str] = {},
+        sizes: Mapping[str, str] = {},
     ) -> None:
-        """`identities` are those that earlier runs gave the models, by role and name, so that a server may move."""
+        """`identities` are those that earlier runs gave the models, by role and name, so that a server may move.
+
+        `sizes` are the size classes that they gave them, by name, so that the prompts stay the same.
+        """
+        self.sizes = sizes
         self._store, self.outer, self.identities = store, outer, identities
         self.loaded: dict[int, Model] = {}  # by id
         self.closers: list[Callable[[], Awaitable[None]]] = []

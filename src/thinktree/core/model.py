@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from thinktree.core.profiles import Profile
+
 Message = dict[str, str]  # "role" and "content"
 Capability = Literal[
     "temperature",  # it samples at the temperature that it is sent
@@ -18,7 +20,7 @@ Capability = Literal[
     "tools",  # it has its own way to call a request's `tools`
     "thinks",  # stops, prefills and grammars apply only after its thinking
     "counts",  # once it is loaded, `count` is exact
-    "small",  # it judges at near chance and rambles, so it gets the defaults for small models
+    "small",  # it gets the defaults for small models. This says nothing of what it can do, or of where it runs
     "local",  # it runs in this process: requests share the cores, and a lost one costs nothing
 ]
 EMBEDDED: frozenset[Capability] = frozenset({"temperature", "continues", "scores", "counts", "small", "local"})
@@ -122,6 +124,9 @@ class Model(ABC):
     max_samples: int = 128  # of one request
     concurrency: int = 64  # requests that one run keeps in flight
     thinking_tokens: int = 0  # room to add to every output limit, for a model known to reason before it replies
+    profile: Profile = Profile()
+    embedded: bool = False  # short for the capabilities in `EMBEDDED`
+    honours_temperature: bool = True
 
     @cached_property
     def identity(self) -> str:
@@ -131,8 +136,12 @@ class Model(ABC):
     @cached_property
     def capabilities(self) -> Collection[Capability]:
         """What it can do beyond answering a prompt. Set this, or else the short forms that are read here."""
-        usual: Collection[Capability] = EMBEDDED if getattr(self, "embedded", False) else ["temperature"]
-        return {each for each in usual if each != "temperature" or getattr(self, "honours_temperature", True)}
+        found: set[Capability] = set(EMBEDDED) if self.embedded else {"temperature"}
+        if not self.honours_temperature:
+            found.remove("temperature")
+        if self.profile.small:
+            found.add("small")
+        return found
 
     def count(self, request: Request) -> int:
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""

@@ -99,8 +99,8 @@ class Task(Rules, Prompts):
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
 
-    def defaults(self, embedded: bool) -> dict[str, Any]:
-        """Options that apply where the user sets none. `embedded` says that the model is a small one."""
+    def defaults(self, small: bool) -> dict[str, Any]:
+        """Options that apply where the user sets none. `small` says that the model is a small one."""
         return {}
 
     async def prepare(self, problem: str, ask: Callable[[Prompt, int], Awaitable[list[str]]]) -> "Task":

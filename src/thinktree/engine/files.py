@@ -64,7 +64,7 @@ def locate(source: str, fits: Callable[[Path, int], None], stop: threading.Event
     if folder is None:
         if not _HUB_NAME.fullmatch(source):
             raise InputError(f"There is no model folder {source!r}. Give a folder, or a hub name such as OWNER/NAME.")
-        folder = _cached(source) or _download(source, fits, stop)
+        folder = cached(source) or _download(source, fits, stop)
     if not (folder / "config.json").is_file() and not (folder / ADAPTER).is_file():
         raise InputError(f"{folder} holds no config.json or {ADAPTER}. Give the folder that save_pretrained wrote.")
     if not weights(folder):
@@ -81,7 +81,7 @@ def folder_of(source: str) -> Path | None:
     return None
 
 
-def _cached(name: str) -> Path | None:
+def cached(name: str) -> Path | None:
     """A whole copy in the cache, found without the network."""
     from huggingface_hub import try_to_load_from_cache
 

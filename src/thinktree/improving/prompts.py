@@ -53,8 +53,9 @@ class Briefing(NamedTuple):
     commands: Commands
     start: Trial
     characters: int  # of the files, that a prompt may show
-    small: bool  # the model cannot keep to the form of a search-and-replace block, but can go on from a prefill
+    small: bool  # the model cannot keep to the form of a search-and-replace block
     locked: Collection[str] = ()  # files that are shown, but may not change
+    continues: bool = False  # the model can go on from a prefill
 
     def editable(self, node: Node) -> Version:
         return {path: lines for path, lines in node.state.items() if path not in self.locked}
@@ -81,7 +82,8 @@ class Briefing(NamedTuple):
         span = part and python.definitions(version[part.path])[part.name]
         if part and span and span.documented and not self.commands.metric:
             lines = version[part.path]
-            if self.small and len(above := "".join(f"{line}\n" for line in lines[: span.body])) <= self.characters:
+            above = "".join(f"{line}\n" for line in lines[: span.body])
+            if self.small and self.continues and len(above) <= self.characters:
                 prompt, indent = (
                     writing(part.path, lines, self.goal),
                     lines[span.start].removesuffix(lines[span.start].lstrip()),
@@ -105,6 +107,8 @@ class Briefing(NamedTuple):
             room, label = _room(lines, span), f"{PART} {part.path}:\n"
             form = f"Reply with the line '{label.strip()}' and one code block of the functions that change, whole."
             prefill = label + opening(part.path, lines) + head
+            if self.small and not self.continues:  # it has to write that opening itself
+                room += len(prefill) // 2
             return Prompt(
                 text, room if self.small else 2 * room + 1024, prefill=prefill, prefill_stop=_ENDS, instead=form
             )

@@ -65,7 +65,7 @@ class Edit(Task):
         return task
 
     def defaults(self, small: bool) -> dict[str, Any]:
-        doubts = {"tokens", "scores"} <= set(self.capabilities) and not self.commands.metric
+        doubts = small and {"tokens", "scores"} <= set(self.capabilities) and not self.commands.metric
         search = {"method": "ab-mcts", "judge": "tests", "steps": 10**5, "patience": 100 if doubts else 40}
         # The first two share one reading of the file, and fix most bugs before the dearer prompt of `edit` is read.
         cheap_first = {"proposers": ["rewrite", "lines", "edit"], "width": 2}
@@ -115,7 +115,9 @@ class Edit(Task):
         characters = min(6_000 if small else 40_000, self.context or 10**9)  # a third of the context, or so
         task._command_lines = recipes.followed(lines, task.folder)
         locked = protected.locked(root.state, task._command_lines)
-        task.briefing = Briefing(goal, commands.masked(shell.mask), start, characters, small, locked)
+        task.briefing = Briefing(
+            goal, commands.masked(shell.mask), start, characters, small, locked, "continues" in self.capabilities
+        )
         return task
 
     async def _measure_start(self, experiment: Experiment, shell: Shell, observe: Observe, dry: bool) -> bool:

@@ -68,7 +68,7 @@ class Value(Judge):
         labels = ", ".join(run.task.labels)
         if self.judge_reasoning:
             ending = f"\nReason briefly and name any mistake. Then end with a line that holds only one of: {labels}."
-            shown = prompt.reasoned if "small" in run.model("judge").capabilities else ()
+            shown = prompt.reasoned if run.is_small("judge") else ()
             return Prompt(prompt.text + ending, REASONING_TOKENS, tuple((ask + ending, reply) for ask, reply in shown))
         how = f"Reply with only one of: {labels}."
         if not prompt.examples:

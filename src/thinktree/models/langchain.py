@@ -5,6 +5,7 @@ from typing import Any
 
 from thinktree.core.errors import ModelError, TransientError
 from thinktree.core.model import Model, Price, Reply, Request, Sample
+from thinktree.core.profiles import profile_of
 
 _LIMITS = ("max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _CUT = {"length", "max_tokens"}
@@ -18,6 +19,7 @@ class LangChainModel(Model):
     def __init__(self, chat: Any, price: Price | None = None, concurrency: int | None = None) -> None:
         self._chat, self.price, self.concurrency = chat, price, concurrency or 8
         self.name = f"langchain:{getattr(chat, 'model_name', None) or getattr(chat, 'model', type(chat).__name__)}"
+        self.profile = profile_of(self.name.removeprefix("langchain:"))
         self._tuned = functools.lru_cache(maxsize=32)(self._copy)
 
     def _copy(self, max_tokens: int, temperature: float) -> Any:

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from thinktree.core.errors import InputError, require, unknown
-from thinktree.core.model import EMBEDDED, Model, Price, Reply, Request
+from thinktree.core.model import EMBEDDED, Capability, Model, Price, Reply, Request
 from thinktree.engine.files import fingerprint
+from thinktree.engine.profile import read_profile
 from thinktree.engine.threads import SharedCall
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
 THINKING_TOKENS = {"none": 0, "minimal": 128, "low": 512, "medium": 2048, "high": 8192, "xhigh": 16384}
+_CAPABILITIES: frozenset[Capability] = EMBEDDED | {"tokens", "grammars", "thinks", "tools"}
 
 
 def check_device(name: str) -> None:
@@ -29,8 +31,6 @@ def check_device(name: str) -> None:
 class LocalModel(Model):
     """A causal chat model run in this process. `source` is a Hugging Face name, a folder or a LoRA adapter's folder."""
 
-    embedded = True
-    capabilities = EMBEDDED | {"tokens", "grammars", "thinks", "tools"}
     price = Price(0, 0)
     concurrency = 4096  # the engine queues what does not fit in a pass
 
@@ -54,6 +54,8 @@ class LocalModel(Model):
             raise unknown("reasoning effort", effort, THINKING_TOKENS)
         self.thinking_tokens = THINKING_TOKENS[effort]
         self.name = f"local:{source}"
+        self.profile = read_profile(source)
+        self.capabilities = _CAPABILITIES if self.profile.small else _CAPABILITIES - {"small"}
         self.source, self.precision, self.device, self.cache_mb = source, precision, device, cache_mb
         self.engine: Engine | None = None
         self._blueprint: Blueprint | None = None

@@ -87,7 +87,13 @@ class Job:
         with existing(store) as opened:
             record = opened.record(run)
             resumed = read_setup(opened.setup(record["run"]), record, options)
-        job = cls(resumed.problem, resumed.recipe, Session(store, None, resumed.identities), on_progress, resumed)
+        job = cls(
+            resumed.problem,
+            resumed.recipe,
+            Session(store, None, resumed.identities, resumed.sizes),
+            on_progress,
+            resumed,
+        )
         tuning.refuse(job.assembly.unused & resumed.changed, job.assembly.parts)
         escalated = any(node.get("author", "").startswith(ESCALATED) for node in record["tree"]["nodes"])
         same_rule = not resumed.changed - {"base_url", "escalate_base_url", "judge_base_url"}

@@ -37,6 +37,10 @@ class Context:
     def model(self, role: str) -> Model:
         return self._samplers[role == "judge"].model
 
+    def is_small(self, role: str) -> bool:
+        """Whether the role's model gets the prompts for small models."""
+        return self._samplers[role == "judge"].small
+
     async def load(self, role: str) -> None:
         await self._gateway.load(self._samplers[role == "judge"])
 

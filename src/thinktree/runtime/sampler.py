@@ -60,6 +60,7 @@ class Sampler:
     temperature: float
     preamble: tuple[Message, ...] = ()  # the system prompt and earlier turns
     cutoffs: tuple[float | None, float | None] = (None, None)  # top-p and min-p
+    small: bool = False  # a resumed run keeps its first size class too
     loaded: bool = False  # enough to count tokens
     ready: bool = False  # to answer requests
     flying: int = 0  # requests in flight

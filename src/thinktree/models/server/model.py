@@ -12,6 +12,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.model import Capability, Model, Price, Reply, Request
+from thinktree.core.profiles import profile_of
 from thinktree.models.server.access import Access, addresses
 from thinktree.models.server.endpoint import Endpoint, Options, fewest_tokens
 from thinktree.models.server.faults import Troubled, too_long
@@ -55,6 +56,7 @@ class ServerModel(Model):
         accesses = [Access(address, preset, api_key, headers or {}) for address in places]
 
         self.name = f"{provider}:{model}"
+        self.profile = profile_of(model)
         self.base_urls = tuple(address.url for address in places)
         listed = None if price else list_price(provider, self.base_urls[0], model)
         self.price = price or listed
@@ -89,6 +91,7 @@ class ServerModel(Model):
             "formats": True,  # where either is refused, the prompt alone asks
             "tools": True,
             "tokens": all(each.continuing is not None for each in quirks),
+            "small": self.profile.small,
         }
         return [name for name in has if has[name]]
 

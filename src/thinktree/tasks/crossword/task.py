@@ -38,8 +38,9 @@ class Crossword(Task):
 
     def defaults(self, small: bool) -> dict[str, Any]:
         shape = {"branch": 3, "lists": 5, "samples": 1, "steps": 100 if self.backtrack and not small else 20}
-        parts = {"proposer": "likeliest", "judge": "fit"} if self._guesses else {"proposer": "list", "judge": "value"}
-        return {"method": "dfs", **parts, **shape}
+        if small and self._guesses:
+            return {"method": "dfs", "proposer": "likeliest", "judge": "fit", **shape}
+        return {"method": "dfs", "proposer": "list", "judge": "value", **shape}
 
     # Rules
 

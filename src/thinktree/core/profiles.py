@@ -1,0 +1,62 @@
+"""What is known of a model itself, wherever it runs. A new family of models is one entry of `FAMILIES`."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+SMALL_BILLIONS = 5  # of parameters. Below it, a model judges at near chance and rambles
+
+
+@dataclass(frozen=True)
+class Profile:
+    billions: float | None = None  # of parameters, with every expert counted. None: unknown
+
+    @property
+    def small(self) -> bool:
+        return self.billions is not None and self.billions < SMALL_BILLIONS
+
+
+@dataclass(frozen=True)
+class Family:
+    pattern: str  # found in the name of each of its models, in lower case
+    profile: Profile = Profile()
+    sizes: Mapping[str, float] = field(default_factory=dict)  # billions, by the pattern of a whole name that gives none
+
+
+FAMILIES = (
+    Family(r"smollm", sizes={r"smollm2?": 1.7, r"smollm3": 3}),
+    Family(r"llama", sizes={r"llama3\.2": 3, r"tinyllama.*": 1.1}),
+    Family(r"gemma", sizes={r"gemma3": 4}),
+    Family(r"phi", sizes={r"phi(-2)?": 2.7, r"phi3(\.5)?": 3.8, r"phi-?[34](\.5)?[-:]mini.*": 3.8}),
+)
+
+_SIZE = re.compile(
+    r"""(?<![a-z\d.])
+    (?: (?P<experts>\d{1,3})x | e )?               # 8x7b, or Gemma's e2b. The A3B of 30B-A3B is only the part in use
+    (?P<number> (?<=-)[01]_\d | \d{1,4}(?:[.p]\d{1,2})? )  # 1.5, also written 1_5 and 1p5
+    (?P<unit>[bm]) (?![a-z\d])""",
+    re.VERBOSE,
+)
+_FEWEST_MILLIONS = 14  # a lower figure, as in Instruct-1M, is the length of a context
+
+
+def profile_of(name: str) -> Profile:
+    """From a name such as llama3.2:1b or Qwen/Qwen2.5-0.5B-Instruct."""
+    name = name.lower()
+    own_name = name.rpartition("/")[2].removesuffix(":latest")
+    family = next((each for each in FAMILIES if re.search(each.pattern, own_name)), Family(""))
+    known = [billions for pattern, billions in family.sizes.items() if re.fullmatch(pattern, own_name)]
+    sizes = _sizes_in(own_name) or known or _sizes_in(name)
+    return dataclasses.replace(family.profile, billions=max(sizes, default=None))
+
+
+def _sizes_in(name: str) -> list[float]:
+    sizes = []
+    for found in _SIZE.finditer(name):
+        number = float(re.sub("[_p]", ".", found["number"])) * int(found["experts"] or 1)
+        if found["unit"] == "b":
+            sizes.append(number)
+        elif number >= _FEWEST_MILLIONS:
+            sizes.append(number / 1000)
+    return sizes

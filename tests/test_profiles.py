@@ -1,0 +1,94 @@
+"""Defaults follow the model, and not where it runs."""
+
+import json
+import sqlite3
+
+import pytest
+from support.fake_server import FakeServer
+
+import thinktree
+from thinktree.core.profiles import profile_of
+from thinktree.models.local import LocalModel
+
+QUESTION = "Ann has 7 apples and eats 2. How many are left?"
+LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
+LLAMA_8B |= {"num_hidden_layers": 32, "vocab_size": 128256, "tie_word_embeddings": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "billions"),
+    [
+        ("llama3.2:1b", 1),
+        ("llama3.2:3b-instruct-q4_K_M", 3),
+        ("llama3.2", 3),
+        ("llama3.2:latest", 3),
+        ("llama3.2-vision", None),
+        ("llama3_1_8b", 8),
+        ("Qwen/Qwen2.5-0.5B-Instruct", 0.5),
+        ("qwen2-0_5b-instruct-q8_0.gguf", 0.5),
+        ("accounts/fireworks/models/qwen2p5-1p5b-instruct", 1.5),
+        ("Qwen2.5-14B-Instruct-1M", 14),
+        ("Qwen3-30B-A3B", 30),
+        ("Qwen1.5-MoE-A2.7B", None),
+        ("mixtral:8x7b", 56),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", 0.135),
+        ("gemma3n:e2b", 2),
+        ("microsoft/Phi-3.5-mini-instruct", 3.8),
+        ("phi3:medium", None),
+        ("/models/llama-1b/model.gguf", 1),
+        ("mlx-community/Mistral-Nemo-4bit", None),
+        ("gpt-4o-mini", None),
+        ("claude-sonnet-4[1m]", None),
+        ("ft:gpt-4.1:acme::9a3b", None),
+    ],
+)
+def test_a_name_gives_the_size(name, billions):
+    assert profile_of(name).billions == billions
+
+
+@pytest.mark.parametrize(
+    ("source", "small"),
+    [("HuggingFaceTB/SmolLM3-3B", True), ("HuggingFaceTB/SmolLM2-1.7B-Instruct", True), ("Qwen/Qwen3-14B", False)],
+)
+def test_an_embedded_model_can_do_the_same_at_any_size(source, small):
+    capabilities = LocalModel(source).capabilities
+    assert ("small" in capabilities) == small
+    assert {"continues", "scores", "grammars"} <= capabilities
+
+
+def test_a_folder_goes_by_its_config_and_an_adapter_by_its_base(tmp_path):
+    base, adapter = tmp_path / "tuned-1b", tmp_path / "adapter"
+    base.mkdir()
+    adapter.mkdir()
+    (base / "config.json").write_text(json.dumps(LLAMA_8B))
+    (adapter / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(base)}))
+    assert LocalModel(str(base)).profile.billions == pytest.approx(8.03, abs=0.01)
+    assert LocalModel(str(adapter)).profile == LocalModel(str(base)).profile
+
+
+@pytest.fixture
+def server():
+    with FakeServer(lambda messages, seed: "7 - 2 = 5\nAnswer: 5") as server:
+        yield server
+
+
+@pytest.mark.parametrize(("name", "depth"), [("llama3.2:1b", 3), ("llama3.1:70b", 6), ("unheard-of", 6)])
+def test_a_served_model_gets_the_defaults_of_its_size(server, name, depth):
+    result = thinktree.solve(QUESTION, model=f"ollama:{name}", base_url=server.url, method="beam", store=False)
+    assert (result.answer, result.settings["depth"]) == ("5", depth)
+
+
+@pytest.mark.parametrize("stores_sizes", [True, False])
+def test_a_run_resumes_in_the_size_class_that_it_began_with(server, tmp_path, monkeypatch, stores_sizes):
+    store = tmp_path / "store.db"
+    with monkeypatch.context() as earlier:
+        earlier.setattr("thinktree.core.profiles.SMALL_BILLIONS", 0)
+        run = thinktree.solve(QUESTION, model="ollama:llama3.2:1b", base_url=server.url, store=store).run
+    if not stores_sizes:
+        with sqlite3.connect(store) as database:
+            assert database.execute("UPDATE runs SET setup = json_remove(setup, '$.sizes')").rowcount == 1
+        database.close()
+    bought = len(server.requests)
+    for _ in range(2):
+        assert thinktree.resume(run, store=store).answer == "5"
+    assert len(server.requests) == bought
