@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 
 from thinktree.batch.progress import ProgressFile
 from thinktree.core.model import Model
-from thinktree.core.usage import Budget
-from thinktree.runtime.budget import PICO, Cost, Ledger
+from thinktree.runtime.budget import PICO, Cost
 
 
 class Books:
@@ -18,8 +17,10 @@ class Books:
         costs = [Cost.of(prompt, reply, model.price) for model in models for prompt, reply in either_way]
         self._allowance = max(cost.picodollars for cost in costs)
 
-    def ledger(self, total: Budget) -> Ledger:
-        return Ledger(total, [self._tokens, self._picodollars + self._allowance, self._requests])
+    @property
+    def spent(self) -> Cost:
+        """What earlier calls took of the total."""
+        return Cost(self._tokens, self._picodollars + self._allowance, self._requests)
 
     def save(self, spent: Sequence[int]) -> None:
         tokens, picodollars, requests = spent

@@ -1,8 +1,6 @@
 """A batch from a file to a file."""
 
-import asyncio
 import contextlib
-import functools
 import logging
 import os
 import secrets
@@ -21,7 +19,7 @@ from thinktree.batch.progress import ProgressFile, progress_path
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
 from thinktree.batch.table import Table
-from thinktree.batch.worker import Done, Work, Worker, checked
+from thinktree.batch.worker import Attempt, Solver, Work, checked
 from thinktree.config.assembly import Assembly
 from thinktree.config.recipe import pinned
 from thinktree.config.session import Session
@@ -31,17 +29,17 @@ from thinktree.core.records import Record
 from thinktree.core.text import clip, count
 from thinktree.core.usage import Budget
 from thinktree.runner import transfer
+from thinktree.runner.failures import Failures
 from thinktree.runner.job import Job
+from thinktree.runner.many import Checkpoint, Runner
 from thinktree.runner.preview import preview
-from thinktree.runner.scheduler import FAILURES_IN_A_ROW, connected, schedule, shared
 from thinktree.runtime.blocking import block
-from thinktree.runtime.budget import CapReached, Remote
+from thinktree.runtime.budget import CapReached
 from thinktree.runtime.files import user_path
 
 log = logging.getLogger("thinktree")
 
 ADDED = ("answer", "status", "confidence", "agreement", "run")
-SAVE_SECONDS = 0.5
 
 
 class NoAnswers(ModelError):
@@ -84,17 +82,18 @@ def batch(
     """
     source, target = _paths(data, out)
     options, asking = _given(options), Template(template)
-    assembly, total, parallel = checked(options, total, parallel)
+    assembly = checked(options)
+    runner = Runner(assembly.models.values(), total, parallel, ray)
     rows = Rows(source, asking, encoding)
     size = _survey(rows, asking, source)
     writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     with contextlib.closing(ProgressFile(target)) as progress:
         tally = Tally(size)
-        job = _Batch(rows, asking, options, assembly, progress, tally, on_progress or (lambda _: None))
+        job = _Batch(rows, asking, options, assembly, runner, progress, tally, on_progress or (lambda _: None))
         output = job.claim(target, overwrite)
-        with connected(ray):
-            block(job.run(total, parallel, ray is not None, Session(store)))
+        with runner.connected():
+            job.run(store)
         table = Table(rows.source, ADDED, job.outcome)
         try:
             output.replace(lambda draft: writing.write(draft, table), job.lines())
@@ -122,13 +121,16 @@ def preview_batch(
 ) -> Record:
     """The dry run of the first row that has a problem, and the number of rows. It refuses what `batch` would."""
     (source, target), asking = _paths(data, out), Template(template)
-    assembly, _, _ = checked(_given(options), total, parallel)
-    size = _survey(rows := Rows(source, asking, encoding), asking, source)
+    assembly = checked(_given(options))
+    runner = Runner(assembly.models.values(), total, parallel)
+    rows = Rows(source, asking, encoding)
+    size = _survey(rows, asking, source)
     writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     if has_content(target) and not overwrite:
         with contextlib.closing(ProgressFile(target)) as progress:
-            _Batch(rows, asking, _given(options), assembly, progress, Tally(), lambda _: None).claim(target, False)
+            job = _Batch(rows, asking, _given(options), assembly, runner, progress, Tally(), lambda _: None)
+            job.claim(target, overwrite=False)
     first = next(filter(None, map(asking.fill, rows)), "")
     return block(preview(Job.alone(first, options, False, None))) | {"rows": size}
 
@@ -179,6 +181,7 @@ class _Batch:
     template: Template
     options: dict[str, Any]
     assembly: Assembly
+    runner: Runner
     progress: ProgressFile
     tally: Tally
     on_progress: Callable[[Tally], None]
@@ -188,8 +191,10 @@ class _Batch:
         self._identity = identify(self.options, self.assembly, self.progress)
         self._try = secrets.token_hex(4)  # a row that failed in an earlier one is tried again
         self._waiting: dict[str, int] = {}  # by run in flight, its rows
-
         self._all_begun = False
+        self._streak = Streak(self.runner.parallel)
+        self._failures = Failures()
+        self._last_reason = ""  # of a row with no answer, as it is put in a message
 
     def claim(self, target: Path, overwrite: bool) -> Output:
         """Refuse, before anything is bought, an output that holds what this batch could not write again."""
@@ -208,7 +213,7 @@ class _Batch:
         return lines
 
     def _todo(self) -> Iterator[Work]:
-        """After a cap it goes on counting, since rows further down may have been answered before."""
+        """After a stop it goes on counting, since rows further down may have been answered before."""
         for problem in map(self.template.fill, self.rows):
             run = self._identity.run_of(problem)
             found = self.progress.get(run)
@@ -216,7 +221,7 @@ class _Batch:
                 self._waiting[run] += 1
             elif found and found.get("failed in", self._try) == self._try:
                 self._count(found, 1)
-            elif self.tally.stopped == "finished":
+            elif not self.runner.stopping:
                 self._waiting[run] = 1
                 yield Work(problem, run)
         self._all_begun = True
@@ -232,60 +237,46 @@ class _Batch:
             self.tally.unanswered += rows
         self._streak.add(_is_answered(outcome), bought)
 
-    async def run(self, total: Budget, parallel: int, on_ray: bool, session: Session) -> None:
-        models, identities = self.assembly.models, self._identity.models
+    def run(self, store: StoreArgument) -> None:
+        """How it ended is left in `tally` and `failure`."""
         self.progress.upgrade()
-        self._books, self._streak = Books(self.progress, models.values()), Streak(parallel)
-        ledger, todo = shared(self._books.ledger(total), on_ray), self._todo()
-        reason = ""  # of the last row with no answer
-        store = bool(session.store) if on_ray else session.store or False
-        make = functools.partial(Worker, options=self.options, ledger=ledger, store=store, identities=identities)
-        local = any("local" in model.capabilities for model in models.values())
-        saving, streak = asyncio.create_task(self._keep_saving(ledger)), 0
-        try:
-            async with (
-                schedule(make, parallel, on_ray, local, functools.partial(ledger, "abandon")) as each,
-                contextlib.aclosing(each(todo)) as finished,
-            ):
-                async for work, done in finished:
-                    if done.packed and session.store:
-                        transfer.unpack(session.store, done.packed, work.run)
-                    failed = self._record(work, done)
-                    streak = streak + 1 if failed and work.problem else streak * failed
-                    if streak >= FAILURES_IN_A_ROW or (streak and self.tally.errors == self.tally.rows):
-                        kind = InputError if isinstance(done.error, InputError) else ModelError
-                        raise kind(f"Row after row failed. The last: {done.error} The same command goes on from here.")
-                    if not done.error and done.result.status == "no_answer":
-                        reason = f" The last: {done.result.reason}"
-                    if self._streak.hopeless and not (self._all_begun and self.tally.answered):
-                        which = count(self._streak.length, "row")
-                        raise NoAnswers(
-                            f"{which} in a row got no answer, so the batch stopped.{reason} "
-                            "Correct the options, or run the same command to go on with the other rows."
-                        )
-            if self.tally.unanswered and not self.tally.answered:
-                raise NoAnswers(f"No row got an answer.{reason}")
-        except NoAnswers as error:
-            self.tally.stopped, self.failure = "no_answer", error
-        except asyncio.CancelledError:
-            self.tally.stopped = "interrupted"
-        except ThinktreeError as error:
-            self.tally.stopped, self.failure = "error", error
-        finally:
-            saving.cancel()
-            for _ in todo:  # it has stopped, so this only counts
-                pass
-            await self._save(ledger)
-            await session.close()
-            self.tally.overspent = total.overspent(self.tally.tokens, self.tally.usd)
+        self._books = Books(self.progress, self.assembly.models.values())
+        todo = self._todo()
+        self.runner.run(lambda: self._solve_rows(todo, store))
+        for _ in todo:  # it has stopped, so this only counts
+            pass
+        self.failure = self.runner.failure
+        self.tally.stopped = "no_answer" if isinstance(self.failure, NoAnswers) else self.runner.stopped
+        self.tally.overspent = self.runner.total.overspent(self.tally.tokens, self.tally.usd)
+        self.on_progress(self.tally)
 
-    def _record(self, work: Work, done: Done) -> bool:
-        """Returns whether it failed for the first time: one that failed before must not bar the way to the rest."""
-        run, result = work.run or "", done.result
-        rows, again = self._waiting.pop(run), self.progress.get(run) is not None
-        if isinstance(done.error, CapReached):
-            self.tally.stopped = "cap"
-            return False
+    async def _solve_rows(self, todo: Iterator[Work], store: StoreArgument) -> None:
+        session = Session(store)
+        try:
+            async with self.runner.working(
+                Solver(self.options),
+                session.store or False,
+                identities=self._identity.models,
+                spent=self._books.spent,
+                on_checkpoint=self._save,
+            ):
+                async for work, attempt, runs in self.runner.results(todo):
+                    if session.store and runs:
+                        transfer.unpack(session.store, runs[work.run], work.run)
+                    self._record(work, attempt)
+                    self._give_up_if_hopeless()
+        finally:
+            await session.close()
+        if self.tally.unanswered and not self.tally.answered:
+            raise NoAnswers(f"No row got an answer.{self._last_reason}")
+
+    def _record(self, work: Work, attempt: Attempt) -> None:
+        result, error = attempt
+        run = work.run or ""
+        rows = self._waiting.pop(run)
+        if isinstance(error, CapReached):
+            self.runner.stop("cap")
+            return
         outcome = {
             "answer": result.answer,
             "status": result.status,
@@ -293,25 +284,41 @@ class _Batch:
             "agreement": result.agreement,
             "run": result.run or None,
         }
-        if done.error:
+        if error:
             outcome |= {"answer": None, "status": "error", "failed in": self._try}
-            if self.tally.errors < 3:
-                which = f"The row '{clip(work.problem, 60)}'" if work.problem else "A row"
-                log.warning("%s failed, and is marked: %s", which, done.error if work.problem else "it is empty.")
+            self._note_failure(work.problem, error, failed_before=self.progress.get(run) is not None)
+        else:
+            self._failures.reset()
+            if result.status == "no_answer":
+                self._last_reason = f" The last: {result.reason}"
         self.progress.put(run, outcome)
         self._count(outcome, rows, bought=True)
-        return bool(done.error) and not again
 
-    async def _keep_saving(self, ledger: Remote) -> None:
-        while True:
-            await self._save(ledger)
-            await asyncio.sleep(SAVE_SECONDS)
+    def _note_failure(self, problem: str, error: Exception, failed_before: bool) -> None:
+        if problem:  # an empty row says nothing of the model or the options
+            self._failures.add(str(error), isinstance(error, InputError), failed_before)
+        if self.tally.errors >= 3:
+            return
+        if problem:
+            log.warning("The row '%s' failed, and is marked: %s", clip(problem, 60), error)
+        else:
+            log.warning("A row failed, and is marked: it is empty.")
 
-    async def _save(self, ledger: Remote) -> None:
-        """Requests in flight are saved at their worst, which is what a kill would leave them at."""
-        self._books.save(await ledger("spent", True))
-        tokens, picodollars, _ = await ledger("spent", False)
-        self.tally.tokens, self.tally.usd = tokens, self._books.usd(picodollars)
+    def _give_up_if_hopeless(self) -> None:
+        all_failed = self._failures.in_a_row and self.tally.errors == self.tally.rows
+        if self._failures.too_many or all_failed:
+            raise self._failures.error("Row after row")
+        if self._streak.hopeless and not (self._all_begun and self.tally.answered):
+            which = count(self._streak.length, "row")
+            raise NoAnswers(
+                f"{which} in a row got no answer, so the batch stopped.{self._last_reason} "
+                "Correct the options, or run the same command to go on with the other rows."
+            )
+
+    def _save(self, spent: Checkpoint) -> None:
+        self._books.save(spent.at_worst)
+        self.tally.tokens = spent.billed.tokens
+        self.tally.usd = self._books.usd(spent.billed.picodollars)
         self.on_progress(self.tally)
 
     def outcome(self, cells: Cells) -> Cells:

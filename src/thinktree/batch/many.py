@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -11,17 +10,18 @@ from typing import Any
 from typing_extensions import TypeForm
 
 from thinktree.batch.streak import Streak
-from thinktree.batch.worker import Work, Worker, checked, unsolved
+from thinktree.batch.worker import Attempt, Solver, Work, checked, unsolved
 from thinktree.config.session import Session
 from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError
 from thinktree.core.usage import Budget
+from thinktree.runner.many import Runner
 from thinktree.runner.result import Result, T
-from thinktree.runner.scheduler import schedule, shared
 from thinktree.runtime.blocking import block
-from thinktree.runtime.budget import CapReached, Ledger
+from thinktree.runtime.budget import CapReached
 
 _HOPELESS = "Problem after problem got no answer, so the rest were not begun. The same call goes on with them."
+_NOT_BEGUN = {"cap": ("budget", "The cap on the total was reached first."), "no_answer": ("error", _HOPELESS)}
 
 
 def solve_many(
@@ -74,43 +74,46 @@ class _Many:
     ) -> None:
         if isinstance(problems, str):
             raise InputError("solve_many takes a list of problems. For one, use solve.")
-        self._problems, self._options, self._on_result = list(problems), {"seed": 0} | options, on_result
-        _, self._total, self._parallel = checked(self._options, total, parallel)
-        self._session, self._found, self._capped = Session(store), dict[str, Result](), False
-        self._streak, self._gave_up = Streak(self._parallel), False
+        self._problems = list(problems)
+        self._options = {"seed": 0} | options
+        self._runner = Runner(checked(self._options).models.values(), total, parallel)
+        self._session = Session(store)
+        self._on_result = on_result
+        self._streak = Streak(self._runner.parallel)
+        self._found: dict[str, Result] = {}  # by the problem's repr, since a bad one may not be hashable
 
     async def run(self, loop_ends: bool) -> None:
-        ledger, store = shared(Ledger(self._total), on_ray=False), self._session.store or False
-        make = functools.partial(Worker, options=self._options, ledger=ledger, store=store, loop_ends=loop_ends)
+        store = self._session.store or False
         try:
-            async with (
-                schedule(make, self._parallel) as each,
-                contextlib.aclosing(each(self._todo())) as finished,
-            ):
-                async for work, done in finished:
-                    self._found[repr(work.problem)] = done.result
-                    self._capped |= isinstance(done.error, CapReached)
-                    if not done.error:
-                        self._streak.add(done.result.status != "no_answer", done.result.paid.requests > 0)
-                    if self._on_result and inspect.isawaitable(told := self._on_result(done.result)):
-                        await told
+            async with self._runner.working(Solver(self._options), store, loop_ends=loop_ends):
+                async for work, attempt, _ in self._runner.results(self._todo()):
+                    self._record(work, attempt)
+                    await self._tell(attempt.result)
         finally:
             await asyncio.shield(self._session.close())
 
+    def _record(self, work: Work, attempt: Attempt) -> None:
+        result, error = attempt
+        self._found[repr(work.problem)] = result
+        if isinstance(error, CapReached):
+            self._runner.stop("cap")
+        elif not error:
+            self._streak.add(result.status != "no_answer", bought=result.paid.requests > 0)
+
     def _todo(self) -> Iterator[Work]:
-        for problem in {repr(problem): problem for problem in self._problems}.values():
-            if self._capped:
-                return
-            if self._streak.hopeless:
-                self._gave_up = True
+        distinct = {repr(problem): problem for problem in self._problems}
+        for problem in distinct.values():
+            if self._streak.hopeless and not self._runner.stopping:
                 logging.getLogger("thinktree").warning(_HOPELESS)
-                return
+                self._runner.stop("no_answer")
             yield Work(problem)
 
+    async def _tell(self, result: Result) -> None:
+        if self._on_result:
+            returned = self._on_result(result)
+            if inspect.isawaitable(returned):
+                await returned
+
     def results(self) -> list[Result]:
-        why = ("interrupted", "It was interrupted.")
-        if self._capped:
-            why = ("budget", "The cap on the total was reached first.")
-        elif self._gave_up:
-            why = ("error", _HOPELESS)
-        return [self._found.get(repr(problem)) or unsolved(problem, *why) for problem in self._problems]
+        stopped, reason = _NOT_BEGUN.get(self._runner.stopped, ("interrupted", "It was interrupted."))
+        return [self._found.get(repr(problem)) or unsolved(problem, stopped, reason) for problem in self._problems]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thinktree.runner.scheduler import FAILURES_IN_A_ROW
+from thinktree.runner.failures import FAILURES_IN_A_ROW
 
 BY_CHANCE = 1e-6  # a streak less likely than this is not put down to hard problems
 

@@ -1,6 +1,5 @@
 """Runs a design into a folder, going on from wherever it last stopped."""
 
-import asyncio
 import contextlib
 import functools
 import hashlib
@@ -8,8 +7,9 @@ import json
 import logging
 import math
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,17 @@ from thinktree.bench.folder import Folder, former_defaults
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.summary import Totals
-from thinktree.bench.worker import Work, Worker
+from thinktree.bench.worker import Work, run_arms
 from thinktree.config import registry
 from thinktree.config.stores import store_path
-from thinktree.core.errors import InputError, ModelError, ThinktreeError, require
+from thinktree.core.errors import require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
 from thinktree.runner import transfer
-from thinktree.runner.scheduler import FAILURES_IN_A_ROW, PARALLEL, PARALLEL_LOCAL, Each, connected, schedule, shared
+from thinktree.runner.failures import Failures
+from thinktree.runner.many import Checkpoint, Runner
 from thinktree.runtime.blocking import block
-from thinktree.runtime.budget import FREE, PICO, Ledger, Remote
+from thinktree.runtime.budget import FREE, PICO, Cost
 from thinktree.runtime.files import user_path
 from thinktree.runtime.store import Store
 
@@ -37,7 +38,6 @@ log = logging.getLogger("thinktree")
 
 FORECAST_AFTER = 3  # problems
 MOST_CHAINS = 1000  # of the vote that matches the dearest method
-SAVE_SECONDS = 0.5
 
 _CHOICE = ("rows", "problem_column", "target_column", "controls", "encoding")
 
@@ -80,33 +80,24 @@ def bench(
     lists. `total` caps what the whole bench buys. A reached cap or Ctrl-C returns the report so far.
     """
     _require()
-    total = total or Budget()
-    if not isinstance(total, Budget) or total.seconds is not None:
-        raise InputError("total must be a thinktree.Budget of tokens, usd or requests, as in Budget(usd=5).")
-    if not (parallel is None or (isinstance(parallel, int) and 1 <= parallel <= 1000)):
-        raise InputError(f"--parallel must be a whole number from 1 to 1,000, not {parallel!r:.40}.")
     options = (former_defaults(user_path(out)) if out else {}) | options
     design = Design(data, options, rows, problem_column, target_column, controls, encoding)
-    if total.usd is not None and (unpriced := [model.name for model in design.models.values() if not model.price]):
-        raise InputError(
-            f"--total-usd needs the price of {unpriced[0]}, which is unknown. "
-            "Give --price IN,OUT in dollars per million tokens, or set --total-tokens."
-        )
+    runner = Runner(design.models.values(), total, parallel, ray)
+    if parallel is None:
+        runner.parallel = min(runner.parallel, *(model.concurrency for model in design.models.values()))
     manifest = design.manifest() | {"store": _store_name(store)}
     tag = hashlib.sha256(json.dumps(manifest["settings"]).encode()).hexdigest()[:8]
-    with connected(ray), contextlib.closing(Folder(user_path(out or f"bench-{tag}"), manifest)) as folder:
+    with runner.connected(), contextlib.closing(Folder(user_path(out or f"bench-{tag}"), manifest)) as folder:
         folder.fill(design.problems())
         folder.note("commands", design.commands())
         if store is not None:
             folder.note("store", manifest["store"])
         with contextlib.closing(Store(folder.store)) if folder.store else contextlib.nullcontext() as opened:
-            experiment = _Experiment(design, folder, opened, ray is not None, on_progress)
-            block(experiment.run(total, parallel, match))
-        folder.note("stopped", experiment.stopped)
+            _Experiment(design, folder, opened, runner, on_progress).run(match)
         report = publish(folder, trees)
-    if experiment.failure:
-        experiment.failure.result = report
-        raise experiment.failure
+    if runner.failure:
+        runner.failure.result = report
+        raise runner.failure
     return report
 
 
@@ -141,104 +132,109 @@ class _Experiment:
         design: Design,
         folder: Folder,
         store: Store | None,
-        on_ray: bool,
+        runner: Runner,
         on_progress: Callable[[Progress], None] | None,
     ) -> None:
-        self._design, self._folder, self._store, self._on_ray = design, folder, store, on_ray
+        self._design = design
+        self._folder = folder
+        self._store = store
+        self._runner = runner
         self._on_progress = on_progress or (lambda _: None)
         self._progress = Progress({}, folder.path, 0)
         self._retried: set[tuple[int, int]] = set()
-        self.stopped = "finished"
-        self.failure: ThinktreeError | None = None
         self._seen: Counter[str] = Counter()
 
-    async def run(self, total: Budget, parallel: int | None, match: bool) -> None:
-        design, folder = self._design, self._folder
-        self._progress.estimate = await design.estimate(match)
-        local = any("local" in model.capabilities for model in design.models.values())
-        most = min(model.concurrency for model in design.models.values())
-        parallel = parallel or min(PARALLEL_LOCAL if local else PARALLEL, most)
-        ledger = shared(Ledger(total, folder.noted("spent", FREE)), self._on_ray)
-        store = bool(self._store) if self._on_ray else self._store or False
-        identities = folder.manifest["identities"]  # as first recorded, so that a server may move
-        make = functools.partial(Worker, options=design.options, identities=identities, ledger=ledger, store=store)
-        folder.note("stopped", "interrupted")  # if this process is killed
-        saving = asyncio.create_task(self._keep_saving(ledger))
-        try:
-            async with schedule(make, parallel, self._on_ray, local, functools.partial(ledger, "abandon")) as each:
-                await self._run_arms(each, design.arms)
-                if match and self.stopped == "finished" and (arm := self._matching_arm()):
-                    await self._run_arms(each, [arm])
-        except asyncio.CancelledError:
-            self.stopped = "interrupted"
-        except ThinktreeError as error:
-            self.stopped, self.failure = "error", error
-        finally:
-            saving.cancel()
-            await self._save(ledger)
-            folder.note("overspent", total.overspent(self._progress.tokens, self._progress.usd))
+    def run(self, match: bool) -> None:
+        runner, progress = self._runner, self._progress
+        progress.estimate = block(self._design.estimate(match))
+        self._folder.note("stopped", "interrupted")  # if this process is killed
+        runner.run(lambda: self._run_all(match))
+        self._folder.note("overspent", runner.total.overspent(progress.tokens, progress.usd))
+        self._folder.note("stopped", runner.stopped)
 
-    async def _keep_saving(self, ledger: Remote) -> None:
-        while True:
-            await asyncio.sleep(SAVE_SECONDS)
-            await self._save(ledger)
+    async def _run_all(self, match: bool) -> None:
+        recorded = self._folder.manifest["identities"]  # as at first, so that a server may move
+        async with self._runner.working(
+            functools.partial(run_arms, self._design.options),
+            self._store or False,
+            identities={re.sub("^judge_model", "judge", role): identity for role, identity in recorded.items()},
+            spent=Cost(*self._folder.noted("spent", FREE)),
+            on_checkpoint=self._save,
+        ):
+            await self._run_arms(self._design.arms)
+            if match and not self._runner.stopping:
+                vote = self._matching_arm()
+                if vote:
+                    await self._run_arms([vote])
 
-    async def _save(self, ledger: Remote) -> None:
-        """Requests in flight are saved at their worst, which is what a kill would leave them at."""
-        self._folder.note("spent", await ledger("spent", True))
-        tokens, picodollars, _ = await ledger("spent", False)
-        self._progress.tokens, self._progress.usd = tokens, picodollars / PICO
+    def _save(self, spent: Checkpoint) -> None:
+        self._folder.note("spent", spent.at_worst)
+        self._progress.tokens = spent.billed.tokens
+        self._progress.usd = spent.billed.picodollars / PICO
         self._on_progress(self._progress)
 
-    async def _run_arms(self, each: Each, arms: Sequence[Arm]) -> None:
-        progress, streak, last = self._progress, 0, Record()
-        needing = {arm.name for arm in arms if not arm.modelless}
+    async def _run_arms(self, arms: Sequence[Arm]) -> None:
         runs = self._design.size * len(self._design.seeds) * len(arms)
-        done = runs - sum(len(work.arms) for work in self._todo(arms, samples=False))
-        progress.runs, progress.done, worked = progress.runs + runs, progress.done + done, done > 0
-        self._on_progress(progress)
-        async with contextlib.aclosing(each(self._todo(arms, self._on_ray))) as results:
-            async for work, outcomes in results:
-                self._record(work, outcomes)
-                failed = [outcomes[name] for name in needing & outcomes.keys() if outcomes[name]["state"] == "error"]
-                if len(failed) < len(needing & outcomes.keys()):
-                    streak, worked = 0, True
-                elif failed:
-                    # A problem that has failed before says nothing new, and must not bar the way to the others.
-                    streak, last = streak + ((work.problem.row, work.seed) not in self._retried), failed[0]
-                if streak >= FAILURES_IN_A_ROW:
-                    break
-        worked = worked and (done == 0 or Totals(self._folder).any_worked(needing))
-        if streak >= FAILURES_IN_A_ROW or (last and not worked):
-            which = f"{streak} problems in a row" if streak >= FAILURES_IN_A_ROW else "Every problem"
-            kind = InputError if last["bad_input"] else ModelError
-            raise kind(f"{which} failed. The last: {last['error']} The same command goes on from here.")
+        done_before = runs - sum(len(work.arms) for work in self._todo(arms, with_samples=False))
+        self._progress.runs += runs
+        self._progress.done += done_before
+        self._on_progress(self._progress)
 
-    def _todo(self, arms: Sequence[Arm], samples: bool) -> Iterator[Work]:
+        with_model = {arm.name for arm in arms if not arm.modelless}
+        failures = Failures()
+        any_worked = False
+        todo = self._todo(arms, with_samples=self._runner.on_ray)
+        async for work, outcomes, sent_runs in self._runner.results(todo):
+            self._record(work, outcomes, sent_runs)
+            tried = [outcome for name, outcome in outcomes.items() if name in with_model]
+            if any(outcome["state"] != "error" for outcome in tried):
+                any_worked = True
+                failures.reset()
+            elif tried:
+                failed_before = (work.problem.row, work.seed) in self._retried
+                failures.add(tried[0]["error"], tried[0]["bad_input"], failed_before)
+            if failures.too_many:
+                raise failures.error(f"{failures.in_a_row} problems in a row")
+        if failures.last is None:
+            return
+        if done_before:
+            any_worked = Totals(self._folder).any_worked(with_model)
+        if not any_worked:
+            raise failures.error("Every problem")
+
+    def _todo(self, arms: Sequence[Arm], with_samples: bool) -> Iterator[Work]:
         for problem, outcomes in self._folder.problems():
             for seed in self._design.seeds:
-                if self.stopped != "finished":
-                    return
-                states = {arm.name: outcomes.get((arm.name, seed), {}).get("state") for arm in arms}
-                if "error" in states.values():
+                by_arm = {name: outcome for (name, at), outcome in outcomes.items() if at == seed}
+                done = {name: outcome for name, outcome in by_arm.items() if outcome["state"] == "done"}
+                missing = [arm for arm in arms if arm.name not in done]
+                if not missing:
+                    continue
+                if any(by_arm.get(arm.name, {}).get("state") == "error" for arm in missing):
                     self._retried.add((problem.row, seed))
-                if missing := [arm for arm in arms if states[arm.name] != "done"]:
-                    runs = [each["run"] for (_, at), each in outcomes.items() if samples and at == seed and each["run"]]
-                    bought = [one for run in runs if self._store for one in self._store.replies(run)]
-                    earlier = {name: outcomes.get((name, seed), {}) for name in self._design.baselines}
-                    baselines = {name: each if each.get("state") == "done" else None for name, each in earlier.items()}
-                    yield Work(problem, seed, missing, bought, baselines)
+                samples = self._samples(by_arm.values()) if with_samples else []
+                baselines = {name: done.get(name) for name in self._design.baselines}
+                yield Work(problem, seed, missing, samples, baselines)
 
-    def _record(self, work: Work, outcomes: dict[str, Record]) -> None:
+    def _samples(self, outcomes: Iterable[Record]) -> transfer.Samples:
+        if not self._store:
+            return []
+        runs = [outcome["run"] for outcome in outcomes if outcome["run"]]
+        return [sample for run in runs for sample in self._store.replies(run)]
+
+    def _record(self, work: Work, outcomes: dict[str, Record], sent_runs: dict[str, Record]) -> None:
         for name, outcome in outcomes.items():
-            if (packed := outcome.pop("packed", None)) and self._store:
-                outcome["run"] = transfer.unpack(self._store, packed)
+            if self._store and outcome["run"] in sent_runs:
+                outcome["run"] = transfer.unpack(self._store, sent_runs[outcome["run"]])
             if outcome["state"] == "unfinished":
-                self.stopped = "cap"
-            elif outcome["state"] == "error" and self._progress.errors < 3:
-                log.warning("Row %d failed under %s, and counts as wrong: %s", work.problem.row, name, outcome["error"])
-            self._progress.done += outcome["state"] != "unfinished"
-            self._progress.errors += outcome["state"] == "error"
+                self._runner.stop("cap")
+                continue
+            self._progress.done += 1
+            if outcome["state"] == "error":
+                self._progress.errors += 1
+                if self._progress.errors <= 3:
+                    row = work.problem.row
+                    log.warning("Row %d failed under %s, and counts as wrong: %s", row, name, outcome["error"])
         self._folder.add(work.problem.row, work.seed, outcomes)
         self._forecast([outcome for outcome in outcomes.values() if outcome["state"] == "done"])
         self._on_progress(self._progress)

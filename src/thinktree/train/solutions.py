@@ -9,17 +9,20 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from thinktree.bench.folder import Folder
-from thinktree.config import stores
+from thinktree.config import stores, tuning
+from thinktree.config.assembly import assemble
+from thinktree.config.recipe import Recipe
+from thinktree.config.session import Session
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
 from thinktree.core.text import as_problem
 from thinktree.runner.grading import Grader
+from thinktree.runner.job import Job
+from thinktree.runner.many import Runner
 from thinktree.runner.result import Result, read_result
-from thinktree.runner.scheduler import connected, schedule
 from thinktree.runtime.blocking import block
 from thinktree.runtime.files import user_path
 from thinktree.runtime.verifier import Checker
-from thinktree.solving.api import asolve
 from thinktree.train.labels import Label, State, follow, start
 
 Targets = Mapping[str, str | None]  # by problem
@@ -56,32 +59,30 @@ def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Soluti
     return found, targets
 
 
-def rolled_out(problems: Sequence[str], n: int, options: Mapping[str, Any], ray: str | None) -> list[Solution]:
+def rolled_out(
+    problems: Sequence[str], n: int, options: Mapping[str, Any], store: str | None, ray: str | None
+) -> list[Solution]:
     """`n` fresh solutions of each problem. They are stored as runs, so asking again costs nothing."""
-    make = functools.partial(_Roller, dict(options, method="best-of-n", judge="random", branch=n))
+    options = dict(options, method="best-of-n", judge="random", branch=n)
+    assembly = assemble(Recipe.of(options), Session())
+    tuning.refuse(assembly.unused, assembly.parts)
+    runner = Runner(assembly.models.values(), parallel=AT_ONCE, ray=ray)
 
-    async def roll() -> dict[str, list[Solution]]:
-        async with schedule(make, AT_ONCE, on_ray=bool(ray), gpus=options["model"].startswith("local:")) as each:
-            return {problem: some async for problem, some in each(problems)}
+    async def roll_out_all() -> dict[str, list[Solution]]:
+        async with runner.working(functools.partial(_roll_out, options), store):
+            return {done.item: done.result async for done in runner.results(problems)}
 
-    with connected(ray):
-        found = block(roll())
+    with runner.connected():
+        found = block(roll_out_all())
     return [solution for problem in problems for solution in found[problem]]
 
 
-class _Roller:
-    def __init__(self, options: Mapping[str, Any], name: str) -> None:
-        self._options = options
-
-    async def do(self, problem: str) -> list[Solution]:
-        try:
-            return _solutions(await asolve(problem, **self._options))
-        except ThinktreeError as error:
-            error.result = None  # a tree need not survive the way back from a worker
-            raise
-
-    async def close(self) -> None:
-        """Each run closes its own model."""
+async def _roll_out(options: Mapping[str, Any], problem: str, session: Session) -> list[Solution]:
+    try:
+        return _solutions(await Job(problem, Recipe.of(options), session).run())
+    except ThinktreeError as error:
+        error.result = None  # a tree need not survive the way back from a worker
+        raise
 
 
 def _solutions(result: Result) -> list[Solution]:

@@ -48,8 +48,8 @@ def gather(
             raise InputError("--rollouts needs problems to solve. Give --data, with their targets.")
         if not (any(targets.values()) or checkers or isinstance(task, (Checks, Grades))):
             raise InputError(f"Nothing could grade the roll-outs. Give {options.data} a 'target' column, or --check.")
-        search = dict(task_options, model=model, base_url=options.base_url, seed=seed, store=options.store)
-        solved = solutions.rolled_out(problems, options.rollouts, search, options.ray)
+        search = dict(task_options, model=model, base_url=options.base_url, seed=seed)
+        solved = solutions.rolled_out(problems, options.rollouts, search, options.store, options.ray)
         found = solutions.solution_labels(task, checkers, solved, targets)
     elif labelled and not options.runs:
         source, found = "rows", [label for row in rows for label in _labels(task, row)]
