@@ -9,6 +9,7 @@ from support.command import thinktree as command
 
 import thinktree
 from thinktree import ScriptedModel
+from thinktree.cli.summary import confidence_note
 from thinktree.runner.result import read_result
 from thinktree.runtime.choices import choices_in_question, choices_in_schema
 from thinktree.runtime.confidence import chance
@@ -126,6 +127,14 @@ def test_people_are_shown_it(tmp_path):
         ("Is it raining?", "No.", 2),
         ("Which? (A) cat (B) dog (C) eel", "B", 3),
         ("Label it as one of: billing, bugs, account. The app crashes.", "bugs", 3),
+        ("Is 91 prime?", "No. It is 7 times 13", 2),
+        ("Pick A or B.", "A", 2),
+        ("Pick A or B.", "Option B", 2),
+        ("Pick A, B or C.", "A", 3),
+        ("Answer T/F: 7 is prime.", "F", 2),
+        ("Which fits a cat, a dog and an eel?", "A", 4),
+        ("Which is larger, Oslo or Cork?", "Cork", 2),
+        ("Is the number odd or even?", "It is odd", 2),
         ("Reply 0 or 1.", "1", 2),
         ("Ann has 3 pens, 4 cups and 7 hats. How many pens and cups?", "7", math.inf),
         ("What is the capital of France?", "Paris", math.inf),
@@ -140,3 +149,8 @@ def test_choices_are_read_from_a_schema():
     assert choices_in_schema({"properties": fields, "$defs": {"Team": {"enum": ["a", "b"]}}}) == 6
     assert choices_in_schema({"properties": {"name": {"type": "string"}, "sure": {"type": "boolean"}}}) == math.inf
     assert choices_in_schema({"$ref": "#/$defs/Loop", "$defs": {"Loop": {"$ref": "#/$defs/Loop"}}}) == math.inf
+
+
+def test_the_summary_gives_it_for_a_confirmed_answer_too():
+    result = thinktree.solve("Which?", model=ScriptedModel(["Answer: 4"]), check=lambda *_: True, store=False)
+    assert confidence_note(result) == " (confidence 1.00)"

@@ -54,9 +54,10 @@ def say_ending(result: "Result", saved: bool, store: str | None) -> None:
 
 
 def confidence_note(result: "Result") -> str:
-    """Nothing where the status says it all: a check confirmed the answer, or it was measured against a start."""
-    by_rule = result.confidence == 1 or result.before is not None
-    return "" if result.confidence is None or by_rule else f" (confidence {result.confidence:.2f})"
+    """Nothing for a change that was measured against its start: the measurements say more."""
+    if result.confidence is None or result.before is not None:
+        return ""
+    return f" (confidence {result.confidence:.2f})"
 
 
 def _doubled_budget(result: "Result") -> str:
