@@ -2,10 +2,12 @@
 
 import csv
 import functools
+import json
 import os
 import sys
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from support import stored_runs as frozen
 from support.command import thinktree as command
@@ -225,3 +227,23 @@ def test_corrections_to_a_released_output_are_kept(tmp_path):
     with FakeServer() as server:
         outcome = command(*frozen.BATCH, "--base-url", server.url)
     assert outcome.code == 2 and Path("routed.csv").read_bytes() == corrected
+
+
+@pytest.mark.parametrize("option", ["--output-schema", "--schema"])
+def test_a_changed_schema_file_gives_new_answers(option):
+    with FakeServer(lambda messages, seed: '"late"' if "late" in str(messages) else '"early"') as server:
+        for label in ("early", "late"):
+            Path("schema.json").write_text(json.dumps({"type": "string", "enum": [label]}))
+            assert ask(server, option, "schema.json").code == 0
+            assert column("answer") == [label] * 4
+
+
+@pytest.mark.parametrize("text", ["1.10", '"late"', "null"])
+def test_a_string_answer_is_written_as_it_was_given(text):
+    run(model=ScriptedModel(lambda *_: json.dumps({"answer": text})), output_schema={"type": "string"})
+    assert column("answer") == [text] * 4
+
+
+def test_an_empty_column_of_ours_has_a_type_in_parquet():
+    run("out.parquet")
+    assert pyarrow.parquet.read_table("out.parquet")["agreement"].type == pyarrow.float64()

@@ -1,5 +1,6 @@
 """The value returned is the one that the model gave."""
 
+import asyncio
 import enum
 import json
 import random
@@ -203,6 +204,11 @@ def test_an_answer_of_several_parts_comes_back_whole(answer, gap):
 @pytest.mark.parametrize(
     ("problem", "is_it"),
     [
+        ("Plan the migration of a 2 TB database. How long will it take?", True),
+        ("How long does it take to move 2 TB at 1 Gbit/s? Give me a step-by-step plan.", True),
+        ("We need a 3-day itinerary for Rome. How much will it cost?", True),
+        ("Plan 1 costs $20 and plan 2 costs $30. How much more is plan 2?", False),
+        ("A train goes 120 km at 60 km/h. How long does it take? Give the steps.", False),
         ("Plan the migration of a 2 TB database with 5 minutes of downtime, and give the steps in order.", True),
         ("We have 3 servers and 2 weeks. Give the steps to move them.", True),
         ("I need a 3-day itinerary for Rome on $500.", True),
@@ -248,3 +254,40 @@ def test_a_tool_neither_corrupts_the_output_nor_ends_the_command(kind, tmp_path)
         line += ["--model", "openai:fake", "--base-url", server.url]
         done = subprocess.run([sys.executable, "-m", "thinktree", *line], capture_output=True, text=True, check=False)
     assert (done.returncode, json.loads(done.stdout)["answer"], done.stderr.count("noise")) == (0, "left", 6)
+
+
+def test_an_exit_in_a_task_that_a_tool_starts_is_the_tools_error():
+    async def leave():
+        sys.exit(7)
+
+    async def look() -> str:
+        return await asyncio.create_task(leave())
+
+    def script(messages, seed):
+        call = '<tool_call>{"name": "look", "arguments": {}}</tool_call>'
+        return "Answer: left" if "SystemExit: 7" in str(messages) else call
+
+    assert ask("", model=ScriptedModel(script), tools=[look]).answer == "left"
+
+
+@pytest.mark.parametrize("text", ["late", "12", '"late"'])
+def test_a_string_stands_without_quotes(text):
+    for schema in ({"type": "string"}, {"enum": [text, "early"]}):
+        result = ask(envelope(json.dumps(text)), output_schema=schema)
+        assert result.answer == result.value == text
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("The answer is as follows:\n1. Mars\n2. Venus", "1. Mars\n2. Venus"),
+        ("The answer is the following: Mars", "Mars"),
+        ("Answer:\n(a) 12\n(b) 30", "(a) 12\n(b) 30"),
+        ("Answer: 3. Mai 2024", "3. Mai 2024"),
+        ("Answer: 18. She sells the rest", "18"),
+        ("Answer: **/*.py", "**/*.py"),
+        ("Answer: **kwargs", "**kwargs"),
+    ],
+)
+def test_no_part_of_a_plain_answer_is_dropped(reply, answer):
+    assert ask(reply).answer == answer

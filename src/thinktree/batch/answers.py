@@ -1,4 +1,4 @@
-"""An answer as the value that was asked for. A run keeps it as text, which under a schema is JSON."""
+"""An answer as the value that was asked for. The progress file keeps it as text, which under a schema is JSON."""
 
 import json
 from typing import Any
@@ -7,6 +7,14 @@ from thinktree.batch.values import Number
 from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Typed
 from thinktree.config.assembly import Assembly
+
+
+def as_kept(answer: str | None, assembly: Assembly) -> str | None:
+    """A run gives a string without its quotes, so they are put back."""
+    shape = getattr(assembly.plan.task, "shape", None)
+    if answer is not None and shape and shape.is_text and _is_json(assembly):
+        return json.dumps(answer, ensure_ascii=False)
+    return answer
 
 
 def value_of(answer: str | None, assembly: Assembly) -> Any:
@@ -21,5 +29,5 @@ def value_of(answer: str | None, assembly: Assembly) -> Any:
 def _is_json(assembly: Assembly) -> bool:
     shape = getattr(assembly.plan.task, "shape", None)
     if isinstance(shape, Typed):
-        return shape.schema.get("type") != "string"
+        return not shape.is_text
     return shape is not None or any(isinstance(check, SchemaCheck) for check in assembly.plan.checkers)

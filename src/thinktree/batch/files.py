@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from thinktree.batch import writing
-from thinktree.batch.answers import value_of
+from thinktree.batch.answers import as_kept, value_of
 from thinktree.batch.books import Books
 from thinktree.batch.format1 import released_lines
 from thinktree.batch.identity import identify
@@ -278,7 +278,7 @@ class _Batch:
             self.runner.stop("cap")
             return
         outcome = {
-            "answer": result.answer,
+            "answer": as_kept(result.answer, self.assembly),
             "status": result.status,
             "confidence": result.confidence,
             "agreement": result.agreement,

@@ -26,6 +26,7 @@ def write(path: Path, table: Table) -> None:
     if isinstance(source, Parquet):
         schema = _renamed(pyarrow.parquet.read_schema(pyarrow.BufferReader(source.data)), table)
         ours = _fields(table.added, lambda: (flat(table.ours(cells)) for cells in source))
+        ours = [*map(_never_null, ours)]
         schema = pyarrow.schema([*schema, *ours], schema.metadata)
         with pyarrow.parquet.ParquetWriter(path, schema) as writer:
             for batches in _chunks(source.batches(), 16):
@@ -33,10 +34,21 @@ def write(path: Path, table: Table) -> None:
                 columns = [*pyarrow.Table.from_batches(batches).columns, *(_column(rows, field) for field in ours)]
                 writer.write_table(pyarrow.Table.from_arrays(columns, schema=schema))
         return
-    schema = pyarrow.schema(_fields([*table.names.values(), *table.added], lambda: map(flat, table.rows())))
+    fields = _fields([*table.names.values(), *table.added], lambda: map(flat, table.rows()))
+    schema = pyarrow.schema([_never_null(field) if field.name in table.added else field for field in fields])
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for rows in _chunks(map(flat, table.rows()), GROUP):
             writer.write_table(pyarrow.Table.from_arrays([_column(rows, field) for field in schema], schema=schema))
+
+
+def _never_null(field: Any) -> Any:
+    """A column of ours has its usual type even when it is empty, so that outputs can be read together."""
+    import pyarrow
+
+    if field.type != pyarrow.null():
+        return field
+    is_figure = field.name in ("confidence", "agreement")
+    return field.with_type(pyarrow.float64() if is_figure else pyarrow.string())
 
 
 def _chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:

@@ -19,7 +19,7 @@ _DECORATED = re.compile(r"""(["'`*_])(.+)\1|(.+)[.!]""")
 
 
 class Shape:
-    """Its answers are JSON in one spelling, so that equal values are equal text."""
+    """Its answers are JSON in one spelling, so that equal values are equal text. Text stands without quotes."""
 
     def __init__(self, schema: Mapping[str, Any] | str) -> None:
         self._check = SchemaCheck(schema)
@@ -29,10 +29,14 @@ class Shape:
         self._parts = _alternatives(self.schema)
         self._fields = {name for part in self._parts for name in part.get("properties", ())}
         self._labels = [each for part in self._parts for each in part.get("enum", ()) if isinstance(each, str)]
-        self._is_text = self.schema.get("type") == "string"
+        self.is_text = self._allows_only_text()
 
     def value(self, answer: str) -> Any:
-        return json.loads(answer)
+        return answer if self.is_text else json.loads(answer)
+
+    def _allows_only_text(self) -> bool:
+        listed = self.schema.get("enum", [None])
+        return self.schema.get("type") == "string" or all(isinstance(each, str) for each in listed)
 
     def read(self, reply: str) -> str:
         """The answer in a reply. Raises `Illegal` with what is wrong with it."""
@@ -53,13 +57,13 @@ class Shape:
         if piece := final_json(reply, self._is_its_kind):
             value = self._unwrapped(piece.value)
             yield value
-            if isinstance(value, int | Decimal) and (self._is_text or self._labels):
+            if isinstance(value, int | Decimal) and (self.is_text or self._labels):
                 yield json.dumps(value) if isinstance(value, bool) else str(value)
             return
         for words in _wordings(reply, literal=bool(self._labels)):
             with contextlib.suppress(ValueError):
                 value, end = exact_json.decode(words)
-                if not words[end:].strip(" .") and (isinstance(value, str) or not self._is_text):
+                if not words[end:].strip(" .") and (isinstance(value, str) or not self.is_text):
                     yield value
             yield words
 
@@ -94,7 +98,7 @@ class Shape:
         takes_others = any(part.get("additionalProperties") or part.get("patternProperties") for part in self._parts)
         if self._is_foreign(value) and not takes_others:
             raise self._no_field()
-        return text
+        return value if self.is_text else text
 
     def _is_foreign(self, value: Any) -> bool:
         """An object with none of the fields. It fits wherever no field is required, and answers nothing."""
@@ -120,7 +124,7 @@ class Shape:
 
 
 class Typed(Shape):
-    """Whatever pydantic validates. An answer that is text stands without quotes."""
+    """Whatever pydantic validates."""
 
     def __init__(self, kind: Any) -> None:
         import pydantic
@@ -136,7 +140,7 @@ class Typed(Shape):
         self._has_decimals = "'type': 'decimal'" in repr(self._adapter.core_schema)
 
     def value(self, answer: str) -> Any:
-        return self._validated(answer if self._is_text else exact_json.decode(answer)[0])
+        return self._validated(answer if self.is_text else exact_json.decode(answer)[0])
 
     def _validated(self, given: Any) -> Any:
         import pydantic
@@ -161,12 +165,12 @@ class Typed(Shape):
         with contextlib.suppress(ValueError):
             plain = self._adapter.dump_python(found, mode="json", by_alias=True, round_trip=True, warnings=False)
             plain = sorted(plain, key=exact_json.encode) if isinstance(found, set | frozenset) else plain
-            text = str(plain) if self._is_text else exact_json.encode(plain)
+            text = str(plain) if self.is_text else exact_json.encode(plain)
             if self._reads_as(text, value):
                 return text
-        if self._is_text and not isinstance(value, str):
+        if self.is_text and not isinstance(value, str):
             raise ValueError("it must be a string")
-        return value if self._is_text else exact_json.encode(value)
+        return value if self.is_text else exact_json.encode(value)
 
     def _reads_as(self, answer: str, given: Any) -> bool:
         try:

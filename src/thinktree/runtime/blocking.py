@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from thinktree.runtime.stray_output import in_users_code
+
 T = TypeVar("T")
 
 
@@ -17,6 +19,7 @@ def block(work: Coroutine[Any, Any, T], interrupt: Callable[[], object] | None =
     The first Ctrl-C calls `interrupt` on that loop, or else cancels the work. A second one raises as usual.
     """
     loop = asyncio.new_event_loop()
+    loop.set_task_factory(_new_task)
     task = loop.create_task(work)
 
     def run() -> T:
@@ -31,6 +34,22 @@ def block(work: Coroutine[Any, Any, T], interrupt: Callable[[], object] | None =
             return run()
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(run).result()
+
+
+def _new_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    """`sys.exit` in any task ends the whole loop. In one that the user's code starts, it is an ordinary error."""
+    if not in_users_code():
+        return asyncio.Task(work, loop=loop, **options)
+
+    async def without_exit() -> Any:
+        try:
+            return await work
+        except SystemExit as error:
+            raise RuntimeError(f"SystemExit: {error}") from error
+
+    task = asyncio.Task(without_exit(), loop=loop, **options)
+    task.add_done_callback(lambda _: work.close())  # it may be cancelled before it starts
+    return task
 
 
 def _has_loop() -> bool:

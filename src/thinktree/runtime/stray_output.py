@@ -64,3 +64,7 @@ def users_code() -> Iterator[None]:
         yield
     finally:
         _IN_USERS_CODE.reset(token)
+
+
+def in_users_code() -> bool:
+    return _IN_USERS_CODE.get()

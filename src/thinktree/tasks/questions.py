@@ -26,6 +26,16 @@ _ASKS_ADVICE = re.compile(
     r"(?! (?:costs?|is cheap|and the (?:final )?answer))",
     re.IGNORECASE,
 )
+# A plan is wanted whole, even if a figure is asked for beside it: 'Plan the move. How long will it take?'
+_ASKS_A_PLAN = re.compile(
+    r"(?:^\s*+|[.!?:;,] |\n|\b(?:and|please|you|help me|help us) )"
+    r"(?:plan (?:the|(?-i:an?)|my|our|out|how|this)\b"
+    r"|(?:give|list|make|build|prepare|provide|develop|put together|write|draft|create|design|outline|propose|suggest"
+    r"|(?:I|we) (?:need|want))(?: me| us)? (?:(?:an?|the) (?:(?!of |number )[\w-]+ ){0,3})?"
+    r"(?:(?:plan|itinerary|schedule|checklist|roadmap|strategy|agenda|runbook)\b(?! (?:costs?|is cheap))"
+    r"|steps (?:in order|to|for)\b(?! (?:solv|your|the (?:answer|solution)))))",
+    re.IGNORECASE,
+)
 _HOW_MANY_ITEMS = re.compile(r"\b(?:name|list|give me) (?:the )?(?:top )?\w+(?= [a-z]{3})", re.IGNORECASE)
 _OPEN = re.compile(
     rf"(?:^\s*+|[.!?:]\s|\n)[^\S\n]*(?:(?:please|briefly|can you|could you|now),? )*(?:{_VERBS})\b"
@@ -54,6 +64,8 @@ def is_open(problem: str) -> bool:
     text = _ends(problem)
     if options(problem) or _AS_A_NUMBER.search(text):
         return False
+    if _ASKS_A_PLAN.search(text) and not _A_SUM.search(text.partition(".")[0]):
+        return True
     counts = _HOW_MUCH.search(text) or _A_VALUE.search(text)
     asked = _OPEN.search(text)
     if not asked:

@@ -32,6 +32,11 @@ _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)
 _REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
 _GOES_ON = re.compile(r"\W*(?:then|next|after|afterwards|finally|second|secondly|lastly|also|once)\b", re.IGNORECASE)
 _ITEM = re.compile(r"(?:[-*+•]|\(?\d{1,3}[.)]|step \d{1,3}[:.])[ \t]+\S", re.IGNORECASE)
+_LETTERED_ITEM = re.compile(r"\(?[a-z]\)[ \t]+\S")
+_PARTS = re.compile(r"\(?a\) [^\n]+\n+\(?b\) ")
+# Words that only announce the answer, and bold that is not closed on its line. The stars of `**/*.py` are neither.
+_OPENING = re.compile(r"(?:as follows|the following)[:：]\s*|\*\*(?:\s+|(?=[-$\\\d]|[A-Z]|[\s\S]*\*\*))")
+_ORDINAL = re.compile(r"\d{1,2}\. \S+(?: \S+)?(?<=\w)")  # '3. Mai 2024' is no number with a remark after it
 _NUMBERED_LINE = re.compile(r"\(?1([.)]) [^\n]+? \(?2\1 \S")
 _DOUBT = re.compile(r"\b(?:wait|but|however|hmm+|actually|let me|let's)\b", re.IGNORECASE)
 _NEXT_QUESTION = re.compile(r"\n[^\S\n]*(?:Question|Q|Problem):")
@@ -93,12 +98,13 @@ def _to_closing_brace(text: str) -> str | None:
 
 
 def _listed(text: str) -> str | None:
-    """The list that the text begins with: numbered, in bullets, or a short value on each line."""
+    """The list that the text begins with: numbered, lettered, in bullets, or a short value on each line."""
     lines = text.split("\n")
-    if _ITEM.match(text):
+    item = _LETTERED_ITEM if _PARTS.match(text) else _ITEM
+    if item.match(text):
         last = 0
         for at, line in enumerate(lines):
-            if _ITEM.match(line) or (line.strip() and line[0] in " \t"):
+            if item.match(line) or (line.strip() and line[0] in " \t"):
                 last = at
             elif _STATED.search(line) or (line.strip() and not lines[at - 1].strip()):
                 break
@@ -114,12 +120,14 @@ def _is_bare_value(line: str) -> bool:
 
 def _after(text: str, at: int) -> str:
     """The answer that begins here: a list, a block, or else a line up to any remark."""
-    rest = text[at:].lstrip().removeprefix("**").lstrip()
+    rest = text[at:].lstrip()
+    if opening := _OPENING.match(rest):
+        rest = rest[opening.end() :]
     if listed := _listed(rest):
         return listed
     block = _BLOCK.match(rest[: 4 * LONGEST_FORM])
     line = (block[block.lastindex or 0] if block else rest.partition("\n")[0].partition("</answer>")[0]).strip()
-    if len(line) > 4 * LONGEST_FORM:
+    if len(line) > 4 * LONGEST_FORM or _ORDINAL.fullmatch(line):
         return line
     line = (_to_closing_brace(line) or line).strip()  # it stood in \text{...}, or in JSON
     for remark in [*_REMARK.finditer(line)][:3]:
