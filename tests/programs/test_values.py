@@ -291,3 +291,9 @@ def test_a_string_stands_without_quotes(text):
 )
 def test_no_part_of_a_plain_answer_is_dropped(reply, answer):
     assert ask(reply).answer == answer
+
+
+@pytest.mark.parametrize(("text", "status"), [("late", "solved"), ("early", "no_answer")])
+def test_a_schema_checks_a_string_that_has_no_quotes(text, status):
+    result = ask(envelope(json.dumps(text)), output_schema={"type": "string"}, schema={"maxLength": 4})
+    assert result.status == status

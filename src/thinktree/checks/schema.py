@@ -14,12 +14,16 @@ from thinktree.runtime.files import read_text
 
 
 class SchemaCheck:
-    """Passes an answer that is JSON and fits a schema, given as a mapping or as a file."""
+    """Passes an answer that is JSON and fits a schema, given as a mapping or as a file.
 
-    def __init__(self, schema: Mapping[str, Any] | str | Path) -> None:
+    With `of_text`, each answer is a string without its quotes.
+    """
+
+    def __init__(self, schema: Mapping[str, Any] | str | Path, of_text: bool = False) -> None:
         import jsonschema
         import referencing
 
+        self._of_text = of_text
         source = "The schema" if isinstance(schema, Mapping) else str(schema)
         try:
             self.schema = dict(schema) if isinstance(schema, Mapping) else _parsed(read_text(schema), source)
@@ -43,7 +47,8 @@ class SchemaCheck:
         from referencing.exceptions import Unresolvable
 
         try:
-            errors = list(self._validator.iter_errors(json.loads(answer, parse_constant=_not_json)))
+            value = answer if self._of_text else json.loads(answer, parse_constant=_not_json)
+            errors = list(self._validator.iter_errors(value))
         except ValueError as error:
             return False, f"It is not JSON: {error}."
         except Unresolvable as error:

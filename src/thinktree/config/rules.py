@@ -46,14 +46,14 @@ def make_task(recipe: Recipe, session: Session, capabilities: Collection[str] = 
         return task.judged_by(recipe.folder, check, metric, holdout, recipe.sign, seconds), []
     if recipe.command("holdout"):
         raise InputError("--holdout is for 'thinktree improve'. Leave it out.")
+    shape, toolbox = _shape(recipe, session), _toolbox(recipe, session)
     schema = recipe.objects.get("schema", settings.schema)
-    fits = None if schema is None else SchemaCheck(schema)
+    fits = None if schema is None else SchemaCheck(schema, of_text=bool(shape and shape.is_text))
     checkers: list[Checker] = [fits] if fits else []
     for scores, command in enumerate((recipe.command("check"), metric)):
         if command:  # shared, since a command runs on one answer at a time
             make = functools.partial(_checker, command, recipe.folder, seconds or 60, bool(scores))
             checkers.append(session.once(("check", scores, repr(command)), make))
-    shape, toolbox = _shape(recipe, session), _toolbox(recipe, session)
     if (shape or toolbox) and type(task) is not Reason:
         raise InputError(
             f"Typed answers and tools are for plain questions, not for the task '{task.name}'. Leave one out."
