@@ -7,7 +7,9 @@ import pytest
 from support.fake_server import FakeServer
 
 import thinktree
+from thinktree.core.marks import in_common_form, in_own_form
 from thinktree.core.profiles import profile_of
+from thinktree.core.tool_calls import ToolCall, read_call
 from thinktree.models.local import LocalModel
 
 QUESTION = "Ann has 7 apples and eats 2. How many are left?"
@@ -92,3 +94,51 @@ def test_a_run_resumes_in_the_size_class_that_it_began_with(server, tmp_path, mo
     for _ in range(2):
         assert thinktree.resume(run, store=store).answer == "5"
     assert len(server.requests) == bought
+
+
+GRANITE = profile_of("ibm-granite/granite-3.3-2b-instruct")
+CALL = ToolCall("population", {"city": "Oslo"})
+
+
+@pytest.mark.parametrize("opening", ["<|tool_call|>", "", " <|tool_call|>\n"])
+def test_a_familys_own_tool_call_is_read(opening):
+    reply = opening + json.dumps([CALL._asdict(), {"name": "other", "arguments": {}}])
+    assert read_call(in_common_form(reply, GRANITE, may_call=True)) == CALL
+    assert in_common_form(reply, GRANITE, may_call=False) == reply
+    assert in_common_form(in_own_form(str(CALL), GRANITE), GRANITE, may_call=True) == str(CALL)
+
+
+@pytest.mark.parametrize("reply", ["[1, 2]", '[{"city": "Oslo"}]', "<response>200</response>", "Answer: 5"])
+def test_a_reply_that_only_looks_marked_stays_as_it_is(reply):
+    assert in_common_form(reply, GRANITE, may_call=True) == reply
+
+
+def test_the_marks_around_a_served_granites_answer_are_no_part_of_it():
+    with FakeServer(lambda messages, seed: "<think>7 - 2</think><response>Answer: five</response>") as server:
+        result = thinktree.solve(QUESTION, model="ollama:granite3.3:2b", base_url=server.url, method="cot", store=False)
+    assert result.path == ["Answer: five"]
+
+
+def test_a_prompt_past_the_familys_context_is_not_sent(server):
+    options = {"model": "ollama:smollm2", "base_url": server.url, "method": "cot", "store": False}
+    with pytest.raises(thinktree.ThinktreeError, match=r"8,?192"):
+        thinktree.solve("a " * 9000, **options)
+    assert server.requests == []
+
+
+def test_a_small_model_that_cannot_continue_a_reply_is_shown_the_code_to_fix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wrong = 'def double(x):\n    """Twice x."""\n    return x + 2\n'
+    (tmp_path / "m.py").write_text(wrong)
+
+    def play(messages, seed):
+        return f"m.py:\n```python\n{wrong.replace('+', '*')}```"
+
+    def check(folder):
+        return "x * 2" in (folder / "m.py").read_text()
+
+    with FakeServer(play) as server:
+        options = {"model": "ollama:llama3.2:1b", "base_url": server.url, "store": False, "steps": 2}
+        result = thinktree.improve("m.py", check=check, proposer="rewrite", **options)
+    assert result.status == "solved"
+    assert all("Twice x." in body["messages"][-1]["content"] for body in server.bodies)

@@ -52,7 +52,7 @@ def test_the_kernels_for_other_processors_multiply_rightly(tmp_path, features):
     features = f"+f16c,{features}".rstrip(",") if os.uname()[4] == "x86_64" else ""
     environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     environment |= {"NUMBA_CACHE_DIR": f"{tmp_path}/file/no", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
-    script = "from thinktree.engine import int8; int8.prove()"
+    script = "from thinktree.engine import int8; int8.self_test()"
     subprocess.run([sys.executable, "-c", script], env=os.environ | environment, check=True)
 
 

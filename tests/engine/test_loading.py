@@ -22,7 +22,7 @@ import transformers
 from support.engine import ask, engine_logits, loaded, plain_logits, wave
 
 from thinktree.core.errors import InputError, ModelError
-from thinktree.engine import blueprint, hardware, loading
+from thinktree.engine import checkpoint, hardware, loading
 from thinktree.engine.threads import check
 from thinktree.models.local import LocalModel
 
@@ -118,7 +118,7 @@ def test_the_memory_that_is_checked_for_is_what_the_weights_then_take(tiny, kind
     embeddings = network.get_input_embeddings().weight  # stored in 16 bits by real models, and in 32 by these
     taken = sum(each.nbytes for each in (*network.parameters(), *network.buffers()))
     taken -= 2 * embeddings.numel() * (model.engine.precision == "int8")
-    assert 0.7 * taken < blueprint.bytes_needed(blueprint.skeleton(network.config), "int8") <= 1.1 * taken
+    assert 0.7 * taken < checkpoint.bytes_needed(checkpoint.empty_network(network.config), "int8") <= 1.1 * taken
     assert wave(model, ask("Hello"))[0].completion_tokens == 8
 
 

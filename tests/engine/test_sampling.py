@@ -16,7 +16,7 @@ from support.engine import ask, loaded, plain_logits, prompt, texts, wave
 
 import thinktree
 from thinktree.core.errors import InputError
-from thinktree.engine.drafts import Phrases
+from thinktree.engine.drafts import NgramIndex
 from thinktree.engine.sampling import pick
 from thinktree.engine.sequence import Draw
 from thinktree.models.local import LocalModel
@@ -38,11 +38,11 @@ def real(small):
     return loaded(small, "int8", cache_mb=64)
 
 
-def chain(seed, temperature, phrases):
+def chain(seed, temperature, ngrams):
     """Samples a small Markov chain as a runner would. Returns the sample, and the passes that it took."""
     odds = np.log(np.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.7, 0.1, 0.2]], np.float32))
     options = {"limit": 40, "stop": ["2222"], "ends": (), "decode": lambda tokens: "".join(map(str, tokens))}
-    draw, passes = Draw([0, 1, 2, 0, 1], seed=seed, temperature=temperature, phrases=phrases, **options), 0
+    draw, passes = Draw([0, 1, 2, 0, 1], seed=seed, temperature=temperature, ngrams=ngrams, **options), 0
     while not draw.over:
         draw.speculate()
         for position, token in [(position, draw.tokens[position]) for position in draw.positions()]:
@@ -53,14 +53,14 @@ def chain(seed, temperature, phrases):
 
 @given(st.integers(), st.sampled_from([0, 0.5, 1]))
 def test_drafts_change_no_sample_and_so_no_distribution(seed, temperature):
-    (plain, passes), (drafted, fewer) = (chain(seed, temperature, each) for each in (None, Phrases([0, 1, 2, 0, 1])))
+    (plain, passes), (drafted, fewer) = (chain(seed, temperature, each) for each in (None, NgramIndex([0, 1, 2, 0, 1])))
     assert drafted == plain and fewer <= (passes if temperature else passes / 3)
 
 
 def test_drafts_that_keep_missing_are_seldom_made():
     tokens = [1, 2, 3]
     options = {"limit": 400, "stop": [], "ends": (), "decode": str, "seed": 0, "temperature": 0}
-    draw, drafts = Draw(tokens, phrases=Phrases(tokens), **options), 0
+    draw, drafts = Draw(tokens, ngrams=NgramIndex(tokens), **options), 0
     while not draw.over:
         draw.speculate()
         drafts += len(positions := draw.positions()) > 1

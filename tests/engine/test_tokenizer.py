@@ -3,6 +3,8 @@ import copy
 import pytest
 
 from thinktree.core.errors import InputError
+from thinktree.core.profiles import profile_of
+from thinktree.core.tool_calls import ToolCall
 from thinktree.engine.tokenizer import ChatTokenizer
 
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
@@ -77,3 +79,12 @@ def test_a_tools_result_is_announced_unless_the_template_marks_it(tokenizer, mar
     other.chat_template = marks + "{% for m in messages %}[{{ m.content }}]{% endfor %}"
     tokens = ChatTokenizer(other).prompt([*CHAT, {"role": "tool", "content": "3"}], tools=[{"name": "count"}])
     assert tokenizer.decode(tokens).endswith("[The tool returned:\n3]" if announced else "[3]")
+
+
+def test_an_earlier_tool_call_is_shown_in_the_familys_own_form(tokenizer):
+    other = copy.copy(tokenizer)
+    other.chat_template = "{# <|tool_call|> #}{{ tools[0].function.name }}"
+    other.chat_template += "{% for m in messages %}({{ m.content }}){% endfor %}"
+    called = {"role": "assistant", "content": str(ToolCall("count", {}))}
+    tokens = ChatTokenizer(other, profile_of("granite-3.3-8b")).prompt([*CHAT, called], tools=[{"name": "count"}])
+    assert tokenizer.decode(tokens) == 'count(Be brief.)(Hello)(<|tool_call|>[{"name": "count", "arguments": {}}])'

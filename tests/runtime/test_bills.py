@@ -87,11 +87,6 @@ def test_a_function_may_return_its_usage(usage):
     assert (result.answer, result.usage.tokens, result.usage.estimated) == ("4", 79, False)
 
 
-def test_replies_and_samples_unpack_as_released():
-    ((text, cut, logprobs),), prompt, completion, estimated = Reply((Sample("4").with_tokens([]),), 7, 1).with_usd(2)
-    assert (text, cut, logprobs, prompt, completion, estimated) == ("4", False, None, 7, 1, False)
-
-
 def test_a_functions_usage_must_count_tokens_and_without_one_its_whole_reply_is_estimated():
     with pytest.raises(ModelError, match="prompt_tokens"):
         solve("2 + 2?", model=lambda messages: ("Answer: 4", {"total": 3}), method="cot")

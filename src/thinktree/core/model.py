@@ -58,44 +58,34 @@ def _token(values: Any) -> Token:
     return Token(values[0], values[1], values[2], tuple(map(_token, values[3])))
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
+    """One answer to a request."""
+
     text: str  # reasoning that a server sends apart comes first, inside <think> and </think>
     cut: bool = False  # the token limit ended it
     logprobs: Mapping[str, float] | None = None  # by label or continuation, at temperature 1, not renormalised
-
-
-class Sample(_Sample):
-    """One answer to a request. Programs unpack its three fields, so `tokens` stands beside them."""
-
     tokens: tuple[Token, ...] = ()  # the newly drawn or the given ones, if rivals were asked for or text was given
 
     def with_tokens(self, tokens: Iterable[Token]) -> "Sample":
-        sample = Sample(*self)
-        sample.tokens = tuple(tokens)
-        return sample
+        return self._replace(tokens=tuple(tokens))
 
     @classmethod
     def read(cls, text: str, cut: bool, logprobs: Mapping[str, float] | None, tokens: Any = ()) -> "Sample":
         """From JSON values."""
-        return cls(text, cut, logprobs).with_tokens(map(_token, tokens)) if tokens else cls(text, cut, logprobs)
+        return cls(text, cut, logprobs, tuple(map(_token, tokens)))
 
 
-class _Reply(NamedTuple):
+class Reply(NamedTuple):
+    """What one request bought. It may hold fewer samples than were asked for."""
+
     samples: tuple[Sample, ...]
     prompt_tokens: int
     completion_tokens: int
     estimated: bool = False  # the model did not count the tokens
-
-
-class Reply(_Reply):
-    """What one request bought. It may hold fewer samples than were asked for."""
-
     usd: float | None = None  # the bill, where it is not just the tokens at the model's price
 
     def with_usd(self, usd: float | None) -> "Reply":
-        reply = Reply(*self)
-        reply.usd = usd
-        return reply
+        return self._replace(usd=usd)
 
     def dollars(self, price: "Price | None") -> float | None:
         return price.of(self.prompt_tokens, self.completion_tokens) if price and self.usd is None else self.usd
@@ -146,7 +136,8 @@ class Model(ABC):
     def count(self, request: Request) -> int:
         """An upper bound on the request's prompt tokens: no tokenizer makes more than one token of a byte."""
         template = 64 + 8 * len(request.messages)
-        template += 256 + len(str((request.tools, request.grammar)).encode()) if request.tools or request.grammar else 0
+        if request.tools or request.grammar:
+            template += 256 + len(str((request.tools, request.grammar)).encode())
         return template + sum(len(message["content"].encode(errors="replace")) for message in request.messages)
 
     async def load_tokenizer(self) -> None:

@@ -4,13 +4,29 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 SMALL_BILLIONS = 5  # of parameters. Below it, a model judges at near chance and rambles
+
+
+class Marks(NamedTuple):
+    opening: str
+    closing: str = ""
+
+
+THINK = Marks("<think>", "</think>")
+TOOL_CALL = Marks("<tool_call>", "</tool_call>")
 
 
 @dataclass(frozen=True)
 class Profile:
     billions: float | None = None  # of parameters, with every expert counted. None: unknown
+    context: int | None = None  # the most tokens that it takes. A server or a cache may hold fewer
+    reasons: bool = False  # it thinks before each reply, unless it is told not to
+    thinking: Marks = THINK  # around its thoughts
+    answer: Marks | None = None  # around what follows them
+    tool_call: Marks = TOOL_CALL  # around the JSON of a call
+    lists_calls: bool = False  # that JSON is a list of calls
 
     @property
     def small(self) -> bool:
@@ -24,13 +40,35 @@ class Family:
     sizes: Mapping[str, float] = field(default_factory=dict)  # billions, by the pattern of a whole name that gives none
 
 
-FAMILIES = (
-    Family(r"smollm", sizes={r"smollm2?": 1.7, r"smollm3": 3}),
+FAMILIES = (  # a name belongs to the first that it fits
+    Family(
+        r"granite[-:]?3\.3",
+        Profile(
+            context=131_072,
+            answer=Marks("<response>", "</response>"),
+            tool_call=Marks("<|tool_call|>"),
+            lists_calls=True,
+        ),
+    ),
+    Family(r"smollm2", Profile(context=8192), sizes={r"smollm2": 1.7}),
+    Family(r"smollm", sizes={r"smollm": 1.7, r"smollm3": 3}),
+    Family(r"magistral", Profile(reasons=True, thinking=Marks("[THINK]", "[/THINK]"))),
+    Family(r"kimi-(vl|dev)", Profile(thinking=Marks("◁think▷", "◁/think▷"))),
+    Family(r"openthinker-|sky-t1", Profile(thinking=Marks("<|begin_of_thought|>", "<|end_of_thought|>"))),
+    Family(
+        r"gpt-oss",
+        Profile(reasons=True, thinking=Marks("<|channel|>analysis<|message|>", "<|channel|>final<|message|>")),
+    ),
     Family(r"llama", sizes={r"llama3\.2": 3, r"tinyllama.*": 1.1}),
     Family(r"gemma", sizes={r"gemma3": 4}),
     Family(r"phi", sizes={r"phi(-2)?": 2.7, r"phi3(\.5)?": 3.8, r"phi-?[34](\.5)?[-:]mini.*": 3.8}),
 )
 
+_REASONS = re.compile(  # names of other models that think before each reply
+    r"deepseek-(r1|v[4-9]|flash|pro)|glm-(4\.[5-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|minimax-m\d|grok-[4-9](?!.*non-)"
+    r"|(?<!non-)reason(er|ing)|thinking|qwq|qwen-?3(?!.*(instruct|coder))"
+    r"|gemini-(2\.5|[3-9])(?!.*lite)",
+)
 _SIZE = re.compile(
     r"""(?<![a-z\d.])
     (?: (?P<experts>\d{1,3})x | e )?               # 8x7b, or Gemma's e2b. The A3B of 30B-A3B is only the part in use
@@ -48,7 +86,8 @@ def profile_of(name: str) -> Profile:
     family = next((each for each in FAMILIES if re.search(each.pattern, own_name)), Family(""))
     known = [billions for pattern, billions in family.sizes.items() if re.fullmatch(pattern, own_name)]
     sizes = _sizes_in(own_name) or known or _sizes_in(name)
-    return dataclasses.replace(family.profile, billions=max(sizes, default=None))
+    reasons = family.profile.reasons or bool(_REASONS.search(name))
+    return dataclasses.replace(family.profile, billions=max(sizes, default=None), reasons=reasons)
 
 
 def _sizes_in(name: str) -> list[float]:

@@ -5,15 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-_THINKING = (
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("<reasoning>", "</reasoning>"),
-    ("[THINK]", "[/THINK]"),
-    ("◁think▷", "◁/think▷"),
-    ("<|begin_of_thought|>", "<|end_of_thought|>"),
-    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
-)
+from thinktree.core.profiles import FAMILIES, THINK, Marks
+
+# A server may give a model any name, so every family's marks are looked for in every reply.
+_PROMPTED = (Marks("<thinking>", "</thinking>"), Marks("<reasoning>", "</reasoning>"))
+_THINKING = tuple(dict.fromkeys([THINK, *_PROMPTED, *(family.profile.thinking for family in FAMILIES)]))
 _ANY_THINKING = re.compile("|".join(re.escape(mark) for pair in _THINKING for mark in pair))
 _QUOTED = re.compile(r"(?m)^(?:```.*|<{7} SEARCH)\n(?:(?!```|<{7} SEARCH|>{7} REPLACE).*\n)*+(?:```+$|>{7} REPLACE)")
 _JSON_STRING = re.compile(r'(?:(?<=":)|(?<=[\[,]))\s{0,40}"(?:[^"\\\n]|\\.)*+"(?=\s*[,}\]])')

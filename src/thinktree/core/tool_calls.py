@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from thinktree.core.model import Message
+from thinktree.core.profiles import TOOL_CALL
 
-OPENING, CLOSING = "<tool_call>", "</tool_call>"
+OPENING, CLOSING = TOOL_CALL
 
 Described = Mapping[str, Any]  # a tool's name, description and parameters
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-CUE = 3  # last tokens that must have occurred before
+NGRAM = 3  # last tokens that must have occurred before
+LATEST = 16  # of their occurrences, that are compared
+LONGEST_MATCH = 32  # tokens that are compared at each
 LONGEST = 15  # tokens of a draft
-LONGEST_REST = 8  # cues that are let pass after a miss
+LONGEST_REST = 8  # matches that are let pass after a miss
 
 
-class Phrases:
+class NgramIndex:
     """Where each run of tokens has occurred. The samples of one request share one."""
 
     def __init__(self, prompt: Sequence[int]) -> None:
@@ -18,31 +20,35 @@ class Phrases:
         """The token at `end` has just followed those before it."""
         if self._places is None:
             self._places = {}
-            for at in range(CUE, len(self._prompt)):
+            for at in range(NGRAM, len(self._prompt)):
                 self.note(self._prompt, at)
-        self._places.setdefault(tuple(tokens[end - CUE : end]), []).append((tokens, end))
+        self._places.setdefault(tuple(tokens[end - NGRAM : end]), []).append((tokens, end))
 
-    def sequel(self, tokens: Sequence[int], length: int) -> Sequence[int]:
+    def continuation(self, tokens: Sequence[int], length: int) -> Sequence[int]:
         """What followed the longest match of these tokens' end, among the latest few."""
 
         def matched(place: tuple[Sequence[int], int]) -> int:
             source, end = place
-            return next((n for n in range(CUE, min(end, len(tokens), 32)) if source[end - n - 1] != tokens[-n - 1]), 32)
+            for n in range(NGRAM, min(end, len(tokens), LONGEST_MATCH)):
+                if source[end - n - 1] != tokens[-n - 1]:
+                    return n
+            return LONGEST_MATCH
 
-        places = (self._places or {}).get(tuple(tokens[-CUE:]), [])[:-17:-1]
-        source, end = max(places, key=matched, default=((), 0))
+        places = (self._places or {}).get(tuple(tokens[-NGRAM:]), [])
+        latest = reversed(places[-LATEST:])
+        source, end = max(latest, key=matched, default=((), 0))
         return source[end : end + length]
 
 
 class Drafter:
     """Drafts grow while they are right, and pause after they miss."""
 
-    def __init__(self, phrases: Phrases) -> None:
-        self.phrases = phrases
+    def __init__(self, ngrams: NgramIndex) -> None:
+        self.ngrams = ngrams
         self._streak = self._misses = self._rest = 0
 
     def draft(self, tokens: Sequence[int], most: int) -> Sequence[int]:
-        draft = self.phrases.sequel(tokens, min(2 + self._streak, LONGEST, most))
+        draft = self.ngrams.continuation(tokens, min(2 + self._streak, LONGEST, most))
         if draft and self._rest:
             self._rest -= 1
             return ()

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from thinktree.core.errors import ContextError, InputError, require
+from thinktree.core.marks import in_common_form
 from thinktree.core.model import Reply, Request, Sample
-from thinktree.engine.drafts import Phrases
+from thinktree.core.profiles import THINK, Marks
+from thinktree.engine.drafts import NgramIndex
 from thinktree.engine.sampling import pick
 from thinktree.engine.scheduler import Runner, Scheduler
 from thinktree.engine.sequence import Draw, Score, Trace
@@ -31,13 +33,11 @@ class Engine:
         cutoffs: tuple[float, float],
     ) -> None:
         """`cutoffs` are the model's own top-p and min-p."""
-        self.tokenizer, self.runner, self.ends, self.precision, self.cutoffs = (
-            tokenizer,
-            runner,
-            ends,
-            precision,
-            cutoffs,
-        )
+        self.tokenizer = tokenizer
+        self.runner = runner
+        self.ends = ends
+        self.precision = precision
+        self.cutoffs = cutoffs
         self.context = runner.context
         self.run = Scheduler(runner).run
 
@@ -56,25 +56,25 @@ class Engine:
         limit = min(request.max_tokens, self.context - len(prompt) - len(request.after))
         room = room if room < request.max_tokens else request.max_tokens // 2
         if self.tokenizer.thinks(request, room > 0):
-            return await self._think_first(
-                request, prompt, min(room, max(limit // 2, limit - request.max_tokens + room))
-            )
+            for_answer = request.max_tokens - room
+            room = min(room, max(limit // 2, limit - for_answer))  # a tight context leaves thinking at least half
+            return await self._think_first(request, prompt, room)
         draws = await self._draw(request, [prompt] * len(request.seeds), min(limit, request.max_tokens - room))
-        return Reply(
-            tuple(draw.sample for draw in draws), len(prompt) + len(request.after), sum(d.drawn for d in draws)
-        )
+        samples = tuple(self._in_common_form(draw.sample, request) for draw in draws)
+        return Reply(samples, len(prompt) + len(request.after), sum(draw.drawn for draw in draws))
+
+    def _in_common_form(self, sample: Sample, request: Request) -> Sample:
+        if sample.tokens:  # they must spell its text
+            return sample
+        return sample._replace(text=in_common_form(sample.text, self.tokenizer.profile, may_call=bool(request.tools)))
 
     async def _draw(
         self, request: Request, prompts: list[Tokens], limit: int, ends: Collection[int] = ()
     ) -> list[Draw]:
-        top_p, min_p = (
-            own if asked is None else asked
-            for asked, own in zip((request.top_p, request.min_p), self.cutoffs, strict=True)
-        )
-        grammar, phrases = (
-            self._grammars.compile(request.grammar) if request.grammar else None,
-            Phrases(prompts[0]) if prompts else None,
-        )
+        top_p = self.cutoffs[0] if request.top_p is None else request.top_p
+        min_p = self.cutoffs[1] if request.min_p is None else request.min_p
+        grammar = self._grammars.compile(request.grammar) if request.grammar else None
+        ngrams = NgramIndex(prompts[0]) if prompts else None
         draws = [
             Draw(
                 prompt,
@@ -88,7 +88,7 @@ class Engine:
                 cutoffs=(top_p, min_p),
                 rivals=request.rivals,
                 matcher=self._grammars.start(grammar) if grammar else None,
-                phrases=phrases,
+                ngrams=ngrams,
             )
             for seed, prompt in zip(request.seeds, prompts, strict=True)
         ]
@@ -97,30 +97,34 @@ class Engine:
 
     async def _think_first(self, request: Request, prompt: Tokens, room: int) -> Reply:
         """Each sample thinks until it is done or out of room. Its thought is closed, and only then is it prefilled."""
-        tokenizer, free = self.tokenizer, request._replace(stop=("</think>",), grammar=None, rivals=0)
-        closing, prefill, mark = (
-            tokenizer.marked("\n</think>\n\n"),
-            tokenizer.piece(request.prefill),
-            tokenizer.marked("</think>"),
-        )
-        thoughts = await self._draw(
-            free, [prompt] * len(request.seeds), room - len(closing), mark if len(mark) == 1 else ()
-        )
+        tokenizer, marks = self.tokenizer, self.tokenizer.profile.thinking
+        answer_marks = tokenizer.profile.answer or Marks("")
+        closing = tokenizer.marked(f"\n{marks.closing}\n\n{answer_marks.opening}")
+        prefill = tokenizer.piece(request.prefill)
+        mark = tokenizer.marked(marks.closing)
+        ends = mark if len(mark) == 1 else ()  # a special token is not in the text, where a stop would find it
+        longest = max(room - len(closing), 0)
+
+        thinking = request._replace(stop=(marks.closing,), grammar=None, rivals=0)
+        thoughts = await self._draw(thinking, [prompt] * len(request.seeds), longest, ends)
         texts = [thought.sample.text.rstrip() for thought in thoughts]
-        prompts = [prompt + tokenizer.piece(text)[: max(room - len(closing), 0)] + closing + prefill for text in texts]
+
+        answering = request._replace(stop=(*request.stop, answer_marks.closing))
+        prompts = [prompt + tokenizer.piece(text)[:longest] + closing + prefill for text in texts]
         limit = min(request.max_tokens - room, self.context - max(map(len, prompts)))
-        draws = await self._draw(request, prompts, limit)
-        samples = (
-            draw.sample._replace(text=f"<think>\n{text}\n</think>{draw.sample.text}").with_tokens(draw.sample.tokens)
-            for text, draw in zip(texts, draws, strict=True)
-        )
+        draws = await self._draw(answering, prompts, limit)
+        samples = []
+        for text, draw in zip(texts, draws, strict=True):
+            whole = f"{THINK.opening}\n{text}\n{THINK.closing}{draw.sample.text}"
+            samples.append(self._in_common_form(draw.sample._replace(text=whole), request))
         written = sum(thought.drawn + len(closing) + draw.drawn for thought, draw in zip(thoughts, draws, strict=True))
         return Reply(tuple(samples), len(prompt) + len(prefill), min(written, len(draws) * request.max_tokens))
 
     async def _trace(self, request: Request, prompt: Tokens) -> Reply:
         given = self.tokenizer.piece(request.given)
         self._check_length(len(prompt) + len(given) - 1)
-        await self.run([trace := Trace(prompt, given, request.rivals, self.tokenizer.text)])
+        trace = Trace(prompt, given, request.rivals, self.tokenizer.text)
+        await self.run([trace])
         sample = Sample(request.given).with_tokens(trace.described.values())
         return Reply((sample,) * len(request.seeds), len(prompt) + len(given), 0)
 
@@ -176,6 +180,7 @@ def _exclusive(logprobs: dict[Tokens, float]) -> dict[Tokens, float]:
     """The odds of each run, less those of the runs that go on from it: a reply of "10" does not count for "1"."""
     odds = {run: math.exp(value) for run, value in logprobs.items()}
     for run, value in logprobs.items():
-        if parent := next((run[:end] for end in range(len(run) - 1, 0, -1) if run[:end] in odds), None):
-            odds[parent] -= math.exp(value)
+        prefixes = [run[:end] for end in range(1, len(run)) if run[:end] in odds]
+        if prefixes:
+            odds[prefixes[-1]] -= math.exp(value)
     return odds

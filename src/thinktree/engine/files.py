@@ -87,14 +87,17 @@ def cached(name: str) -> Path | None:
 
     for marker in ("config.json", ADAPTER):
         with contextlib.suppress(ValueError):
-            if isinstance(path := try_to_load_from_cache(name, marker), str):
-                folder = Path(path).parent
-                index = folder / "model.safetensors.index.json"
-                shards = read_json(index).get("weight_map", {}).values() if index.is_file() else ()
-                whole = weights(folder) and all((folder / shard).is_file() for shard in set(shards))
-                if whole and (marker == ADAPTER or (folder / "tokenizer_config.json").is_file()):
-                    return folder
+            path = try_to_load_from_cache(name, marker)
+            if isinstance(path, str) and _is_whole(Path(path).parent, is_adapter=marker == ADAPTER):
+                return Path(path).parent
     return None
+
+
+def _is_whole(folder: Path, *, is_adapter: bool) -> bool:
+    index = folder / "model.safetensors.index.json"
+    shards = set(read_json(index).get("weight_map", {}).values()) if index.is_file() else set()
+    has_weights = bool(weights(folder)) and all((folder / shard).is_file() for shard in shards)
+    return has_weights and (is_adapter or (folder / "tokenizer_config.json").is_file())
 
 
 def _download(name: str, fits: Callable[[Path, int], None], stop: threading.Event) -> Path:

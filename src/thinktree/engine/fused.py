@@ -12,7 +12,7 @@ from thinktree.engine.int8 import Share
 from thinktree.engine.kernels import ops
 from thinktree.engine.kernels.program import Program, product, scratch_for
 from thinktree.engine.kernels.simd import AHEAD, PANEL
-from thinktree.engine.packed import PackedRunner, Plan
+from thinktree.engine.packed import Batch, PackedRunner
 from thinktree.engine.sampling import Vector
 
 _FAMILY = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
@@ -28,8 +28,8 @@ def suits(network: Any) -> bool:
 
 
 class FusedRunner(PackedRunner):
-    def __init__(self, network: Any, positions: int, room: int) -> None:
-        super().__init__(network, positions, torch.float32, torch.float16, room)
+    def __init__(self, network: Any, positions: int, cache_bytes: int) -> None:
+        super().__init__(network, positions, torch.float32, torch.float16, cache_bytes)
         self.draws = self.batch  # a sample reads no other's tokens, so a wide pass costs nothing extra
         config, body, head = network.config, network.model, network.get_output_embeddings()
         self._heads, self._width, self._channels = config.num_attention_heads, config.hidden_size, self._cache.shape[-1]
@@ -83,20 +83,20 @@ class FusedRunner(PackedRunner):
     def _norm(self, norm: Any) -> dict[str, Any]:
         return {"gain": norm.weight, "epsilon": norm.variance_epsilon}
 
-    def _forward(self, plan: Plan, stop: threading.Event) -> None:
+    def _forward(self, batch: Batch, stop: threading.Event) -> None:
         """It copies a row at a time, or through numpy: a larger copy would wake torch's threads, which then spin."""
-        views, start, rows = list[tuple[int, int]](), 0, len(plan.tokens)
-        for path, new in plan.paths:
+        views, start, rows = list[tuple[int, int]](), 0, len(batch.tokens)
+        for path, new in batch.paths:
             views += [(start, length) for length in range(len(path) - new + 1, len(path) + 1)]
             start += len(path)
         nodes = np.concatenate(
-            [*(path for path, _ in plan.paths), np.zeros(4 + AHEAD, np.intp)]
+            [*(path for path, _ in batch.paths), np.zeros(4 + AHEAD, np.intp)]
         )  # the kernel reads ahead
-        for row, token in enumerate(plan.tokens):
+        for row, token in enumerate(batch.tokens):
             self._x[row] = self._embeddings[token]
         paths = self.trie.slot[nodes].astype(np.int64)
         self._body_program.run_pass(np.array(views, np.int64), paths, self._stops, lambda: self.check_wanted(stop))
-        self._states.numpy()[self.trie.slot[plan.nodes]] = self._x.numpy()[:rows]
+        self._states.numpy()[self.trie.slot[batch.nodes]] = self._x.numpy()[:rows]
 
     def _logits(self, slots: Any) -> Vector:
         self._x.numpy()[: len(slots)] = self._states.numpy()[slots]

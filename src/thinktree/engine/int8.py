@@ -69,7 +69,7 @@ class Share(nn.Module):
         return self._pending.pop(self._index)[1]
 
 
-def prove() -> None:
+def self_test() -> None:
     """Raise unless the kernels multiply rightly on this CPU."""
     layer = nn.Linear(96, 40, bias=False, device="meta")
     x = torch.randn(40, 96, generator=torch.Generator().manual_seed(0))

@@ -1,4 +1,4 @@
-"""From a blueprint to a running engine."""
+"""From a checkpoint to a running engine."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ import transformers
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import clip
 from thinktree.engine import attention, networks, prepared
-from thinktree.engine.blueprint import DTYPES, Blueprint, bytes_needed, cache_dtype, obstacle, skeleton
+from thinktree.engine.checkpoint import DTYPES, Checkpoint, bytes_needed, cache_dtype, empty_network, why_no_tree_mask
 from thinktree.engine.engine import Engine
 from thinktree.engine.packed import PackedRunner
 from thinktree.engine.plain import PlainRunner
@@ -22,30 +22,37 @@ from thinktree.engine.threads import check
 log = logging.getLogger("thinktree")
 
 
-def load(plan: Blueprint, stop: threading.Event) -> Engine:
-    with networks.loading(plan.source, "causal chat model"):
-        empty, precision = skeleton(plan.config), plan.precision
-        if precision == "int8" and (obstacle(empty) or not _kernels_work()):  # odd layers may reach into their weights
-            precision = "fp32"
-        networks.check_room(plan.source, bytes_needed(empty, precision), plan.device)
+def load(checkpoint: Checkpoint, stop: threading.Event) -> Engine:
+    with networks.loading(checkpoint.source, "causal chat model"):
+        empty, precision = empty_network(checkpoint.config), checkpoint.precision
+        if precision == "int8" and (why_no_tree_mask(empty) or not _kernels_work()):
+            precision = "fp32"  # odd layers may reach into their weights
+        networks.check_room(checkpoint.source, bytes_needed(empty, precision), checkpoint.device)
         check(stop)
-        network = _quantised(plan, empty, stop) if precision == "int8" else _network(plan, DTYPES[precision])
-        has_own = (plan.folder / "generation_config.json").is_file()
-        own: Any = transformers.GenerationConfig.from_pretrained(plan.folder) if has_own else network.generation_config
-        ends = {
-            plan.tokenizer.inner.eos_token_id,
-            *(listed if isinstance(listed := own.eos_token_id, list) else [listed]),
-        }
+        network = (
+            _quantised(checkpoint, empty, stop) if precision == "int8" else _network(checkpoint, DTYPES[precision])
+        )
+        generation = _generation_config(checkpoint, network)
+        listed = generation.eos_token_id
+        ends = set(listed) if isinstance(listed, list) else {listed}
+        ends.add(checkpoint.tokenizer.inner.eos_token_id)
+        cutoffs = (generation.top_p or 1, generation.min_p or 0)
         check(stop)
-        runner = _runner(plan, network, precision, stop)
-        return Engine(plan.tokenizer, runner, ends - {None}, precision, (own.top_p or 1, own.min_p or 0))
+        runner = _runner(checkpoint, network, precision, stop)
+        return Engine(checkpoint.tokenizer, runner, ends - {None}, precision, cutoffs)
+
+
+def _generation_config(checkpoint: Checkpoint, network: Any) -> Any:
+    if (checkpoint.folder / "generation_config.json").is_file():
+        return transformers.GenerationConfig.from_pretrained(checkpoint.folder)
+    return network.generation_config
 
 
 def _kernels_work() -> bool:
     try:
         from thinktree.engine import int8
 
-        int8.prove()
+        int8.self_test()
     except Exception as error:
         log.warning(
             "The int8 kernels cannot be used here (%s), so the model runs in fp32, which is slower and takes more "
@@ -55,43 +62,44 @@ def _kernels_work() -> bool:
     return True
 
 
-def _quantised(plan: Blueprint, empty: Any, stop: threading.Event) -> Any:
+def _quantised(checkpoint: Checkpoint, empty: Any, stop: threading.Event) -> Any:
     """From the prepared file. If there is none, one process makes it while any others wait."""
     from thinktree.engine import int8
 
-    path = prepared.path_for(plan.source, plan.folder, *filter(None, [plan.adapter]))
+    path = prepared.path_for(checkpoint.source, checkpoint.folder, *filter(None, [checkpoint.adapter]))
     int8.convert(empty)
-    with prepared.turn(path, stop):
+    with prepared.locked(path, stop):
         if prepared.restore(empty, path):
             return empty
-        network = _network(plan, "auto")
-        int8.quantise(network, plan.source, stop)
+        network = _network(checkpoint, "auto")
+        int8.quantise(network, checkpoint.source, stop)
         prepared.save(network, path)
         return network
 
 
-def _network(plan: Blueprint, dtype: torch.dtype | str) -> Any:
+def _network(checkpoint: Checkpoint, dtype: torch.dtype | str) -> Any:
     models: Any = transformers.AutoModelForCausalLM
     network, report = models.from_pretrained(
-        plan.folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **networks.SAFE
+        checkpoint.folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **networks.SAFE
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with noise
         raise ValueError(f"its weights lack {missing[0]}")
-    if adapter := plan.adapter:
+    if adapter := checkpoint.adapter:
         from peft import PeftModel
 
         if not (adapter / "adapter_model.safetensors").is_file():
             raise ValueError("it has no adapter_model.safetensors")
         network = PeftModel.from_pretrained(network, adapter, torch_device="cpu").merge_and_unload()
-    return network.to(plan.device).eval().requires_grad_(False)
+    return network.to(checkpoint.device).eval().requires_grad_(False)
 
 
-def _runner(plan: Blueprint, network: Any, precision: str, stop: threading.Event) -> Runner:
-    if not (why := obstacle(network)):
+def _runner(checkpoint: Checkpoint, network: Any, precision: str, stop: threading.Event) -> Runner:
+    why = why_no_tree_mask(network)
+    if not why:
         usual = network.config._attn_implementation
         try:
-            runner = _packed(plan, network, precision)
-            _prove(runner, 1e-3 if precision == "fp32" else 0.25, stop)
+            runner = _packed(checkpoint, network, precision)
+            _self_test(runner, 1e-3 if precision == "fp32" else 0.25, stop)
         except Exception as error:
             if out_of_memory(error) or isinstance(error, ThinktreeError):
                 raise
@@ -99,17 +107,19 @@ def _runner(plan: Blueprint, network: Any, precision: str, stop: threading.Event
             network.set_attn_implementation(usual)
         else:
             return runner
-    log.warning(f"{plan.source} cannot take the tree mask ({why}), so it runs in plain batches, which is slower.")
-    return PlainRunner(network, plan.positions)
+    log.warning(f"{checkpoint.source} cannot take the tree mask ({why}), so it runs in plain batches, which is slower.")
+    return PlainRunner(network, checkpoint.positions)
 
 
-def _packed(plan: Blueprint, network: Any, precision: str) -> PackedRunner:
+def _packed(checkpoint: Checkpoint, network: Any, precision: str) -> PackedRunner:
     if precision == "int8":
         from thinktree.engine import fused
 
         if fused.suits(network):
-            return fused.FusedRunner(network, plan.positions, plan.room)
-    return PackedRunner(network, plan.positions, DTYPES[precision], cache_dtype(precision), plan.room)
+            return fused.FusedRunner(network, checkpoint.positions, checkpoint.cache_bytes)
+    return PackedRunner(
+        network, checkpoint.positions, DTYPES[precision], cache_dtype(precision), checkpoint.cache_bytes
+    )
 
 
 class _Probe(TokenSequence):
@@ -121,7 +131,7 @@ class _Probe(TokenSequence):
 
 
 @torch.inference_mode()
-def _prove(runner: PackedRunner, tolerance: float, stop: threading.Event) -> None:
+def _self_test(runner: PackedRunner, tolerance: float, stop: threading.Event) -> None:
     """Switch to tree attention, and see that a branch of a small tree gets the logits that it gets alone."""
     network, sequences = runner.network, [_Probe([300, 301, 302, 303]), _Probe([300, 304, 305])]
     if runner.context < 8:

@@ -56,7 +56,8 @@ def logits_of(network: Any, states: Tensor) -> Tensor:
     """From final hidden states, as the network's own forward pass would make them."""
     config = network.config.get_text_config()
     logits: Tensor = network.get_output_embeddings()(states).float()
-    if (scale := (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)) != 1:
+    scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    if scale != 1:
         logits = logits * scale
     if cap := getattr(config, "final_logit_softcapping", None):
         logits = torch.tanh(logits / cap) * cap

@@ -22,7 +22,9 @@ _CHUNK = 128  # slots swapped, or rows of logits made, at a time: it bounds the 
 
 
 @dataclass
-class Plan:
+class Batch:
+    """What one forward pass computes."""
+
     tokens: list[int] = field(default_factory=list)  # to compute
     nodes: list[int] = field(default_factory=list)  # theirs
     paths: list[tuple[Indices, int]] = field(default_factory=list)  # each with how many of its last nodes are new
@@ -36,22 +38,24 @@ def _heads(config: Any) -> tuple[int, int]:
     return heads, getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
 
 
-def capacity_for(config: Any, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> int:
+def capacity_for(config: Any, dtype: torch.dtype, cache_dtype: torch.dtype, cache_bytes: int) -> int:
     """The tokens that a cache of so many bytes holds."""
     heads, channels = _heads(config)
     keys_and_values = config.num_hidden_layers * 2 * heads * channels * cache_dtype.itemsize
-    return max(1, min(int(room // (keys_and_values + config.hidden_size * dtype.itemsize)), 1 << 17))
+    return max(1, min(int(cache_bytes // (keys_and_values + config.hidden_size * dtype.itemsize)), 1 << 17))
 
 
 class PackedRunner(Runner):
-    def __init__(self, network: Any, positions: int, dtype: torch.dtype, cache_dtype: torch.dtype, room: int) -> None:
+    def __init__(
+        self, network: Any, positions: int, dtype: torch.dtype, cache_dtype: torch.dtype, cache_bytes: int
+    ) -> None:
         super().__init__()
         self.network, self.positions, self._dtype = network, positions, dtype
         config = network.config.get_text_config()
         self._device = device = network.device
         heads, channels = _heads(config)
         width = network.get_output_embeddings().in_features
-        capacity = capacity_for(config, dtype, cache_dtype, room)
+        capacity = capacity_for(config, dtype, cache_dtype, cache_bytes)
         self.context = min(positions, capacity)
         self.trie = Trie(capacity)
         shape = (config.num_hidden_layers, 2 * heads, capacity, channels)
@@ -59,58 +63,62 @@ class PackedRunner(Runner):
         # Final states are kept too, so that a prompt which is wholly cached needs no pass at all.
         self._states = torch.empty((capacity, width), dtype=dtype, device=device)
         # Every token of a pass is scored against every other sequence's, so on a CPU a wider pass soon stops paying.
-        self.batch, self.draws = (128, min(12 * torch.get_num_threads(), 32)) if device.type == "cpu" else (2048, 256)
+        on_cpu = device.type == "cpu"
+        self.batch = 128 if on_cpu else 2048
+        self.draws = min(12 * torch.get_num_threads(), 32) if on_cpu else 256
         # A pass of fewer tokens than this mostly waits for its weights, so guessed tokens ride along cheaply.
-        self.spare = 4 if device.type == "cpu" else 16
+        self.spare = 4 if on_cpu else 16
 
     @torch.inference_mode()
     def step(self, sequences: Sequence[TokenSequence], stop: threading.Event) -> None:
-        for sequence in sequences if len(sequences) < self.spare else ():
-            if isinstance(sequence, Draw):
-                sequence.speculate()
-        plan = self._plan(sequences)
+        if len(sequences) < self.spare:
+            for sequence in sequences:
+                if isinstance(sequence, Draw):
+                    sequence.speculate()
+        batch = self._next_batch(sequences)
         try:
-            if plan.tokens:
+            if batch.tokens:
                 start = time.perf_counter()
-                self._forward(plan, stop)
+                self._forward(batch, stop)
                 self.stats.model_seconds += time.perf_counter() - start
-                self.trie.filled[plan.nodes] = True
+                self.trie.filled[batch.nodes] = True
                 self.stats.passes += 1
-                self.stats.tokens += len(plan.tokens)
+                self.stats.tokens += len(batch.tokens)
         except BaseException:
-            self.trie.forget([node for node in plan.nodes if len(self.trie)])
+            self.trie.forget(batch.nodes if len(self.trie) else [])  # a failed gather has cleared it
             raise
-        self._read(plan.ready)
+        self._read(batch.ready)
 
-    def _plan(self, sequences: Sequence[TokenSequence]) -> Plan:
+    def _next_batch(self, sequences: Sequence[TokenSequence]) -> Batch:
         """First come, first served. A sequence that the cache cannot hold beside those before it waits for them."""
-        trie, plan, draws = self.trie, Plan(), 0
+        trie, batch, draws = self.trie, Batch(), 0
         trie.begin()
         for sequence in sequences:
-            if max(len(plan.tokens), len(self.active)) >= self.batch:
+            if max(len(batch.tokens), len(self.active)) >= self.batch:
                 break
-            draws += isinstance(sequence, Draw)
-            if isinstance(sequence, Draw) and draws > self.draws:
-                continue
+            if isinstance(sequence, Draw):
+                draws += 1
+                if draws > self.draws:
+                    continue
             if sequence.epoch != trie.epoch:
                 sequence.path.clear()
             trie.follow(sequence.path, sequence.tokens)
             known = np.array(sequence.path, np.intp)
-            pinned = plan.pinned + trie.unpinned(known)
+            pinned = batch.pinned + trie.unpinned(known)
             if pinned + len(sequence.tokens) - len(known) > trie.capacity:
                 break
             trie.pin(known)
-            new = sequence.tokens[len(known) : len(known) + self.batch - len(plan.tokens)]
+            new = sequence.tokens[len(known) : len(known) + self.batch - len(batch.tokens)]
             self.stats.evicted += trie.extend(sequence.path, new)
-            sequence.epoch, plan.pinned = trie.epoch, pinned + len(new)
+            sequence.epoch, batch.pinned = trie.epoch, pinned + len(new)
             self.active.append(sequence)
             if new:
-                plan.tokens += new
-                plan.nodes += sequence.path[len(known) :]
-                plan.paths.append((np.concatenate((known, sequence.path[len(known) :])), len(new)))
+                batch.tokens += new
+                batch.nodes += sequence.path[len(known) :]
+                batch.paths.append((np.concatenate((known, sequence.path[len(known) :])), len(new)))
             if len(sequence.path) == len(sequence.tokens):
-                plan.ready.append(sequence)
-        return plan
+                batch.ready.append(sequence)
+        return batch
 
     def _gather(self) -> None:
         inner, outer = self.trie.gather()
@@ -124,16 +132,17 @@ class PackedRunner(Runner):
             self.trie.clear()  # half moved, so no slot can be trusted
             raise
 
-    def _forward(self, plan: Plan, stop: threading.Event) -> None:
+    def _forward(self, batch: Batch, stop: threading.Event) -> None:
         self._gather()
         trie, row = self.trie, 0
-        visible = np.zeros((len(plan.tokens), plan.pinned), bool)
-        for path, new in plan.paths:
+        visible = np.zeros((len(batch.tokens), batch.pinned), bool)
+        for path, new in batch.paths:
             visible[row : row + new, trie.slot[path]] = np.tri(new, len(path), len(path) - new, bool)
             row += new
-        slots, depths = self._tensor(trie.slot[plan.nodes]), self._tensor(trie.depth[trie.node[: plan.pinned]])
+        slots = self._tensor(trie.slot[batch.nodes])
+        depths = self._tensor(trie.depth[trie.node[: batch.pinned]])
         tree = TreePass(self._cache, slots, self._tensor(visible), depths, self._dtype, lambda: self.check_wanted(stop))
-        tokens, positions = self._tensor(np.array([plan.tokens])), depths[slots][None]
+        tokens, positions = self._tensor(np.array([batch.tokens])), depths[slots][None]
         output = self.network.base_model(input_ids=tokens, position_ids=positions, use_cache=False, tree=tree)
         if tree.layers != len(self._cache):
             raise NotImplementedError("not all of its layers are attention")
@@ -148,7 +157,8 @@ class PackedRunner(Runner):
         for sequence in sequences:
             for position in sequence.positions():
                 readers[sequence.path[position]].append((sequence, position))
-        nodes, size = sorted(readers, key=self.trie.depth.__getitem__), min(_CHUNK, self.batch)
+        nodes = sorted(readers, key=self.trie.depth.__getitem__)
+        size = min(_CHUNK, self.batch)
         for first in range(0, len(nodes), size):
             chunk, start = nodes[first : first + size], time.perf_counter()
             logits = self._logits(self.trie.slot[chunk])

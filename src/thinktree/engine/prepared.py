@@ -28,7 +28,7 @@ from thinktree.runtime.files import user_path
 log = logging.getLogger("thinktree")
 
 FORMAT = 1  # of the file, and of the kernels' packed weights
-SEAL = 946_684_800  # a whole file's time of change. One with another has been written to, so its sums are checked
+INTACT_MTIME = 946_684_800  # set on each finished file. One that was written to since has its sums checked
 
 
 def path_for(source: str, *folders: Path) -> Path:
@@ -42,7 +42,7 @@ def path_for(source: str, *folders: Path) -> Path:
 
 
 @contextlib.contextmanager
-def turn(path: Path, stop: threading.Event) -> Iterator[None]:
+def locked(path: Path, stop: threading.Event) -> Iterator[None]:
     """Wait until no other process is preparing this model. Where nothing can be written, there is no need to."""
     lock = filelock.FileLock(path.with_name(f"{path.name.partition('.')[0]}.lock"))
     with contextlib.ExitStack() as held:
@@ -56,7 +56,7 @@ def turn(path: Path, stop: threading.Event) -> Iterator[None]:
 
 
 def save(network: Any, path: Path) -> None:
-    """Call it in a `turn`. It replaces this model's older files, and whatever a killed process left."""
+    """Call it while `locked`. It replaces this model's older files, and whatever a killed process left."""
     draft, index = path.with_suffix(".part"), {}
     try:
         for old in path.parent.glob(f"{path.name.partition('.')[0]}.*-*"):
@@ -66,10 +66,11 @@ def save(network: Any, path: Path) -> None:
                 data = tensor.detach().contiguous().flatten().view(torch.uint8).numpy()
                 index[name] = (file.tell(), str(tensor.dtype), list(tensor.shape), _checksum(data))
                 file.writelines([data.data, bytes(-len(data) % 64)])
-            file.writelines([text := json.dumps(index).encode(), len(text).to_bytes(8)])
+            text = json.dumps(index).encode()
+            file.writelines([text, len(text).to_bytes(8)])
             file.flush()
             os.fsync(file.fileno())
-        os.utime(draft, (SEAL, SEAL))
+        os.utime(draft, (INTACT_MTIME, INTACT_MTIME))
         draft.replace(path)
     except OSError as error:
         log.warning(
@@ -83,19 +84,21 @@ def save(network: Any, path: Path) -> None:
 def restore(network: Any, path: Path) -> bool:
     """Give a network with no weights those of the file. False if there is none, or it is damaged."""
     try:
-        whole, sealed = np.memmap(path, mode="c"), path.stat().st_mtime == SEAL
-        index = json.loads(bytes(whole[-8 - min(int.from_bytes(bytes(whole[-8:])), 1 << 24) : -8]))
+        whole = np.memmap(path, mode="c")
+        intact = path.stat().st_mtime == INTACT_MTIME
+        index_bytes = min(int.from_bytes(bytes(whole[-8:])), 1 << 24)
+        index = json.loads(bytes(whole[-8 - index_bytes : -8]))
         for name, empty in _tensors(network).items():
             start, kind, shape, checksum = index[name]
             dtype = getattr(torch, kind.removeprefix("torch."))
             data = whole[start : start + empty.numel() * dtype.itemsize]
-            if list(empty.shape) != shape or not (sealed or _checksum(data) == checksum):
+            if list(empty.shape) != shape or not (intact or _checksum(data) == checksum):
                 raise ValueError(name)
-            tensor, (owner, _, own) = torch.from_numpy(data).view(dtype).view(shape), name.rpartition(".")
-            is_weight = isinstance(empty, nn.Parameter)
-            setattr(
-                network.get_submodule(owner), own, nn.Parameter(tensor, requires_grad=False) if is_weight else tensor
-            )
+            tensor = torch.from_numpy(data).view(dtype).view(shape)
+            if isinstance(empty, nn.Parameter):
+                tensor = nn.Parameter(tensor, requires_grad=False)
+            module, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(module), attribute, tensor)
     except OSError:
         return False
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError):

@@ -25,7 +25,10 @@ def pick(logits: Vector, temperature: float, source: random.Random, top_p: float
         noisy = logits + np.float32(temperature) * _noise(len(logits).bit_length())[offset : offset + len(logits)]
     choice = int(noisy.argmax())
     _finite(logits[choice])
-    if temperature > 0 and (top_p < 1 or min_p > 0) and logits[choice] < (top := logits.max()):
+    if temperature <= 0 or (top_p >= 1 and min_p <= 0):
+        return choice
+    top = logits.max()
+    if logits[choice] < top:  # the likeliest token passes any cutoff
         kept = _kept(np.exp((logits - top) / np.float32(temperature)), top_p, min_p)
         choice = int(kept[noisy[kept].argmax()])
     return choice

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from thinktree.core.model import Sample, Token
-from thinktree.engine.drafts import Drafter, Phrases
+from thinktree.engine.drafts import Drafter, NgramIndex
 from thinktree.engine.sampling import Decode, Vector, described, normaliser, pick
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Draw(TokenSequence):
         cutoffs: tuple[float, float] = (1, 0),  # top-p and min-p
         rivals: int = 0,
         matcher: "Matcher | None" = None,
-        phrases: Phrases | None = None,
+        ngrams: NgramIndex | None = None,
     ) -> None:
         super().__init__((*prompt, *after))
         self.sample = Sample(decode(after), cut=True)
@@ -67,12 +67,11 @@ class Draw(TokenSequence):
         self._temperature, self._cutoffs, self._ends, self._decode = temperature, cutoffs, ends, decode
         self._stop = [text for text in stop if text]
         self._reach = max((len(text.encode(errors="replace")) + 4 for text in self._stop), default=0)  # in tokens
-        self._rivals, self._described, self._matcher = rivals, list[Token](), matcher
-        self._drafter = phrases and Drafter(phrases)
-        self._drafted, self._missed = (
-            0,
-            False,
-        )  # how many of the last tokens are a draft; whether this pass's has failed
+        self._rivals, self._matcher = rivals, matcher
+        self._described: list[Token] = []
+        self._drafter = ngrams and Drafter(ngrams)
+        self._drafted = 0  # how many of the last tokens are a draft
+        self._missed = False  # this pass's draft has failed
         if matcher:
             for token in after:
                 matcher.advance(token)
@@ -97,15 +96,26 @@ class Draw(TokenSequence):
             self._matcher.advance(token)
         if self._rivals:
             self._described.append(described(token, allowed, normaliser(logits), self._rivals, self._decode))
-        ended, full, end = token in self._ends, self.drawn >= self.limit, self._accept(token)
-        near = self._decode(self.tokens[max(self._start, end - self._reach) : end]) if self._stop else ""
-        if ended or full or any(text in near for text in self._stop):
-            text = self._decode(self.tokens[self._start : end - ended])
-            stop = first_stop(text, self._stop)
-            if ended or full or stop is not None:
-                del self.tokens[end - ended :]
-                self.sample = Sample(text[:stop], not ended and stop is None).with_tokens(self._described)
-                self.end()
+        end = self._accept(token)
+        ended = token in self._ends
+        must_end = ended or self.drawn >= self.limit
+        if not must_end and not self._may_stop(end):
+            return
+        if ended:
+            end -= 1  # the end token is no part of the text
+        text = self._decode(self.tokens[self._start : end])
+        stop = first_stop(text, self._stop)
+        if must_end or stop is not None:
+            del self.tokens[end:]
+            self.sample = Sample(text[:stop], cut=not ended and stop is None, tokens=tuple(self._described))
+            self.end()
+
+    def _may_stop(self, end: int) -> bool:
+        """Whether a stop is in the last few tokens, which are quicker to decode than the whole sample."""
+        if not self._stop:
+            return False
+        tail = self._decode(self.tokens[max(self._start, end - self._reach) : end])
+        return any(text in tail for text in self._stop)
 
     def _accept(self, token: int) -> int:
         """Put a drawn token after those that are certain, and return how many these now are."""
@@ -116,9 +126,11 @@ class Draw(TokenSequence):
         if self._drafted and not self._missed:
             self._drafted -= 1
         else:
-            self.tokens[place:], self.path[place:], self._drafted = [token], [], 0
+            self.tokens[place:] = [token]
+            del self.path[place:]
+            self._drafted = 0
         if self._drafter:
-            self._drafter.phrases.note(self.tokens, place)
+            self._drafter.ngrams.note(self.tokens, place)
         return place + 1
 
 
@@ -165,4 +177,5 @@ class Score(TokenSequence):
 def first_stop(text: str, stops: Sequence[str]) -> int | None:
     """Where the first stop begins that has some non-blank text before it."""
     start = len(text) - len(text.lstrip()) + 1
-    return min((at for stop in stops if (at := text.find(stop, start)) >= 0), default=None)
+    places = [text.find(stop, start) for stop in stops]
+    return min((place for place in places if place >= 0), default=None)

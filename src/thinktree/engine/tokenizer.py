@@ -11,9 +11,11 @@ from typing import Any
 from jinja2 import TemplateError
 
 from thinktree.core.errors import InputError
+from thinktree.core.marks import in_own_form
 from thinktree.core.model import Message, Request
+from thinktree.core.profiles import Profile
 from thinktree.core.text import clip, well_formed
-from thinktree.core.tool_calls import OPENING, Described, announced, spelled_out
+from thinktree.core.tool_calls import Described, announced, spelled_out
 
 Tokens = tuple[int, ...]
 _Turns = tuple[tuple[str, str], ...]
@@ -29,8 +31,9 @@ _VAGUE = ("", "I", "A", "a")  # open too many replies to stand for a label
 
 
 class ChatTokenizer:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, profile: Profile | None = None) -> None:
         self.inner = tokenizer
+        self.profile = profile or Profile()
         self._lock = threading.Lock()  # encoding switches a mode of the tokenizer
         self._special = {token.content: id for id, token in tokenizer.added_tokens_decoder.items() if token.special}
         specials = "|".join(map(re.escape, sorted(self._special, key=len, reverse=True))) or "(?!)"
@@ -49,11 +52,8 @@ class ChatTokenizer:
 
     def thinks(self, request: Request, wanted: bool) -> bool:
         """Text is scored, and an earlier reply gone on with, without thinking."""
-        return (
-            wanted
-            and not (request.labels or request.continuations or request.given or request.after)
-            and self.can_think
-        )
+        scores = request.labels or request.continuations or request.given
+        return wanted and not scores and not request.after and self.can_think
 
     def opening(self, request: Request, thinking: bool = False) -> Tokens:
         """The tokens before a request's first sampled one. A model that thinks is prefilled only after its thought."""
@@ -61,13 +61,19 @@ class ChatTokenizer:
         return self.prompt(request.messages, "" if thinks else request.prefill, thinks, request.tools)
 
     def count(self, request: Request, thinking: bool = False) -> int:
-        later = request.given or (request.prefill if self.thinks(request, thinking) else "")
-        return len(self.opening(request, thinking)) + len(request.after) + (len(self.piece(later)) if later else 0)
+        tokens = len(self.opening(request, thinking)) + len(request.after)
+        if request.given:
+            tokens += len(self.piece(request.given))
+        elif request.prefill and self.thinks(request, thinking):
+            tokens += len(self.piece(request.prefill))
+        return tokens
 
     def prompt(
         self, messages: Sequence[Message], prefill: str = "", thinking: bool = False, tools: Sequence[Described] = ()
     ) -> Tokens:
-        if tools and OPENING not in self._template:  # it would write its calls in a form that we do not read
+        if (
+            tools and self.profile.tool_call.opening not in self._template
+        ):  # it would write its calls in a form that we do not read
             messages, tools = spelled_out(messages, tools), ()
         elif tools and "<tool_response>" not in self._template:
             messages = announced(messages)
@@ -100,10 +106,16 @@ class ChatTokenizer:
             return self._needs_escape.sub(hide, well_formed(text))
 
         described = [{"type": "function", "function": tool} for tool in json.loads(escape(tools))]
-        text = self._render(
-            [{"role": role, "content": escape(content)} for role, content in turns], thinking, described
-        )
-        text += "<think>\n" if thinking and not text.rstrip().endswith("<think>") else escape(prefill)
+        messages = [{"role": role, "content": escape(content)} for role, content in turns]
+        for message in messages:
+            if described and message["role"] == "assistant":
+                message["content"] = in_own_form(message["content"], self.profile)
+        text = self._render(messages, thinking, described)
+        opening = self.profile.thinking.opening
+        if thinking and not text.rstrip().endswith(opening):
+            text += f"{opening}\n"
+        else:
+            text += escape(prefill)
         if not hidden:
             return self._encode(text, special=True)
         tokens: list[int] = []

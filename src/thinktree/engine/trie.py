@@ -41,7 +41,8 @@ class Trie:
         """Lengthen the path for as long as its tokens are known."""
         node = path[-1] if path else ROOT
         for index in range(len(path), len(tokens)):
-            if (node := self._children.get((node, tokens[index]), ROOT)) == ROOT:
+            node = self._children.get((node, tokens[index]), ROOT)
+            if node == ROOT:
                 return
             path.append(node)
 

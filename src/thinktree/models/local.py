@@ -15,7 +15,7 @@ from thinktree.engine.profile import read_profile
 from thinktree.engine.threads import SharedCall
 
 if TYPE_CHECKING:
-    from thinktree.engine.blueprint import Blueprint
+    from thinktree.engine.checkpoint import Checkpoint
     from thinktree.engine.engine import Engine
 
 PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
@@ -50,7 +50,8 @@ class LocalModel(Model):
         check_device(device)
         if cache_mb is not None and cache_mb < 1:
             raise InputError(f"cache_mb must be at least 1, not {cache_mb}.")
-        if (effort := reasoning_effort or "none") not in THINKING_TOKENS:
+        effort = reasoning_effort or "none"
+        if effort not in THINKING_TOKENS:
             raise unknown("reasoning effort", effort, THINKING_TOKENS)
         self.thinking_tokens = THINKING_TOKENS[effort]
         self.name = f"local:{source}"
@@ -58,35 +59,32 @@ class LocalModel(Model):
         self.capabilities = _CAPABILITIES if self.profile.small else _CAPABILITIES - {"small"}
         self.source, self.precision, self.device, self.cache_mb = source, precision, device, cache_mb
         self.engine: Engine | None = None
-        self._blueprint: Blueprint | None = None
-        self._describing = SharedCall(self._describe)
+        self._checkpoint: Checkpoint | None = None
+        self._opening = SharedCall(self._open)
         self._loading = SharedCall(self._load)
 
     @cached_property
     def identity(self) -> str:
-        return f"local:{fingerprint(self.source)}:{self.precision}" + f":thinks {self.thinking_tokens}" * bool(
-            self.thinking_tokens
-        )
+        identity = f"local:{fingerprint(self.source)}:{self.precision}"
+        return f"{identity}:thinks {self.thinking_tokens}" if self.thinking_tokens else identity
 
     def count(self, request: Request) -> int:
-        if self._blueprint is None:
-            return (
-                super().count(request)
-                + len((request.prefill + request.given).encode(errors="replace"))
-                + len(request.after)
-            )
-        return self._blueprint.tokenizer.count(request, self.thinking_tokens > 0)
+        if self._checkpoint is None:
+            text = request.prefill + request.given
+            return super().count(request) + len(text.encode(errors="replace")) + len(request.after)
+        return self._checkpoint.tokenizer.count(request, self.thinking_tokens > 0)
 
     async def load_tokenizer(self) -> None:
-        if self._blueprint is None:
+        if self._checkpoint is None:
             require("local", "The embedded model", "torch", "transformers", "psutil")
-            await self._describing.wait()
+            await self._opening.wait()
 
     async def load(self) -> None:
         await self._loaded()
 
     async def complete(self, request: Request) -> Reply:
-        return await (await self._loaded()).complete(request, self.thinking_tokens)
+        engine = await self._loaded()
+        return await engine.complete(request, self.thinking_tokens)
 
     async def _loaded(self) -> Engine:
         if self.engine is None:
@@ -95,13 +93,13 @@ class LocalModel(Model):
         assert self.engine is not None
         return self.engine
 
-    def _describe(self, stop: threading.Event) -> None:
-        from thinktree.engine.blueprint import describe
+    def _open(self, stop: threading.Event) -> None:
+        from thinktree.engine.checkpoint import open_checkpoint
 
-        if self._blueprint is None:
-            plan = describe(self.source, self.precision, self.device, self.cache_mb, stop)
-            self.context, self._blueprint = plan.context, plan
-            if self.thinking_tokens and not plan.tokenizer.can_think:
+        if self._checkpoint is None:
+            checkpoint = open_checkpoint(self.source, self.precision, self.device, self.cache_mb, stop)
+            self.context, self._checkpoint = checkpoint.context, checkpoint
+            if self.thinking_tokens and not checkpoint.tokenizer.can_think:
                 logging.getLogger("thinktree").warning(
                     "%s has no switch for thinking, so it does not think.", self.name
                 )
@@ -109,6 +107,6 @@ class LocalModel(Model):
     def _load(self, stop: threading.Event) -> None:
         from thinktree.engine.loading import load
 
-        if self.engine is None and self._blueprint:
-            engine = load(self._blueprint, stop)
+        if self.engine is None and self._checkpoint:
+            engine = load(self._checkpoint, stop)
             self.context, self.engine = engine.context, engine

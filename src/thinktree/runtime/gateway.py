@@ -215,7 +215,7 @@ class Gateway:
             else:
                 samples = reply.samples[: len(request.seeds)] or (Sample(""),)
                 if samples is not reply.samples:
-                    reply = reply._replace(samples=samples).with_usd(reply.usd)
+                    reply = reply._replace(samples=samples)
                 return Bought(reply, len(samples) < len(request.seeds), time.monotonic() - started)
 
     def _lose(self, order: _Order) -> None:

@@ -64,7 +64,7 @@ class Journal:
             tokens = min(tokens, len(samples) * limit)
         if (usd := body.get("usd")) and tokens < body["completion_tokens"]:
             usd *= (body["prompt_tokens"] + tokens) / (body["prompt_tokens"] + body["completion_tokens"])
-        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"]).with_usd(usd)
+        reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"], usd)
         return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
 
     def before_buying(self, role: str, asked: Container[str]) -> None:
@@ -81,8 +81,7 @@ class Journal:
     def remember(self, key: str, first: int, bought: Bought) -> None:
         if self.store:
             reply, short, seconds = bought
-            samples = [(*sample, sample.tokens) if sample.tokens else sample for sample in reply.samples]
-            more = {"samples": samples, "usd": reply.usd, "short": short, "seconds": seconds}
+            more = {"short": short, "seconds": seconds}
             self._write(key, first, reply._asdict() | more)
 
     def observed(self, key: str) -> Any:

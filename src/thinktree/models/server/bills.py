@@ -26,7 +26,7 @@ def bill(
     tier = PRIORITY if _at(payload, "service_tier") in ("priority", "fast") else 1
     if usd is None and listed and (written or tier > 1):
         usd = tier * listed.of(prompt + math.ceil(written * (CACHE_WRITE - 1)), completion)
-    return Reply(samples, prompt, completion, (prompt, completion) != counted).with_usd(usd)
+    return Reply(samples, prompt, completion, (prompt, completion) != counted, usd)
 
 
 def reported(payload: Any) -> tuple[int | None, int | None]:

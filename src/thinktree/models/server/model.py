@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from thinktree.core.errors import InputError, unknown
+from thinktree.core.marks import in_common_form
 from thinktree.core.model import Capability, Model, Price, Reply, Request
 from thinktree.core.profiles import profile_of
 from thinktree.models.server.access import Access, addresses
@@ -117,13 +118,14 @@ class ServerModel(Model):
             raise InputError(
                 f"{self.name} is a server's model, and only an embedded one can score, continue or constrain a text."
             )
-        if self.context and (least := fewest_tokens(request)) >= self.context:
-            raise too_long(self.name, f"at least {least}", self.context)
+        context = self.context or self.profile.context
+        if context and fewest_tokens(request) >= context:
+            raise too_long(self.name, f"at least {fewest_tokens(request)}", context)
         untried = self._ranked(request.affinity)
         while True:
             endpoint = untried.pop(0)
             try:
-                return await endpoint.complete(request, self.count(request))
+                return self._in_common_form(await endpoint.complete(request, self.count(request)), request)
             except Troubled as failure:
                 endpoint.shunned_until = time.monotonic() + (failure.wait or SHUN_SECONDS)
                 answered = any(other.answered for other in self._endpoints)
@@ -131,6 +133,14 @@ class ServerModel(Model):
             if error.billed or not untried:
                 raise error
             endpoint.tell("failover", f"{error} Its requests go to the other servers meanwhile.")
+
+    def _in_common_form(self, reply: Reply, request: Request) -> Reply:
+        """A server may leave the model's own marks in the text."""
+        samples = []
+        for sample in reply.samples:
+            text = in_common_form(sample.text, self.profile, may_call=bool(request.tools))
+            samples.append(sample if sample.tokens else sample._replace(text=text))  # tokens must spell their text
+        return reply._replace(samples=tuple(samples))
 
     async def shutdown_date(self) -> str | None:
         return await self._endpoints[0].shutdown_date()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from types import MappingProxyType
 
 from thinktree.core.model import Price
+from thinktree.core.profiles import profile_of
 
 
 @dataclass(frozen=True)
@@ -128,12 +129,6 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
 )
 
 _OPENAI_REASONER = re.compile(r"(^|/)(o[1-9]\b|gpt-[5-9](?!.*chat))", re.IGNORECASE)
-_REASONER = re.compile(
-    r"deepseek-(r1|v[4-9]|flash|pro)|glm-(4\.[5-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|minimax-m\d|grok-[4-9](?!.*non-)"
-    r"|(?<!non-)reason(er|ing)|thinking|qwq|magistral|gpt-oss|qwen-?3(?!.*(instruct|coder))"
-    r"|gemini-(2\.5|[3-9])(?!.*lite)",
-    re.IGNORECASE,
-)
 _THINKING_TOKENS = {"none": 0, "minimal": 1024, "low": 2048, "medium": 4096}
 
 
@@ -141,7 +136,7 @@ def thinking_tokens(model: str, effort: str | None) -> int:
     """Room for the reasoning that comes before a reply."""
     if effort:
         return _THINKING_TOKENS.get(effort, 16384)
-    return _THINKING_TOKENS["medium"] if _OPENAI_REASONER.search(model) or _REASONER.search(model) else 0
+    return _THINKING_TOKENS["medium"] if _OPENAI_REASONER.search(model) or profile_of(model).reasons else 0
 
 
 def first_guess(provider: str, host: str, model: str, effort: str | None) -> Quirks:

@@ -12,6 +12,7 @@ import transformers
 from thinktree.core.errors import InputError, require
 from thinktree.engine import files, hardware, networks
 from thinktree.engine.packed import capacity_for
+from thinktree.engine.profile import read_profile
 from thinktree.engine.threads import check
 from thinktree.engine.tokenizer import ChatTokenizer
 
@@ -20,7 +21,9 @@ _CPU_CACHE = 1700 << 20
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class Checkpoint:
+    """A saved model, and where it is to run."""
+
     source: str
     folder: Path
     adapter: Path | None
@@ -38,28 +41,34 @@ class Blueprint:
         return getattr(config, "max_position_embeddings", None) or 8192
 
     @property
-    def room(self) -> int:
+    def cache_bytes(self) -> int:
         """Bytes for the key-value cache."""
+        if self.cache_mb:
+            return self.cache_mb << 20
         half = hardware.free_memory(self.device) // 2
-        return self.cache_mb << 20 if self.cache_mb else min(half, _CPU_CACHE) if self.device.type == "cpu" else half
+        return min(half, _CPU_CACHE) if self.device.type == "cpu" else half
 
     @property
     def context(self) -> int:
         with contextlib.suppress(AttributeError):  # a model with no attention has no such cache
             dtypes = DTYPES[self.precision], cache_dtype(self.precision)
-            return min(self.positions, capacity_for(self.config.get_text_config(), *dtypes, self.room))
+            return min(self.positions, capacity_for(self.config.get_text_config(), *dtypes, self.cache_bytes))
         return self.positions
 
 
-def describe(source: str, precision: str, device_name: str, cache_mb: int | None, stop: threading.Event) -> Blueprint:
+def open_checkpoint(
+    source: str, precision: str, device_name: str, cache_mb: int | None, stop: threading.Event
+) -> Checkpoint:
     """Finds the model's files, and downloads them if they are not here and would fit."""
     check(stop)
     device = hardware.choose_device(device_name)
     precision = hardware.choose_precision(precision, device)
 
     def fits(folder: Path, size: int) -> None:
-        if not files.base_of(folder) and sum(path.stat().st_size for path in files.weights(folder)) < size:
-            networks.check_room(source, bytes_needed(skeleton(_config(source, folder)), precision), device)
+        downloaded = sum(path.stat().st_size for path in files.weights(folder))
+        if downloaded < size and not files.base_of(folder):
+            network = empty_network(_config(source, folder))
+            networks.check_room(source, bytes_needed(network, precision), device)
 
     with networks.loading(source, "causal chat model"):
         folder, adapter = files.locate(source, fits, stop), None
@@ -67,13 +76,14 @@ def describe(source: str, precision: str, device_name: str, cache_mb: int | None
             require("train", "A LoRA adapter", "peft")
             folder, adapter = files.locate(base, fits, stop), folder
         config = _config(source, folder)
-        words = adapter if adapter and (adapter / "tokenizer_config.json").is_file() else folder
-        tokenizer = transformers.AutoTokenizer.from_pretrained(words, **networks.SAFE)
+        tokenizer_folder = adapter if adapter and (adapter / "tokenizer_config.json").is_file() else folder
+        tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer_folder, **networks.SAFE)
         if not tokenizer.chat_template:
             raise InputError(
-                f"{words} has no tokenizer with a chat template. Use the model's chat or instruct version."
+                f"{tokenizer_folder} has no tokenizer with a chat template. Use the model's chat or instruct version."
             )
-        return Blueprint(source, folder, adapter, config, ChatTokenizer(tokenizer), device, precision, cache_mb)
+        chat = ChatTokenizer(tokenizer, read_profile(source))
+        return Checkpoint(source, folder, adapter, config, chat, device, precision, cache_mb)
 
 
 def _config(source: str, folder: Path) -> Any:
@@ -87,7 +97,7 @@ def _config(source: str, folder: Path) -> Any:
     return config
 
 
-def skeleton(config: Any) -> Any:
+def empty_network(config: Any) -> Any:
     """The network, with no weights."""
     models: Any = transformers.AutoModelForCausalLM
     with torch.device("meta"):
@@ -101,7 +111,7 @@ def cache_dtype(precision: str) -> torch.dtype:
 def bytes_needed(network: Any, precision: str) -> int:
     """In int8, the embeddings stay in 16 bits, and what is in no linear layer, such as experts, takes 32."""
     weights = sum(weight.numel() for weight in network.parameters())
-    if precision != "int8" or obstacle(network):
+    if precision != "int8" or why_no_tree_mask(network):
         return int(weights * DTYPES[precision].itemsize)
     linear = [layer.weight for layer in network.modules() if type(layer) is torch.nn.Linear]
     embeddings = network.get_input_embeddings().weight
@@ -110,7 +120,7 @@ def bytes_needed(network: Any, precision: str) -> int:
     return int(sum(len(weight) * max(weight.shape[1], 64) for weight in linear) + 2 * embeddings.numel() + 4 * rest)
 
 
-def obstacle(network: Any) -> str | None:
+def why_no_tree_mask(network: Any) -> str | None:
     """Why the architecture cannot take the tree mask, as far as its description shows."""
     if not network.is_backend_compatible():
         return "its attention cannot be replaced"
