@@ -14,7 +14,8 @@ from thinktree.batch.answers import as_kept, value_of
 from thinktree.batch.books import Books
 from thinktree.batch.format1 import released_lines
 from thinktree.batch.identity import identify
-from thinktree.batch.output import Line, Output, cells_digest, has_content, not_ours
+from thinktree.batch.lines import Line, cells_digest
+from thinktree.batch.output import Output, has_content, not_ours
 from thinktree.batch.progress import ProgressFile, progress_path
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
@@ -199,18 +200,16 @@ class _Batch:
     def claim(self, target: Path, overwrite: bool) -> Output:
         """Refuse, before anything is bought, an output that holds what this batch could not write again."""
         output = Output(target, self.rows.mark, self.progress, overwrite)
-        output.claim(lambda: released_lines(target, self.rows, self.progress))
+        output.claim(released_lines(target, self.rows, self.progress))
         output.check_rows(self.lines())
         return output
 
-    def lines(self) -> list[Line]:
-        lines = []
+    def lines(self) -> Iterator[Line]:
         for cells in self.rows:
             run = self._identity.run_of(self.template.fill(cells))
             found = self.progress.get(run, {})
             finished = bool(found) and "failed in" not in found
-            lines.append(Line(cells_digest(cells), run, _is_answered(found), finished))
-        return lines
+            yield Line(cells_digest(cells), run, _is_answered(found), finished)
 
     def _todo(self) -> Iterator[Work]:
         """After a stop it goes on counting, since rows further down may have been answered before."""

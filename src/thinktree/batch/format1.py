@@ -1,10 +1,11 @@
 """A progress file of format 1 has no fingerprint of its output, so that is compared cell by cell."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from thinktree.batch.output import Line, cells_digest
+from thinktree.batch.lines import Line, cells_digest
+from thinktree.batch.output import changed
 from thinktree.batch.progress import ProgressFile
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.core.errors import InputError
@@ -13,26 +14,37 @@ from thinktree.data import as_text
 _ADDED = ["answer", "status", "agreement", "run"]
 
 
-def released_lines(out: Path, rows: Iterable[Cells], progress: ProgressFile) -> list[Line] | None:
-    """None if the output holds anything but the input's cells and the kept answers."""
+def released_lines(out: Path, rows: Iterable[Cells], progress: ProgressFile) -> Iterator[Line]:
+    """Refuses an output that holds anything but the input's cells and the kept answers."""
+    inputs = iter(rows)
+    empty = True
+    for row in _written_rows(out):
+        cells = next(inputs, None)
+        if cells is None or not _is_unchanged(row, cells, progress):
+            raise changed(out)
+        empty = False
+        yield Line(cells_digest(cells), str(row["run"]), row["status"] in ("answered", "solved"), True)
+    if empty:
+        raise changed(out)
+
+
+def _written_rows(out: Path) -> Iterator[Cells]:
     try:
-        written = list(Rows(out, Template("{status}{agreement}{run}"), None))
+        yield from Rows(out, Template("{status}{agreement}{run}"), None)
     except InputError:
-        return None
-    lines = []
-    for row, cells in zip(written, rows, strict=False):
-        if list(row)[-4:] != _ADDED:
-            return None
-        kept = progress.get(str(row["run"]), {})
-        if row["status"] in ("unfinished", "error"):  # it may have been answered since
-            kept = {"status": row["status"], "agreement": row["agreement"], "run": row["run"]}
-        values = list(row.values())
-        if _plain(values[-4:]) != _plain(map(kept.get, _ADDED)):
-            return None
-        if sorted(_plain(values[:-4])) != sorted(_plain(cells.values())):  # JSON objects have no one order
-            return None
-        lines.append(Line(cells_digest(cells), str(row["run"]), row["status"] in ("answered", "solved"), True))
-    return lines if written and len(lines) == len(written) else None
+        raise changed(out) from None
+
+
+def _is_unchanged(row: Cells, cells: Cells, progress: ProgressFile) -> bool:
+    if list(row)[-4:] != _ADDED:
+        return False
+    kept = progress.get(str(row["run"]), {})
+    if row["status"] in ("unfinished", "error"):  # it may have been answered since
+        kept = {"status": row["status"], "agreement": row["agreement"], "run": row["run"]}
+    values = list(row.values())
+    if _plain(values[-4:]) != _plain(map(kept.get, _ADDED)):
+        return False
+    return sorted(_plain(values[:-4])) == sorted(_plain(cells.values()))  # JSON objects have no one order
 
 
 def _plain(values: Iterable[Any]) -> list[str]:

@@ -7,31 +7,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
+from thinktree.batch.lines import Line, LineTable
 from thinktree.batch.progress import ProgressFile
-from thinktree.batch.rows import Cells
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.text import count
 from thinktree.data.overwriting import overwrite
-from thinktree.runtime.sampler import digest
 
 _REMEDY = "Choose another --out, or give --overwrite to replace it."
-
-
-class Line(NamedTuple):
-    """What is remembered of a row of the output. It is known again by its cells or by its run."""
-
-    cells: str  # a digest
-    run: str
-    answered: bool
-    finished: bool
-
-
-def cells_digest(cells: Cells) -> str:
-    return digest(ascii(list(cells.values())))
 
 
 def has_content(path: Path) -> bool:
@@ -42,6 +27,10 @@ def not_ours(path: Path) -> InputError:
     return InputError(f"{path} exists, and there is no record that this batch wrote it. {_REMEDY}")
 
 
+def changed(path: Path) -> InputError:
+    return InputError(f"{path} has been changed since this batch wrote it. {_REMEDY}")
+
+
 class Output:
     def __init__(self, path: Path, mark: str, progress: ProgressFile, overwrite: bool) -> None:
         """`mark` is between the cells of a CSV file."""
@@ -49,41 +38,42 @@ class Output:
         self._mark = {".csv": mark, ".tsv": "\t"}.get(path.suffix.lower())
         self._found = self._fingerprints(path)
         self._guarded = bool(self._found) and not overwrite
-        self._lines: list[Line] = []  # of the file that is there
+        self._written = LineTable(progress, "written_lines", kept=True)
+        self._old = LineTable(progress, "old_lines")  # of the file that is there, if it is guarded
 
-    def claim(self, released_lines: Callable[[], list[Line] | None]) -> None:
-        """Refuse a file that is not as this batch left it."""
+    def claim(self, released_lines: Iterable[Line]) -> None:
+        """Refuse a file that is not as this batch left it. `released_lines` is read only for one of format 1."""
         if not self._guarded:
             return
         written = self._progress.get("written")
         if written is None and not self._progress.starting("identities "):
             raise not_ours(self._path)
         if written is None:
-            lines = released_lines()
+            self._old.replace(released_lines)
         elif self._found & {*written}:
-            lines = [Line(*line) for line in self._progress.get("lines", [])]
+            self._old.replace(self._written)
         else:
-            lines = None
-        if lines is None:
-            raise InputError(f"{self._path} has been changed since this batch wrote it. {_REMEDY}")
-        self._lines = lines
+            raise changed(self._path)
 
-    def check_rows(self, lines: Sequence[Line]) -> None:
+    def check_rows(self, lines: Iterable[Line]) -> None:
         """Refuse to drop answered rows that the input no longer has. A few may have been corrected where they stand."""
-        old, new = _names(self._lines), _names(lines)
-        pairs = list(zip(self._lines, lines, strict=False))
-        in_place = sum(bool(_names([before]) & _names([after])) for before, after in pairs)
-        corrected = set()
-        if 2 * in_place >= len(self._lines):
-            corrected = {before for before, after in pairs if not _among(after, old)}
-        gone = [line for line in self._lines if line.answered and not _among(line, new) and line not in corrected]
+        if not self._old:
+            return
+        old = self._old
+        new = self._scratch("new_lines", lines)
+        corrected = self._scratch("corrected_lines", ())
+        in_place = sum(before.matches(after) for before, after in zip(old, new, strict=False))
+        if 2 * in_place >= len(old):
+            corrected.replace(before for before, after in zip(old, new, strict=False) if not old.has_match(after))
+        gone = sum(1 for line in old if line.answered and not new.has_match(line) and not corrected.has_same(line))
         if gone:
-            raise InputError(f"{self._path} has answers to {count(len(gone), 'row')} that the input lacks. {_REMEDY}")
+            raise InputError(f"{self._path} has answers to {count(gone, 'row')} that the input lacks. {_REMEDY}")
 
-    def replace(self, write: Callable[[Path], None], lines: Sequence[Line]) -> None:
+    def replace(self, write: Callable[[Path], None], lines: Iterable[Line]) -> None:
         """All at once, or not at all. `write` makes the new file at the path that it is given."""
-        waiting = _names([line for line in lines if not line.finished])
-        lost = sum(line.answered and _among(line, waiting) for line in self._lines)
+        new_lines = self._scratch("new_lines", lines)
+        waiting = self._scratch("waiting_lines", (line for line in new_lines if not line.finished))
+        lost = sum(1 for line in self._old if line.answered and waiting.has_match(line))
         if lost:
             raise InputError(
                 f"{self._path} is left as it was: it has answers from other options to {count(lost, 'row')} that "
@@ -108,7 +98,12 @@ class Output:
                 "The answers are safe: close it or make room, and run this again."
             ) from None
         self._progress.put("written", sorted(new))
-        self._progress.put("lines", list(lines))
+        self._written.replace(new_lines)
+
+    def _scratch(self, name: str, lines: Iterable[Line]) -> LineTable:
+        table = LineTable(self._progress, name)
+        table.replace(lines)
+        return table
 
     def _write_draft(self, write: Callable[[Path], None], draft: Path) -> None:
         try:
@@ -147,14 +142,6 @@ def _csv_digest(path: Path, mark: str) -> str:
             plain = [re.sub(r"\A([01])\.0\Z", r"\1", cell) for cell in row]  # a spreadsheet saves 1.0 as 1
             cells.update(ascii(plain).encode())
     return cells.hexdigest()
-
-
-def _names(lines: Sequence[Line]) -> set[str]:
-    return {line.cells for line in lines} | {line.run for line in lines}
-
-
-def _among(line: Line, names: set[str]) -> bool:
-    return line.cells in names or line.run in names
 
 
 def _move(draft: Path, path: Path) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ def progress_path(out: Path) -> Path:
 
 
 class ProgressFile:
-    """Open in one process at a time. It holds JSON values by name."""
+    """Open in one process at a time. It holds JSON values by name, and the tables of `LineTable`."""
 
     def __init__(self, out: Path) -> None:
         self._path = progress_path(out)
@@ -74,6 +74,21 @@ class ProgressFile:
     def put(self, name: str, value: Record | list[Any] | int) -> None:
         with self._translated():
             self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        with self._translated():
+            self._db.execute(sql, values)
+
+    def select(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
+        """The rows, read as they are asked for."""
+        with self._translated():
+            yield from iter(self._db.execute(sql, values).fetchone, None)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._translated(), self._db:
+            self._db.execute("BEGIN")
+            yield
 
     def close(self) -> None:
         self._db.close()
