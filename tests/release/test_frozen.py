@@ -31,8 +31,10 @@ def test_each_method_sends_the_same_requests_and_grows_the_same_tree(task, embed
 
 
 @pytest.mark.parametrize(("task", "embedded"), CASES)
-def test_each_method_gets_the_same_settings(task, embedded):
-    assert release.settings(task, embedded) == frozen("settings.json")[f"{task} {embedded=}"]
+def test_options_that_are_taken_mean_what_they_meant(task, embedded):
+    now, then = release.settings(task, embedded), frozen("settings.json")[f"{task} {embedded=}"]
+    assert now == {words: then[words] for words in now}
+    assert {f"method={method}" for method in release.METHODS} <= now.keys()
 
 
 def test_every_name_and_parameter_is_still_there():

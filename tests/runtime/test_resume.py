@@ -70,15 +70,15 @@ def test_a_check_that_leaves_a_child_behind_has_passed():
 
 def test_a_later_change_of_a_default_does_not_touch_a_run(monkeypatch):
     model = Shuffled(0)
-    whole = solve("How many apples?", model=model, seed=1, depth=6, budget_requests=500, store=False)
-    solve("How many apples?", model=model, seed=1, depth=6, budget_requests=5)
+    whole = solve("How many apples?", model=model, seed=1, width=2, depth=6, budget_requests=500, store=False)
+    solve("How many apples?", model=model, seed=1, width=2, depth=6, budget_requests=5)
     monkeypatch.setattr(reason.Reason, "defaults", lambda self, small: {"method": "mcts", "temperature": 1.0})
     monkeypatch.setattr(Consensus.__init__, "__defaults__", (5,))
     try:
         parameters_of.cache_clear(), options_of.cache_clear()
         assert shape(resume(model=model, budget_requests=500)) == shape(whole)
         assert resume(model=model, width=3).settings.items() >= {"method": "beam", "width": 3, "branch": 3}.items()
-        assert resume(model=model, method="dfs").settings["temperature"] == 1.0
+        assert resume(model=model, method="mcts").settings["temperature"] == 1.0
     finally:
         parameters_of.cache_clear(), options_of.cache_clear()
 

@@ -126,15 +126,14 @@ def test_a_field_is_an_option_of_a_request_unless_it_is_free_text():
 
 
 def test_an_option_that_the_chosen_parts_do_not_take_is_named_with_them():
-    refused = command("solve", *FLAGS, "--method", "beam", "--survivors", 3)
-    assert (
-        refused.code == 2 and "--survivors is not an option of the method 'beam'. It is for chatty, cull" in refused.err
-    )
-    refused = command("solve", *FLAGS, "--proposers", "list,sample")
-    assert refused.code == 2 and "--proposers is not an option of the method 'beam'. It is for ab-mcts" in refused.err
-    # Programs written against the release may pass any of its options to any method.
-    warned = command("solve", *FLAGS, "--method", "beam", "--exploration", 2)
-    assert warned.code == 0 and "--exploration is not an option of the method 'beam'. It is for mcts" in warned.err
+    for flag, value, takers in (
+        ("--survivors", 3, "chatty, cull"),
+        ("--proposers", "list,sample", "ab-mcts"),
+        ("--exploration", 2, "mcts"),
+    ):
+        refused = command("solve", *FLAGS, "--method", "beam", flag, value)
+        assert refused.code == 2
+        assert f"{flag} is not an option of the method 'beam'. It is for --method {takers}" in refused.err
     assert command("solve", *FLAGS, "--method", "mcts", "--exploration", 2).err == ""
 
 

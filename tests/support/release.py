@@ -124,21 +124,35 @@ def searches(task, embedded):
             | {"method": method, "seed": 1, "store": False}
             | as_released(task, method)
         )
-        record = thinktree.solve(**options, model=Player(embedded)).to_dict(tree=True)
+        record = _solve_without_refused(options, Player(embedded)).to_dict(tree=True)
         keys = [call["key"] for call in record["tree"]["calls"]]
         found[method] = f"{len(keys)} keys {digest(keys)}, {record['nodes']} nodes {tree_of(record)}"
     return found
 
 
+def _solve_without_refused(options, model):
+    """An option is refused only if it has no effect, so the tree must be the same without it."""
+    try:
+        return thinktree.solve(**options, model=model)
+    except thinktree.InputError as error:
+        rest = dict(options)
+        del rest[str(error).split()[0].removeprefix("--")]
+        return _solve_without_refused(rest, model)
+
+
 def settings(task, embedded):
-    """What each method is given: alone, under each preset, and beside some options."""
+    """What each method is given: alone, under each preset, and beside those options that it does not refuse."""
     variants = [{}, *({"preset": name} for name in PRESETS.get(task, ())), *(GIVEN if task != "code" else ())]
     found = {}
     for options in (variant | {"method": method} for method in (None, *METHODS) for variant in variants):
         # With no time to spend, it sends no request and loads no model.
         fixed = {"model": Player(embedded), "seed": 1, "store": False, "budget_seconds": 0}
         fixed |= as_released(task, options["method"])
-        in_force = thinktree.solve(**PROBLEMS[task], **options, **fixed).settings
+        try:
+            in_force = thinktree.solve(**PROBLEMS[task], **options, **fixed).settings
+        except thinktree.InputError as error:
+            assert str(error).split()[0] in ("--samples", "--branch", "--width", "--judge-model")
+            continue
         words = (f"{name}={value}" for name, value in sorted(in_force.items()) if name not in (*fixed, "backup"))
         found[" ".join(f"{name}={value}" for name, value in options.items())] = " ".join(words)
     return found

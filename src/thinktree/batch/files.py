@@ -21,8 +21,8 @@ from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
 from thinktree.batch.table import Table
 from thinktree.batch.worker import Attempt, Solver, Work, checked
-from thinktree.config.assembly import Assembly
-from thinktree.config.recipe import pinned
+from thinktree.config.arguments import pinned
+from thinktree.config.plan import Plan
 from thinktree.config.session import Session
 from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError, ModelError, ThinktreeError
@@ -83,15 +83,15 @@ def batch(
     """
     source, target = _paths(data, out)
     options, asking = _given(options), Template(template)
-    assembly = checked(options)
-    runner = Runner(assembly.models.values(), total, parallel, ray)
+    plan = checked(options)
+    runner = Runner(plan.models.values(), total, parallel, ray)
     rows = Rows(source, asking, encoding)
     size = _survey(rows, asking, source)
     writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     with contextlib.closing(ProgressFile(target)) as progress:
         tally = Tally(size)
-        job = _Batch(rows, asking, options, assembly, runner, progress, tally, on_progress or (lambda _: None))
+        job = _Batch(rows, asking, options, plan, runner, progress, tally, on_progress or (lambda _: None))
         output = job.claim(target, overwrite)
         with runner.connected():
             job.run(store)
@@ -122,15 +122,15 @@ def preview_batch(
 ) -> Record:
     """The dry run of the first row that has a problem, and the number of rows. It refuses what `batch` would."""
     (source, target), asking = _paths(data, out), Template(template)
-    assembly = checked(_given(options))
-    runner = Runner(assembly.models.values(), total, parallel)
+    plan = checked(_given(options))
+    runner = Runner(plan.models.values(), total, parallel)
     rows = Rows(source, asking, encoding)
     size = _survey(rows, asking, source)
     writing.check_form(target, rows.source, ADDED)
     _refuse_unknown(target, overwrite)
     if has_content(target) and not overwrite:
         with contextlib.closing(ProgressFile(target)) as progress:
-            job = _Batch(rows, asking, _given(options), assembly, runner, progress, Tally(), lambda _: None)
+            job = _Batch(rows, asking, _given(options), plan, runner, progress, Tally(), lambda _: None)
             job.claim(target, overwrite=False)
     first = next(filter(None, map(asking.fill, rows)), "")
     return block(preview(Job.alone(first, options, False, None))) | {"rows": size}
@@ -181,7 +181,7 @@ class _Batch:
     rows: Rows
     template: Template
     options: dict[str, Any]
-    assembly: Assembly
+    plan: Plan
     runner: Runner
     progress: ProgressFile
     tally: Tally
@@ -189,7 +189,7 @@ class _Batch:
     failure: ThinktreeError | None = None
 
     def __post_init__(self) -> None:
-        self._identity = identify(self.options, self.assembly, self.progress)
+        self._identity = identify(self.options, self.plan, self.progress)
         self._try = secrets.token_hex(4)  # a row that failed in an earlier one is tried again
         self._waiting: dict[str, int] = {}  # by run in flight, its rows
         self._all_begun = False
@@ -239,7 +239,7 @@ class _Batch:
     def run(self, store: StoreArgument) -> None:
         """How it ended is left in `tally` and `failure`."""
         self.progress.upgrade()
-        self._books = Books(self.progress, self.assembly.models.values())
+        self._books = Books(self.progress, self.plan.models.values())
         todo = self._todo()
         self.runner.run(lambda: self._solve_rows(todo, store))
         for _ in todo:  # it has stopped, so this only counts
@@ -277,7 +277,7 @@ class _Batch:
             self.runner.stop("cap")
             return
         outcome = {
-            "answer": as_kept(result.answer, self.assembly),
+            "answer": as_kept(result.answer, self.plan),
             "status": result.status,
             "confidence": result.confidence,
             "agreement": result.agreement,
@@ -322,4 +322,4 @@ class _Batch:
 
     def outcome(self, cells: Cells) -> Cells:
         found: Cells = self.progress.get(self._identity.run_of(self.template.fill(cells)), {"status": "unfinished"})
-        return found | {"answer": value_of(found.get("answer"), self.assembly)}
+        return found | {"answer": value_of(found.get("answer"), self.plan)}

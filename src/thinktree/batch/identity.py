@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from thinktree.batch.progress import ProgressFile
 from thinktree.checks.sources import sources
-from thinktree.config.assembly import Assembly
-from thinktree.config.recipe import INCIDENTAL, Recipe, signature
+from thinktree.config.arguments import INCIDENTAL, Arguments, signature
+from thinktree.config.plan import Plan
 from thinktree.core.model import Model
 from thinktree.runtime.sampler import digest
 
@@ -23,24 +23,24 @@ class Identity(NamedTuple):
         return "b" + digest(f"{self.name} {problem}")[:15]
 
 
-def identify(options: Mapping[str, Any], assembly: Assembly, progress: ProgressFile) -> Identity:
+def identify(options: Mapping[str, Any], plan: Plan, progress: ProgressFile) -> Identity:
     """By what the user chose, and not by defaults: a batch goes on after an upgrade that changes one."""
-    recipe = Recipe.of(options)
-    objects = {name: value for name, value in recipe.objects.items() if name not in INCIDENTAL}
+    arguments = Arguments.of(options)
+    objects = {name: value for name, value in arguments.objects.items() if name not in INCIDENTAL}
     signatures = {name: signature(value) for name, value in objects.items()}
-    files = sorted(recipe.fingerprints().values())
-    chosen = _without(assembly.given, INCIDENTAL | _PRICES)
-    models = {role: model.identity for role, model in assembly.models.items()}
-    lasting = {role: models[role] for role, model in assembly.models.items() if _has_lasting_identity(model)}
-    commands = [getattr(recipe.settings, name) for name in ("check", "minimize", "maximize", "tools", "mcp")]
-    code = sources([*commands, *recipe.files().values(), *objects.values()], recipe.folder)
+    files = sorted(arguments.fingerprints().values())
+    chosen = _without(plan.given, INCIDENTAL | _PRICES)
+    models = {role: model.identity for role, model in plan.models.items()}
+    lasting = {role: models[role] for role, model in plan.models.items() if _has_lasting_identity(model)}
+    commands = [getattr(arguments.settings, name) for name in ("check", "minimize", "maximize", "tools", "mcp")]
+    code = sources([*commands, *arguments.files().values(), *objects.values()], arguments.folder)
     key = _digest(chosen, signatures, files, code, lasting)
 
     if known := progress.get(f"settings {key}"):
         return Identity(*known)
     identity = Identity(key, models)
     # Format 1 named answers by all the options in force, and let their server move. The first call to match has them.
-    old_name = _digest(_without(assembly.options, INCIDENTAL), signatures, files, assembly.plan.rules)
+    old_name = _digest(_without(plan.settings, INCIDENTAL), signatures, files, plan.rules)
     old_models = progress.get(f"identities {old_name}")
     if old_models and all(name != old_name for name, _ in progress.starting("settings ")):
         identity = Identity(old_name, old_models)

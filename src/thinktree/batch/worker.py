@@ -5,9 +5,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from thinktree.config import tuning
-from thinktree.config.assembly import Assembly, assemble
-from thinktree.config.recipe import Recipe
+from thinktree.config import effects
+from thinktree.config.arguments import Arguments
+from thinktree.config.plan import Plan
+from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.core.tree import Tree
 from thinktree.core.usage import Usage
@@ -27,26 +28,26 @@ class Attempt(NamedTuple):
     error: Exception | None = None
 
 
-def checked(options: Mapping[str, Any]) -> Assembly:
+def checked(options: Mapping[str, Any]) -> Plan:
     """Refuse bad options before any problem is begun."""
-    assembly = assemble(Recipe.of(options), Session())
-    tuning.refuse(assembly.unused, assembly.parts)
-    return assembly
+    plan = resolve(Arguments.of(options), Session())
+    effects.refuse_unused(plan)
+    return plan
 
 
 class Solver:
-    """It is sent to each worker, which makes its own recipe of the options."""
+    """It is sent to each worker, which makes its own arguments of the options."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
 
     @functools.cached_property
-    def _recipe(self) -> Recipe:
-        return Recipe.of(self._options)
+    def _arguments(self) -> Arguments:
+        return Arguments.of(self._options)
 
     async def __call__(self, work: Work, session: Session) -> Attempt:
         try:
-            job = Job(work.problem, self._recipe, session, run=work.run)
+            job = Job(work.problem, self._arguments, session, run=work.run)
             return Attempt(await job.run())
         except Exception as error:  # one problem must not end the batch, whoever's fault it is
             result = getattr(error, "result", None) or unsolved(work.problem, "error", describe(error))

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from thinktree.config import recipe, registry
+from thinktree.config import arguments, registry
 from thinktree.config.settings import ModelOptions, TaskOptions
 from thinktree.core.abilities import KnowsValues, ListsMoves
 from thinktree.core.errors import InputError
@@ -72,7 +72,7 @@ def _matters(option: str, method: Any) -> bool:
 
 
 def label(value: Any) -> str:
-    return json.dumps(value) if isinstance(value, bool | int | float) else recipe.label(value)
+    return json.dumps(value) if isinstance(value, bool | int | float) else arguments.label(value)
 
 
 def _own_options(method: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from thinktree.config.recipe import Recipe
+from thinktree.config.arguments import Arguments
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Score
 from thinktree.judges.vote import bare_ballot, shares_of
@@ -37,8 +37,8 @@ async def _wins(job: Job, own: str | None, other: str | None) -> float | None:
 async def _judged(job: Job, passages: list[str], **judge: Any) -> float | None:
     plan = job.plan
     parts = {"task": plan.task, "model": plan.sampler.model, "judge_model": plan.judge_sampler.model, "seed": plan.seed}
-    recipe = Recipe.of(parts | {"method": _Rate(passages)} | judge)
-    return (await Job(job.tree.root.problem, recipe, job.session).run()).score
+    arguments = Arguments.of(parts | {"method": _Rate(passages)} | judge)
+    return (await Job(job.tree.root.problem, arguments, job.session).run()).score
 
 
 @dataclasses.dataclass

@@ -3,37 +3,38 @@
 import shlex
 
 from thinktree.bench.arms import listed
-from thinktree.config.assembly import Assembly
-from thinktree.config.recipe import Recipe
+from thinktree.config.arguments import Arguments
+from thinktree.config.effects import unused
+from thinktree.config.plan import Plan
 from thinktree.core.options import flag
 from thinktree.core.records import Record
 
 
-def solve_options(recipe: Recipe, assembly: Assembly) -> Record | None:
-    """None if the recipe holds Python objects: a command without them would ask something else, or someone else."""
-    if recipe.objects.keys() - {"api_key"}:
+def solve_options(arguments: Arguments, plan: Plan) -> Record | None:
+    """None if the arguments holds Python objects: a command without them would ask something else, or someone else."""
+    if arguments.objects.keys() - {"api_key"}:
         return None
-    given = recipe.settings.given | recipe.tuning
-    left_out = {"header", "seed", "base_url", "judge_base_url", "escalate_base_url", *assembly.unused}
+    given = arguments.settings.given | arguments.part_options
+    left_out = {"header", "seed", "base_url", "judge_base_url", "escalate_base_url", *unused(plan)}
     options = {name: value for name, value in given.items() if name not in left_out}
-    if not assembly.escalation:
+    if not plan.escalation:
         options = {name: value for name, value in options.items() if not name.startswith("escalate_")}
-    for name, path in recipe.files().items():
+    for name, path in arguments.files().items():
         class_name = str(options.get(name)).partition(".py:")[2]
         options[name] = f"{path}:{class_name}" if class_name else str(path)
-    return options | _addresses(recipe, assembly)
+    return options | _addresses(arguments, plan)
 
 
-def _addresses(recipe: Recipe, assembly: Assembly) -> Record:
+def _addresses(arguments: Arguments, plan: Plan) -> Record:
     """As they are in force, so that the command needs no variable of this shell. A model shows no credentials."""
-    first = assembly.plan.sampler.model
+    first = plan.sampler.model
     models = {"base_url": first}
-    others = {"judge_base_url": assembly.plan.judge_sampler.model}
-    if assembly.escalation:
-        others["escalate_base_url"] = assembly.escalation.plan.sampler.model
+    others = {"judge_base_url": plan.judge_sampler.model}
+    if plan.escalation:
+        others["escalate_base_url"] = plan.escalation.sampler.model
     for name, model in others.items():
         # A model with no address of its own shares the first one's, and with it the headers.
-        if getattr(recipe.settings, name) or model.name.partition(":")[0] != first.name.partition(":")[0]:
+        if getattr(arguments.settings, name) or model.name.partition(":")[0] != first.name.partition(":")[0]:
             models[name] = model
     return {name: list(model.base_urls) for name, model in models.items() if hasattr(model, "base_urls")}
 

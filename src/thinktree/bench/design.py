@@ -12,10 +12,11 @@ from thinktree.bench import arms as arming
 from thinktree.bench.arms import Arm, listed
 from thinktree.bench.command import has_credentials, solve_options
 from thinktree.bench.problems import Data, Problem, public_set, select
-from thinktree.bench.worker import recipe_of
-from thinktree.config import registry, tuning
-from thinktree.config.assembly import assemble
-from thinktree.config.recipe import INCIDENTAL, Recipe, pinned, plain_options, signature
+from thinktree.bench.worker import arguments_of
+from thinktree.config import effects, registry
+from thinktree.config.arguments import INCIDENTAL, Arguments, pinned, plain_options, signature
+from thinktree.config.plan import Plan
+from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.core.abilities import Checks, Grades
 from thinktree.core.answers.comparing import ANY_OF
@@ -58,31 +59,27 @@ class Design:
             options["task"] = "code"
         methods, seeds = listed(options.pop("method", None)), listed(options.pop("seed", None)) or [0]
         axes = {name: listed(options.pop(name, None)) for name in arming.AXES}
-        for name, values in Recipe.of(options).tuning.items():
+        for name, values in Arguments.of(options).part_options.items():
             if isinstance(values, list | tuple | range) and all(isinstance(value, int | float) for value in values):
                 axes[name] = listed(options.pop(name))
                 options |= {name: axes.pop(name)[0]} if len(values) == 1 else {}
-        self.seeds = list(dict.fromkeys(Recipe.of({"seed": seed}).settings.seed or 0 for seed in seeds))
-        self.options, self._common = pinned(options), Recipe.of(options)
+        self.seeds = list(dict.fromkeys(Arguments.of({"seed": seed}).settings.seed or 0 for seed in seeds))
+        self.options, self._common = pinned(options), Arguments.of(options)
         self._session = Session()
-        common = assemble(self._common, self._session)
-        self.task, self.checkers, usual = common.plan.task, common.plan.checkers, common.options
+        common = resolve(self._common, self._session)
+        self.task, self.checkers, usual = common.task, common.checkers, common.settings
         traits = registry.traits(common.search)
         tree = usual["method"] if traits.judged and not traits.independent else registry.TREE
 
         self.models: dict[str, Model] = {}
         self.arms = arming.grid(methods or [registry.CHAIN, registry.VOTE, usual["method"], tree], axes)
-        built = {arm.name: assemble(recipe_of(self.options, arm), self._session) for arm in self.arms}
-        for arm in self.arms:
-            tuning.refuse(built[arm.name].unused & arm.options.keys(), built[arm.name].parts)
-        idle = {name for name in axes if axes[name] and name != "judge"} - {n for arm in self.arms for n in arm.options}
-        idle |= common.unused.intersection(*(each.unused for each in built.values()))
-        tuning.refuse(idle, [part for each in built.values() for part in each.parts])
-        second = common.escalation and common.escalation.plan.sampler.model.name
+        built = {arm.name: resolve(arguments_of(self.options, arm), self._session) for arm in self.arms}
+        self._refuse_unused(built, axes)
+        second = common.escalation and common.escalation.sampler.model.name
         self._escalations = {arm.name: f"{arm.name} on {second}" for arm in self.arms if second}
         self.arms += [arm._replace(name=self._escalations[arm.name], second=True) for arm in self.arms if second]
         self.described = {arm.name: self._describe(arm) for arm in self.arms}
-        beams = [each.options for each in built.values() if registry.traits(each.options["method"]).beam]
+        beams = [each.settings for each in built.values() if registry.traits(each.settings["method"]).beam]
         widths = sorted({settings["width"] for settings in beams}) or [usual.get("width", 5)]
         for arm in arming.controls(self.task, widths) if controls else ():
             self.arms.append(arm)
@@ -95,6 +92,20 @@ class Design:
         self.ungraded = 0  # rows that only the user's check decides
         self.size, self._fingerprint, self._examples = self._survey()
 
+    def _refuse_unused(self, built: dict[str, Plan], axes: dict[str, list[Any]]) -> None:
+        """An option that a method names for itself must suit it. One for all the arms must suit at least one."""
+        axes = {name: values for name, values in axes.items() if values}
+        for arm in self.arms:
+            effects.refuse_unused(built[arm.name], among=arm.options.keys() - axes.keys())
+        # An axis that no arm was crossed with is tried on each, to learn why.
+        crossed = {name for arm in self.arms for name in arm.options}
+        idle = {name: values[0] for name, values in axes.items() if name not in crossed}
+        plans = [resolve(Arguments.of(self.options | idle | arm.options), self._session) for arm in self.arms]
+        for_grading = {"judge_model"} if isinstance(self.task, Writing) else set()
+        effects.refuse_unused(*plans, among={*self.options, *axes} - for_grading)
+        if idle:
+            effects.refuse(next(iter(idle)), "is used by none of these methods. Leave it out, or add a --method.")
+
     def problems(self) -> Iterator[Problem]:
         return (problem for problem, _ in self._selected())
 
@@ -106,16 +117,16 @@ class Design:
         return traits.independent and not (traits.judged or traits.votes)
 
     def _describe(self, arm: Arm) -> Record:
-        recipe = recipe_of(self.options, arm)
-        assembly = assemble(recipe, self._session)
-        plan, options = assembly.plan, assembly.options
-        for key, model in () if arm.modelless else assembly.models.items():
+        arguments = arguments_of(self.options, arm)
+        plan = resolve(arguments, self._session)
+        options = plan.settings
+        for key, model in () if arm.modelless else plan.models.items():
             self.models.setdefault(key.replace("judge", "judge_model", key.startswith("judge")), model)
         settings = {name: value for name, value in options.items() if value is not None and name not in _INCIDENTAL}
-        if "judge" in recipe.objects:
-            settings["judge"] = arming.label(recipe.objects["judge"])
-        objects = {name: signature(value) for name, value in recipe.objects.items() if name not in _INCIDENTAL}
-        if trained := recipe.files().get("judge"):
+        if "judge" in arguments.objects:
+            settings["judge"] = arming.label(arguments.objects["judge"])
+        objects = {name: signature(value) for name, value in arguments.objects.items() if name not in _INCIDENTAL}
+        if trained := arguments.files().get("judge"):
             objects["judge"] = fingerprint(str(trained))
         guessing = arm.modelless or plan.judge.control
         role = "ceiling" if plan.judge.infallible else "control" if guessing else "method"
@@ -174,14 +185,14 @@ class Design:
     def commands(self) -> Record:
         """The options of `solve` for each arm. They are no part of the manifest, since a server may move."""
 
-        def options(recipe: Recipe) -> Record | None:
-            return solve_options(recipe, assemble(recipe, self._session))
+        def options(arguments: Arguments) -> Record | None:
+            return solve_options(arguments, resolve(arguments, self._session))
 
         arms = [arm for arm in self.arms if not arm.modelless]
         escalating = [arm for arm in arms if arm.name in self._escalations]
         return {
-            "alone": {arm.name: options(recipe_of(self.options, arm)) for arm in arms},
-            "escalating": {arm.name: options(Recipe.of(self.options | arm.options)) for arm in escalating},
+            "alone": {arm.name: options(arguments_of(self.options, arm)) for arm in arms},
+            "escalating": {arm.name: options(Arguments.of(self.options | arm.options)) for arm in escalating},
             "credentials": has_credentials(self.options),
         }
 
@@ -211,8 +222,10 @@ class Design:
         }
 
     async def _previews(self, arm: Arm) -> list[Record]:
-        recipe = recipe_of(self.options, arm)
-        return await asyncio.gather(*(preview(Job(problem.text, recipe, self._session)) for problem in self._examples))
+        arguments = arguments_of(self.options, arm)
+        return await asyncio.gather(
+            *(preview(Job(problem.text, arguments, self._session)) for problem in self._examples)
+        )
 
 
 def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:

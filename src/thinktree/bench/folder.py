@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from thinktree.bench.problems import Problem
-from thinktree.config.resuming import FORMER_DEFAULTS
+from thinktree.config.migrations import FORMER_DEFAULTS
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
 from thinktree.core.text import clip

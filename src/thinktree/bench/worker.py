@@ -8,7 +8,7 @@ from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.outcome import examine, seconds
 from thinktree.bench.problems import Problem
-from thinktree.config.recipe import Recipe
+from thinktree.config.arguments import Arguments
 from thinktree.config.session import Session
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.model import Price
@@ -34,10 +34,10 @@ class Work(NamedTuple):
     baselines: dict[str, Record | None]  # the arms that passages are held against, with their outcomes once done
 
 
-def recipe_of(options: dict[str, Any], arm: Arm) -> Recipe:
+def arguments_of(options: dict[str, Any], arm: Arm) -> Arguments:
     nobody = {"model": _NOBODY} if arm.modelless else {}
-    recipe = Recipe.of(options | arm.options | nobody)
-    return recipe.escalated() if arm.second else recipe.first_alone()
+    arguments = Arguments.of(options | arm.options | nobody)
+    return arguments.escalated() if arm.second else arguments.first_alone()
 
 
 async def run_arms(options: dict[str, Any], work: Work, session: Session) -> dict[str, Record]:
@@ -48,9 +48,9 @@ async def run_arms(options: dict[str, Any], work: Work, session: Session) -> dic
     graders: list[Grader] = []
     baselines = dict(work.baselines)
     for arm in work.arms:
-        recipe = recipe_of(options | {"seed": work.seed}, arm)
+        arguments = arguments_of(options | {"seed": work.seed}, arm)
         earlier = {name: baselines[name] for name in itertools.takewhile(arm.name.__ne__, baselines)}
-        outcome = await _run(work.problem, recipe, session, graders, earlier)
+        outcome = await _run(work.problem, arguments, session, graders, earlier)
         outcomes[arm.name] = outcome
         if outcome["state"] == "unfinished":
             break
@@ -61,7 +61,7 @@ async def run_arms(options: dict[str, Any], work: Work, session: Session) -> dic
 
 async def _run(
     problem: Problem,
-    recipe: Recipe,
+    arguments: Arguments,
     session: Session,
     graders: list[Grader],
     baselines: dict[str, Record | None],
@@ -69,7 +69,7 @@ async def _run(
     """`graders` holds the problem's grader, once the first arm has made it."""
     outcome: Record = {"state": "done", "run": None, "correct": False}
     try:
-        job = Job(problem.text, recipe, session)
+        job = Job(problem.text, arguments, session)
         graders[:] = graders or [Grader(job.plan.task, job.plan.checkers, *problem[1:])]
         try:
             result = await job.run()

@@ -18,11 +18,11 @@ def doctor(*, json: options.Json = False, **given: Any) -> int:
     """Try a model, and report what it supports, how fast it is and what it costs."""
     import asyncio
 
+    from thinktree.config.arguments import Arguments
     from thinktree.config.models import make_model
-    from thinktree.config.recipe import Recipe
     from thinktree.solving.doctor import examine
 
-    settings, code = Recipe.of(given).settings, 0
+    settings, code = Arguments.of(given).settings, 0
     # Each address is tried alone, or failover would hide one that is down.
     alone = [replace(settings, base_url=[url]) for url in settings.base_url or ()]
     for model in map(make_model, alone or [settings]):

@@ -22,13 +22,16 @@ def grade(
     """Grade given answers."""
     import asyncio
 
-    from thinktree.config.recipe import Recipe
-    from thinktree.config.rules import make_task
+    from thinktree.config.arguments import Arguments
+    from thinktree.config.effects import refuse_unused_by_task
     from thinktree.config.session import Session
+    from thinktree.config.task_setup import make_task, task_part
     from thinktree.data import read_rows
     from thinktree.runner.grading import Grader
 
-    task, checkers = make_task(Recipe.of(given), Session())
+    arguments, session = Arguments.of(given), Session()
+    refuse_unused_by_task(arguments, task_part(arguments, session))
+    task, checkers = make_task(arguments, session)
     rows = list(read_rows(data, problem_column, ["answer"], encoding))
 
     async def grade_all() -> list[dict[str, bool | float]]:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
@@ -80,11 +80,15 @@ class Part(NamedTuple):
     def options(self) -> dict[str, Option]:
         return options_of(self.make) if self.make else {}
 
-    def build(self, options: Mapping[str, Any], kept: Mapping[str, Any]) -> Any:
-        """A class gets the options that its parameters name. `kept` holds a resumed run's defaults."""
+    def flags_by_field(self, given: Collection[str]) -> dict[str, str]:
+        """For each field that one of these options sets, that option. Of two, the first that the field lists counts."""
+        return {option.field: name for name, option in reversed(self.options.items()) if name in given}
+
+    def build(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Any:
+        """A class gets the values that its parameters name. `defaults` stand in for the class's own."""
         part = self.made
         if self.make:
-            known = kept.get("defaults", {}).get(str(self), {}) | {n: v for n, v in options.items() if v is not None}
+            known = {**defaults, **{name: value for name, value in values.items() if value is not None}}
             parameters = parameters_of(self.make)
             arguments = {name: known[name] for name in parameters if known.get(name) is not None}
             for name, option in self.options.items():
@@ -137,8 +141,28 @@ def owners(among: Iterable[Part]) -> dict[str, list[Part]]:
 
 
 @functools.cache
+def built_in_parts() -> list[Part]:
+    return parts(plug_ins=False)
+
+
+@functools.cache
 def built_in_owners() -> dict[str, list[Part]]:
-    return owners(parts(plug_ins=False))
+    return owners(built_in_parts())
+
+
+def task_class(name: str) -> type[Task]:
+    """The class to ask about the task of a result. A user's own may be gone, so the base class stands in for it."""
+    found: type[Task] = factory("task", name) if name.lower() in BUILT_IN["task"] else Task
+    return found
+
+
+def presets() -> dict[str, list[str]]:
+    """By preset, the built-in tasks that have it."""
+    found: dict[str, list[str]] = {}
+    for task in BUILT_IN["task"]:
+        for name in task_class(task).presets:
+            found.setdefault(name, []).append(task)
+    return found
 
 
 def traits(method: Any) -> Traits:

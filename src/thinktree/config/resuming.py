@@ -8,22 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.config.assembly import Assembly
-from thinktree.config.models import former_sizes
-from thinktree.config.recipe import COMMANDS, Recipe, plain_options
-from thinktree.config.registry import BUILT_IN
+from thinktree.config import migrations
+from thinktree.config.arguments import COMMANDS, Arguments, Stored, plain_options
+from thinktree.config.plan import Plan
 from thinktree.core.errors import InputError
 from thinktree.core.records import Record
-from thinktree.runtime.parts import Plan
 
 log = logging.getLogger("thinktree")
 
-# Options that version 0.1.0 lacked, at the values that say what it did.
-FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "the task 'reason'": {"examples": True},
-    "the task 'writing'": {"own_words": 0},
-    "the method 'mcts'": {"backup": "mean"},
-}
+_MAY_BE_DATA = ("history", "schema", "output_schema", *COMMANDS)
 _OF_ONE_MODEL = ("base_url", "price", "extra_body", "reasoning_effort", "context")
 _CHANGE_SAMPLES = ("extra_body", "reasoning_effort", "judge_extra_body", "judge_reasoning_effort", "precision")
 _CHANGE_DEFAULTS = {"task", "method", "preset", "model", "models", "judge_model"}
@@ -44,7 +37,7 @@ _KEEP_PROMPTS = (
 class Resumed(NamedTuple):
     run: str
     problem: str
-    recipe: Recipe
+    arguments: Arguments
     identities: dict[str, str]  # under which its models' samples are stored
     sizes: dict[str, str]  # its models' size classes
     changed: set[str]
@@ -64,75 +57,82 @@ def without_secrets(options: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
     return public
 
 
-def write_setup(problem: str, recipe: Recipe, assembly: Assembly) -> Record:
+def write_setup(problem: str, plan: Plan) -> Record:
     """All that it takes to resume a run from any folder, but for keys, headers and the user's Python objects."""
-    settings = without_secrets(assembly.given, assembly.plan)
-    for name, path in recipe.files().items():
-        settings[name] = f"{path}:{settings[name].rpartition(':')[2]}" if ".py:" in settings[name] else str(path)
-    for name in ("model", "judge_model"):
-        if (source := settings.get(name, "").partition("local:")[2]) and Path(source).is_dir():
-            settings[name] = f"local:{Path(source).resolve()}"
-    defaults = {str(part): {each.field: each.default for each in part.options.values()} for part in assembly.parts}
-    defaults = {part: own | recipe.kept.get("defaults", {}).get(part, {}) for part, own in defaults.items()}
-    samplers = [("model", each) for each in assembly.plan.samplers.values()] + [("judge", assembly.plan.judge_sampler)]
-    samplers += [("model", assembly.escalation.plan.sampler)] if assembly.escalation else []
-    settings |= {"tools": [str(recipe.folder / path) for path in settings["tools"]]} if "tools" in settings else {}
-    objects = {name: value for name, value in recipe.objects.items() if name != "api_key" and name not in settings}
-    data = {
-        name: objects.pop(name)
-        for name in ("history", "schema", "output_schema", *COMMANDS)
-        if not callable(objects.get(name, id))
-    }
+    arguments = plan.arguments
+    settings = _with_full_paths(without_secrets(plan.given, plan), arguments)
+    objects = {name: value for name, value in arguments.objects.items() if name != "api_key" and name not in settings}
+    data = {name: objects[name] for name in _MAY_BE_DATA if name in objects and not callable(objects[name])}
+    defaults = {}
+    for part in plan.parts:
+        own = {option.field: option.default for option in part.options.values()}
+        defaults[str(part)] = own | dict(arguments.stored_defaults(part))
+    samplers = [("model", each) for each in plan.samplers.values()] + [("judge", plan.judge_sampler)]
+    if plan.escalation:
+        samplers.append(("model", plan.escalation.sampler))
     return {
+        "format": migrations.FORMAT,
         "problem": problem,
         "settings": settings,
         "defaults": defaults,
         "data": data,
-        "objects": list(objects),
-        "headers": bool(recipe.settings.header),
+        "objects": [name for name in objects if name not in data],
+        "headers": bool(arguments.settings.header),
         "identities": {f"{role} {sampler.model.name}": sampler.identity for role, sampler in samplers},
         "sizes": {sampler.model.name: "small" if sampler.small else "large" for _, sampler in samplers},
-        "files": recipe.fingerprints(),
-        "folder": str(recipe.folder),
+        "files": arguments.fingerprints(),
+        "folder": str(arguments.folder),
     }
 
 
-def read_setup(setup: Record, record: Record, arguments: Mapping[str, Any]) -> Resumed:
-    """A stored run under the settings that it began with, but for those that `arguments` change."""
+def _with_full_paths(settings: Record, arguments: Arguments) -> Record:
+    settings = dict(settings)
+    for name, path in arguments.files().items():
+        names_a_class = ".py:" in settings[name]
+        settings[name] = f"{path}:{settings[name].rpartition(':')[2]}" if names_a_class else str(path)
+    for name in ("model", "judge_model"):
+        source = settings.get(name, "").partition("local:")[2]
+        if source and Path(source).is_dir():
+            settings[name] = f"local:{Path(source).resolve()}"
+    if "tools" in settings:
+        settings["tools"] = [str(arguments.folder / path) for path in settings["tools"]]
+    return settings
+
+
+def read_setup(setup: Record, record: Record, options: Mapping[str, Any]) -> Resumed:
+    """A stored run under the settings that it began with, but for those that `options` change."""
     run, began = record["run"], record["settings"]
+    setup = migrations.current_setup(setup, began)
     if not Path(setup["folder"]).is_dir():
         setup = _moved_here(setup)
-    changes = plain_options({name: value for name, value in arguments.items() if value is not None})
-    if missing := [name for name in setup["objects"] if name not in changes]:
+    changes = plain_options({name: value for name, value in options.items() if value is not None})
+    missing = [name for name in setup["objects"] if name not in changes]
+    if missing:
         again = ", ".join(f"{name}=..." for name in missing)
         raise InputError(f"This run used your own Python objects. Pass them again: thinktree.resume({run!r}, {again})")
     if setup["headers"] and "header" not in changes:
         log.warning("Headers are never stored. If the server needs them, give --header again.")
-    settings = dict(setup["settings"])
-    changed = {name for name, value in changes.items() if value != (settings | setup["data"]).get(name)} - {
-        *setup["objects"]
-    }
-    if "model" in changed:
-        settings = {name: value for name, value in settings.items() if name not in _OF_ONE_MODEL}
-    if arguments.get("budget"):
-        settings = {name: value for name, value in settings.items() if not name.startswith("budget_")}
+
+    given = setup["settings"] | setup["data"]
+    changed = {name for name, value in changes.items() if value != given.get(name) and name not in setup["objects"]}
     # Another method, task or model gets its own defaults, as does a question that is given its first check.
-    afresh = changed & (_CHANGE_DEFAULTS | ({"check", "schema"} - {*settings, *setup["data"]}))
-    if not afresh and settings.get("judge") in BUILT_IN["judge"]:
-        settings["judge"] = began["judge"]  # version 0.1.0 overruled it in a vote
-    recipe = Recipe.of(settings | setup["data"] | changes, None if "check" in changed else Path(setup["folder"]))
+    afresh = changed & (_CHANGE_DEFAULTS | ({"check", "schema"} - given.keys()))
+    if "model" in changed:
+        given = {name: value for name, value in given.items() if name not in _OF_ONE_MODEL}
+    if options.get("budget"):
+        given = {name: value for name, value in given.items() if not name.startswith("budget_")}
+    arguments = Arguments.of(given | changes, None if "check" in changed else Path(setup["folder"]))
     if not afresh:
-        kept = {name: value for name, value in began.items() if name not in (*setup["settings"], "task", "model")}
-        defaults = setup.get("defaults", {})
-        defaults |= {part: old | defaults.get(part, {}) for part, old in FORMER_DEFAULTS.items()}
-        recipe = dataclasses.replace(recipe, kept={"settings": kept, "defaults": defaults})
-    edited = [path for path, now in recipe.fingerprints().items() if setup["files"].get(path, now) != now]
+        values = {name: value for name, value in began.items() if name not in (*setup["settings"], "task", "model")}
+        arguments = dataclasses.replace(arguments, stored=Stored(values, setup["defaults"]))
+
+    edited = [path for path, now in arguments.fingerprints().items() if setup["files"].get(path, now) != now]
     for path in edited:
         log.warning("%s has changed since this run. Samples are reused only where the prompts are the same.", path)
     same = not edited and all(name.startswith(_KEEP_PROMPTS) for name in changed)
     identities = {} if changed & set(_CHANGE_SAMPLES) else setup["identities"]
-    sizes = setup.get("sizes") or former_sizes(setup["identities"])
-    return Resumed(run, setup["problem"], recipe, identities, sizes, changed, _searched(record) if same else [])
+    expected = _searched(record) if same else []
+    return Resumed(run, setup["problem"], arguments, identities, setup["sizes"], changed, expected)
 
 
 def _moved_here(setup: Record) -> Record:

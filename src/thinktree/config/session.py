@@ -7,8 +7,8 @@ import operator
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
+from thinktree.config.arguments import Arguments
 from thinktree.config.models import make_model
-from thinktree.config.recipe import Recipe
 from thinktree.config.registry import Part, factory
 from thinktree.config.settings import ModelOptions
 from thinktree.config.stores import StoreArgument, store_path
@@ -75,9 +75,9 @@ class Session:
             kind, thing, self.once((kind, thing), lambda: task_class(thing, path) if path else factory(kind, thing))
         )
 
-    def models(self, recipe: Recipe) -> tuple[list[Model], Model | None]:
+    def models(self, arguments: Arguments) -> tuple[list[Model], Model | None]:
         """Those that write, and the judge's if it has its own."""
-        settings, (first, *others) = recipe.settings, recipe.several("model")
+        settings, (first, *others) = arguments.settings, arguments.several("model")
 
         def make(thing: Any, base_url: list[str] | None, price: str | None, **own: Any) -> Model:
             # The first model's address, headers and key go only to the first model's server.
@@ -88,13 +88,13 @@ class Session:
                 options = dataclasses.replace(options, reasoning_effort=None, extra_body=None)
             own = {option: value for option, value in own.items() if value is not None}
             options = dataclasses.replace(options, model=name or None, price=price, **own)
-            given, key = None if name else thing, recipe.objects.get("api_key") if same else None
+            given, key = None if name else thing, arguments.objects.get("api_key") if same else None
             self._given.add(id(given))
             alike = id(given) if isinstance(given, Model) else (id(given), *map(repr, _MODEL_OPTIONS(options)))
             return self.once(alike, lambda: make_model(options, given, key))
 
         models = [make(first, None, settings.price), *(make(each, None, None) for each in others if each != first)]
-        second = recipe.objects.get("judge_model", settings.judge_model)
+        second = arguments.objects.get("judge_model", settings.judge_model)
         own = {"reasoning_effort": settings.judge_reasoning_effort, "extra_body": settings.judge_extra_body}
         judge = None if second is None else make(second, settings.judge_base_url, settings.judge_price, **own)
         own_price = "--price (of a second model, --escalate-price)"

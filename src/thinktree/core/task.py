@@ -98,6 +98,12 @@ class Task(Rules, Prompts):
     exact_answers: bool = False  # answers count as one in a vote only if they are the same to the letter
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
+    presets: Mapping[str, Mapping[str, Any]] = {}  # for --preset: options by a paper's name
+
+    @property
+    def plain_question(self) -> bool:
+        """Whether it has no rules of its own, so that a check, a typed answer or tools may take its place."""
+        return False
 
     def defaults(self, small: bool) -> dict[str, Any]:
         """Options that apply where the user sets none. `small` says that the model is a small one."""

@@ -20,6 +20,7 @@ class Oracle(Judge):
     """Values come from an exact solver, so they show what the proposer allows and are not the model's."""
 
     infallible = control = True
+    asks_model = False
 
     def suit(self, task: Task) -> None:
         if not isinstance(task, KnowsValues):
@@ -37,6 +38,7 @@ class Random(Judge):
     """Values are random, to show what a search finds with no judgment at all."""
 
     control = True
+    asks_model = False
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score]:
         return [Score(run.random.random()) for _ in nodes]
@@ -44,6 +46,8 @@ class Random(Judge):
 
 class Tests(Judge):
     """A value is the check's own score."""
+
+    asks_model = False
 
     def suit(self, task: Task) -> None:
         if not task.whole_answers:
@@ -62,6 +66,7 @@ class FunctionJudge(Judge):
 
     function: JudgeFunction  # sync or async
     samples: int = 1
+    asks_model = False
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
         async def one(node: Node) -> Score:

@@ -52,6 +52,7 @@ class Trained(Judge):
     slope: float = 1.0
     offset: float = 0.0
     samples: int = 1
+    asks_model = False
 
     def suit(self, task: Task) -> None:
         if self.task not in (None, task.name):

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Shape
-from thinktree.config import registry, tuning
-from thinktree.config.assembly import assemble
-from thinktree.config.recipe import Recipe
+from thinktree.config import effects, registry
+from thinktree.config.arguments import Arguments
+from thinktree.config.resolution import resolve
 from thinktree.config.resuming import Resumed, read_setup, without_secrets, write_setup
 from thinktree.config.session import Session
 from thinktree.config.stores import StoreArgument, existing
@@ -43,19 +43,24 @@ class Job:
     def __init__(
         self,
         problem: str,
-        recipe: Recipe,
+        arguments: Arguments,
         session: Session,
         on_progress: Progress | None = None,
         resumed: Resumed | None = None,
         run: str | None = None,
     ) -> None:
         """`run` is the id to store it under, in place of any run of that id."""
-        self.problem, self.recipe, self.session, self._on_progress = _checked(problem), recipe, session, on_progress
-        self.assembly = assembly = assemble(recipe, session)
-        self.search, self.plan = assembly.search, assembly.plan
-        self.settings = without_secrets(assembly.options, self.plan)
+        self.problem, self.arguments, self.session, self._on_progress = (
+            _checked(problem),
+            arguments,
+            session,
+            on_progress,
+        )
+        self.plan = resolve(arguments, session)
+        self.search = self.plan.search
+        self.settings = without_secrets(self.plan.settings, self.plan)
         self._about = {"method": registry.summary(type(self.search)), "judge": registry.summary(type(self.plan.judge))}
-        self._about |= {"direction": "maximize" if recipe.sign > 0 else "minimize"} if recipe.sign else {}
+        self._about |= {"direction": "maximize" if arguments.sign > 0 else "minimize"} if arguments.sign else {}
         self.tree = Tree()
         root = self.tree.add(None, self.problem)
         try:
@@ -65,7 +70,7 @@ class Job:
             raise self._explained(error) from error.__cause__
         self._journal = Journal(None, resumed.run, resumed.expected) if resumed else Journal(None, named=run)
         scope = f"{self.plan.seed} {self.problem}"
-        self.gateway = Gateway(recipe.settings.budget, self._journal, self.tree, scope, session.outer)
+        self.gateway = Gateway(arguments.settings.budget, self._journal, self.tree, scope, session.outer)
         self.gateway.on_change = self._report
         self._leader: Node | None = None
         self._events_seen = 0
@@ -77,8 +82,8 @@ class Job:
         cls, problem: str, options: Mapping[str, Any], store: StoreArgument, on_progress: Progress | None
     ) -> Self:
         """With a session of its own."""
-        job = cls(problem, Recipe.of(options), Session(store), on_progress)
-        tuning.refuse(job.assembly.unused, job.assembly.parts)
+        job = cls(problem, Arguments.of(options), Session(store), on_progress)
+        effects.refuse_unused(job.plan)
         return job
 
     @classmethod
@@ -87,14 +92,9 @@ class Job:
         with existing(store) as opened:
             record = opened.record(run)
             resumed = read_setup(opened.setup(record["run"]), record, options)
-        job = cls(
-            resumed.problem,
-            resumed.recipe,
-            Session(store, None, resumed.identities, resumed.sizes),
-            on_progress,
-            resumed,
-        )
-        tuning.refuse(job.assembly.unused & resumed.changed, job.assembly.parts)
+        session = Session(store, None, resumed.identities, resumed.sizes)
+        job = cls(resumed.problem, resumed.arguments, session, on_progress, resumed)
+        effects.refuse_unused(job.plan, among=resumed.changed)
         escalated = any(node.get("author", "").startswith(ESCALATED) for node in record["tree"]["nodes"])
         same_rule = not resumed.changed - {"base_url", "escalate_base_url", "judge_base_url"}
         job._ended_with_first_model = record["stopped"] == "finished" and same_rule and not escalated
@@ -116,7 +116,7 @@ class Job:
         journal.store = self.session.store
         try:
             clock.start()
-            journal.begin(write_setup(self.problem, self.recipe, self.assembly), self._running().to_dict())
+            journal.begin(write_setup(self.problem, self.plan), self._running().to_dict())
             journal.save(self.tree, self._running().to_dict())
             try:
                 with tracing.search(self.settings["method"]):
@@ -134,7 +134,7 @@ class Job:
             result = self._result(ending)
             journal.save(self.tree, result.to_dict(), last=True)
         finally:
-            plans = [self.plan, *([self.assembly.escalation.plan] if self.assembly.escalation else [])]
+            plans = [self.plan, *([self.plan.escalation] if self.plan.escalation else [])]
             samplers = [each for plan in plans for each in (*plan.samplers.values(), plan.judge_sampler)]
             self.session.loaded |= {id(each.model): each.model for each in samplers if each.loaded}
         if clock.halt and (failure := clock.halt.error):
@@ -144,12 +144,12 @@ class Job:
         return result
 
     async def _drive(self, search: Search) -> Finding:
-        ending = await drive(search, self.state, judge_lone_answer=bool(self.recipe.settings.min_confidence))
+        ending = await drive(search, self.state, judge_lone_answer=bool(self.arguments.settings.min_confidence))
         return self._unless_unsure(ending)
 
     def _unless_unsure(self, ending: Finding) -> Finding:
         """No answer, in place of an unconfirmed one with less than the confidence that was asked for."""
-        least = self.recipe.settings.min_confidence
+        least = self.arguments.settings.min_confidence
         if not least or ending.status != "answered" or "before" in ending.figures:
             return ending
         found = self._confidence(ending)
@@ -160,7 +160,7 @@ class Job:
 
     async def _escalated(self, first: Finding) -> Finding:
         """Where the first model is in doubt, the second searches too: in the same tree, and under the same budget."""
-        second, below = self.assembly.escalation, self.recipe.settings.escalate_below
+        second, below = self.plan.escalation, self.arguments.settings.escalate_below
         agreement = first.figures.get("agreement")
         doubtful = (
             first.status == "answered"
@@ -171,7 +171,7 @@ class Job:
             return first
         if not doubtful and first.status != "no_answer":
             return first
-        name, self.state = second.plan.sampler.model.name, RunState(second.plan, self.tree, self.gateway)
+        name, self.state = second.sampler.model.name, RunState(second, self.tree, self.gateway)
         found = await self._drive(second.search)
         for node in self.tree.nodes[self.state.first_node :]:
             node.author = ", ".join(filter(None, [f"{ESCALATED} {name}", node.author]))
@@ -232,7 +232,7 @@ class Job:
 
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""
-        path = self.recipe.files().get("task")
+        path = self.arguments.files().get("task")
         return error if isinstance(error, ThinktreeError) or not path else blame(path, error) or error
 
 

@@ -63,7 +63,7 @@ async def preview(job: Job) -> Record:
 
     In the first every reply is at its limit. In the second it is as long as its examples, or else half its limit.
     """
-    dry = _DryGateway(job.recipe.settings.budget, job.gateway.journal, job.tree, "")
+    dry = _DryGateway(job.arguments.settings.budget, job.gateway.journal, job.tree, "")
     state = RunState(job.plan, job.tree, dry)
     preparing, run = await dry.first_wave(state.prepare(dry=True)), Run(state)
     first = [] if state.found else await dry.first_wave(job.search.search(run))
@@ -112,8 +112,8 @@ def _cost(scaled: Sequence[tuple[float, _Wave]], case: str) -> Record | None:
 
 
 def _most(job: Job) -> Record:
-    most = asdict(job.recipe.settings.budget)
-    prices = [model.price for model in job.assembly.models.values()]
+    most = asdict(job.arguments.settings.budget)
+    prices = [model.price for model in job.plan.models.values()]
     if most["tokens"] is not None and all(prices):
         dearest = max(max(price.prompt, price.completion) for price in prices if price) * most["tokens"] / 1e6
         most["usd"] = dearest if most["usd"] is None else min(dearest, most["usd"])

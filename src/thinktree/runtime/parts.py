@@ -81,6 +81,7 @@ class Judge(ABC):
     absolute: bool = True  # false if scores, like votes, compare only within one call
     infallible: bool = False  # a state that it calls hopeless really is
     control: bool = False  # it shows what a search finds with no model's judgment, and is not offered by `serve`
+    asks_model: bool = True  # false if it has no use for a --judge-model
     samples: int = 1  # judgments of a state, unless a search asks otherwise
 
     def suit(self, task: Task) -> None:  # noqa: B027

@@ -51,7 +51,7 @@ class BestOfN(Chain):
     """The model answers several times, and the best answer wins."""
 
     traits = Traits(whole_answers=True, independent=True, bases=["value", "vote"])
-    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["branch", "samples"])
+    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
 
 
 @dataclass(frozen=True, kw_only=True)

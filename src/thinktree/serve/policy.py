@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from thinktree.config import defaults, registry, tuning
-from thinktree.config.recipe import Recipe
+from thinktree.config import part_options, registry
+from thinktree.config.arguments import Arguments
 from thinktree.config.settings import Settings
 from thinktree.config.task_files import task_file
 from thinktree.core.errors import InputError
@@ -31,7 +31,7 @@ _OF_THE_RUN = (*_CHOICES, *_BUDGETS, "depth", "step_tokens", "answer_tokens", *_
 
 class Policy:
     def __init__(self, given: Record, model: str) -> None:
-        settings, own = Recipe.of(given).settings, options_of(Settings)
+        settings, own = Arguments.of(given).settings, options_of(Settings)
         # Every cap is spelled out, or a request that set another unit would lift the default one.
         caps = {f"budget_{unit}": cap for unit, cap in asdict(settings.budget).items() if cap is not None}
         self.defaults: Record = {"budget_seconds": SECONDS} | given | caps
@@ -40,7 +40,7 @@ class Policy:
         self.allowed: dict[str, Option] = {name: own[name] for name in _OF_THE_RUN}
         for name, (owner, *_) in registry.owners(parts).items():
             option = owner.options[name]
-            if name not in (*own, *tuning.RESERVED) and (option.choices or option.kind in (bool, int, float)):
+            if name not in (*own, *part_options.RESERVED) and (option.choices or option.kind in (bool, int, float)):
                 self.allowed[name] = option._replace(most=option.most or (_MOST if option.high == math.inf else None))
         names = {
             kind: tuple(part.name for part in parts if part.kind == kind) for kind in ("method", "proposer", "judge")
@@ -50,7 +50,7 @@ class Policy:
         own_rules = (
             task not in OPEN_TASKS or settings.check or settings.schema or settings.minimize or settings.maximize
         )
-        self._names = names | {"preset": tuple(defaults.PRESETS), "task": (task,) if own_rules else OPEN_TASKS}
+        self._names = names | {"preset": tuple(registry.presets()), "task": (task,) if own_rules else OPEN_TASKS}
         # A client that changes only its base URL goes on naming the model behind this server.
         self._default_names = (DEFAULT, model, model.partition(":")[2])
 

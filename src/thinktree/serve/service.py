@@ -5,11 +5,12 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from thinktree.config import tuning
-from thinktree.config.assembly import assemble
-from thinktree.config.recipe import Recipe
+from thinktree.config import effects, registry
+from thinktree.config.arguments import Arguments
+from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.config.stores import store_path
+from thinktree.core.abilities import RunsCommands
 from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.runner.job import Job
@@ -33,12 +34,14 @@ _FAILED = "The search failed. The server's log says why."
 class Underway:
     """One request's search. It ends with a `result`, an `error`, or both."""
 
-    def __init__(self, chat: Chat, recipe: Recipe, session: Session, on_progress: Callable[[Result], None]) -> None:
+    def __init__(
+        self, chat: Chat, arguments: Arguments, session: Session, on_progress: Callable[[Result], None]
+    ) -> None:
         self.chat, self._on_progress = chat, on_progress
         self.result: Result | None = None  # so far
         self.error: ApiError | None = None
         self.began, self.ended = asyncio.Event(), asyncio.Event()
-        self.job = Job(chat.problem, recipe, session, self.report)
+        self.job = Job(chat.problem, arguments, session, self.report)
 
     def report(self, result: Result) -> None:
         self.result = result
@@ -58,18 +61,20 @@ class Service:
     ) -> None:
         if options.get("unsafe_no_sandbox"):
             raise InputError("With --unsafe-no-sandbox, any client could run code as you. Install bubblewrap instead.")
-        if options.get("task") == "edit":
+        if issubclass(registry.task_class(str(options.get("task"))), RunsCommands):
             raise InputError("With --task edit, any client could read your files. Use 'thinktree improve' instead.")
         if max_searches < 1:
             raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")
-        options = {"concurrency": CONCURRENCY} | {name: value for name, value in options.items() if value is not None}
-        recipe, self._session = Recipe.of(options), Session()
-        assembly = assemble(recipe, self._session)
-        self.model, self._models = assembly.plan.sampler.model, list(assembly.models.values())
-        self.policy = Policy(
-            {name: assembly.given.get(name, value) for name, value in options.items()}, self.model.name
-        )
-        self._task_file = recipe.files().get("task")
+        given = {name: value for name, value in options.items() if value is not None}
+        options = {"concurrency": CONCURRENCY} | given
+        arguments, self._session = Arguments.of(options), Session()
+        plan = resolve(arguments, self._session)
+        # The other options are defaults for whichever method, judge or proposer a request chooses.
+        for name, reason in effects.unused_by_any_search(plan, given):
+            effects.refuse(name, reason)
+        self.model, self._models = plan.sampler.model, list(plan.models.values())
+        self.policy = Policy({name: plan.given.get(name, value) for name, value in options.items()}, self.model.name)
+        self._task_file = arguments.files().get("task")
         self._store = self._session.store = QueuedStore(path) if (path := store_path(store)) else None
         self.max_searches, self._on_result = max_searches, on_result
         self.searches: dict[Underway, asyncio.Task[None]] = {}
@@ -104,8 +109,8 @@ class Service:
         if "budget_usd" in options and any(model.price is None for model in self._models):
             raise invalid(f"{FIELD}.budget_usd", "This server does not know its model's price. Set budget_tokens.")
         try:
-            search = Underway(chat, Recipe.of(options), self._session, self._note)
-            tuning.refuse(search.job.assembly.unused & chat.options.keys(), search.job.assembly.parts, warn=False)
+            search = Underway(chat, Arguments.of(options), self._session, self._note)
+            effects.refuse_unused(search.job.plan, among=chat.options.keys())
         except Exception as error:
             raise self._explained(error) from None
         self.searches[search] = asyncio.create_task(self._run(search))

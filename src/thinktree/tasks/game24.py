@@ -20,6 +20,7 @@ from thinktree.core.text import clip, items, without_thinking
 from thinktree.core.tree import Node
 from thinktree.tasks import game24_prompts as prompts
 from thinktree.tasks.arithmetic import OPERATIONS, evaluate, plain_signs, rounds_to
+from thinktree.tasks.presets import GAME24
 
 MOST_NUMBERS, MOST_FOR_ORACLE = 10, 6
 
@@ -40,6 +41,7 @@ class Hand(NamedTuple):
 
 class Game24(Task):
     name = "game24"
+    presets = GAME24
     max_depth = MOST_NUMBERS
 
     def defaults(self, small: bool) -> dict[str, Any]:

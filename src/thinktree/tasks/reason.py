@@ -41,6 +41,10 @@ class Reason(Task):
     name = "reason"
     max_depth = 8
 
+    @property
+    def plain_question(self) -> bool:
+        return type(self) is Reason  # a subclass has rules of its own
+
     def defaults(self, small: bool) -> dict[str, Any]:
         tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if small else 6}
         if self.examples:  # a model that needs them cannot write programs

@@ -15,6 +15,7 @@ from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task
 from thinktree.core.text import without_thinking
 from thinktree.core.tree import Check, Node
+from thinktree.tasks.presets import WRITING
 
 LONGEST_PROBLEM = 8000  # characters
 OPENING = 16  # characters of an ending
@@ -43,6 +44,7 @@ class Writing(Task):
     capabilities: Collection[str] = ()
 
     name = "writing"
+    presets = WRITING
     max_depth = 2
     labels = {str(score): (score - 1) / 9 for score in range(1, 11)}  # noqa: RUF012
     judge_solved = True

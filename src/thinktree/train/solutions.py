@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from thinktree.bench.folder import Folder
-from thinktree.config import stores, tuning
-from thinktree.config.assembly import assemble
-from thinktree.config.recipe import Recipe
+from thinktree.config import effects, stores
+from thinktree.config.arguments import Arguments
+from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.core.errors import Illegal, InputError, ThinktreeError
 from thinktree.core.task import Task
@@ -64,9 +64,9 @@ def rolled_out(
 ) -> list[Solution]:
     """`n` fresh solutions of each problem. They are stored as runs, so asking again costs nothing."""
     options = dict(options, method="best-of-n", judge="random", branch=n)
-    assembly = assemble(Recipe.of(options), Session())
-    tuning.refuse(assembly.unused, assembly.parts)
-    runner = Runner(assembly.models.values(), parallel=AT_ONCE, ray=ray)
+    plan = resolve(Arguments.of(options), Session())
+    effects.refuse_unused(plan)
+    runner = Runner(plan.models.values(), parallel=AT_ONCE, ray=ray)
 
     async def roll_out_all() -> dict[str, list[Solution]]:
         async with runner.working(functools.partial(_roll_out, options), store):
@@ -79,7 +79,7 @@ def rolled_out(
 
 async def _roll_out(options: Mapping[str, Any], problem: str, session: Session) -> list[Solution]:
     try:
-        return _solutions(await Job(problem, Recipe.of(options), session).run())
+        return _solutions(await Job(problem, Arguments.of(options), session).run())
     except ThinktreeError as error:
         error.result = None  # a tree need not survive the way back from a worker
         raise

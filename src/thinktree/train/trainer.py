@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from thinktree.config.recipe import Recipe
-from thinktree.config.rules import make_task, task_part
+from thinktree.config.arguments import Arguments
+from thinktree.config.effects import refuse_unused_by_task
 from thinktree.config.session import Session
 from thinktree.config.settings import TaskOptions
 from thinktree.config.task_files import blame
+from thinktree.config.task_setup import make_task, task_part
 from thinktree.core.abilities import Checks
 from thinktree.core.errors import InputError, ThinktreeError, require
 from thinktree.core.model import EMBEDDED
@@ -30,18 +31,19 @@ TELLS_APART = 0.6  # the AUC among siblings below which a judge is of no use
 
 
 def train(
-    kind: str, out: str | os.PathLike[str], arguments: dict[str, Any], on_progress: Callable[[Report], None] | None
+    kind: str, out: str | os.PathLike[str], words: dict[str, Any], on_progress: Callable[[Report], None] | None
 ) -> Report:
-    named = Recipe.of({"task": arguments.get("task")})
+    named = Arguments.of({"task": words.get("task")})
     task_names = {*options_of(TaskOptions), *task_part(named, Session()).options, "tests"} - options_of(Options).keys()
-    task_options = {name: value for name, value in arguments.items() if name in task_names}
-    given = Options.of(kind, {name: value for name, value in arguments.items() if name not in task_names})
+    task_options = {name: value for name, value in words.items() if name in task_names}
+    given = Options.of(kind, {name: value for name, value in words.items() if name not in task_names})
     require("train", "Training", "torch", "transformers", "peft", "psutil")
-    recipe = Recipe.of(task_options)
+    arguments = Arguments.of(task_options)
+    refuse_unused_by_task(arguments, task_part(arguments, Session()))
     try:
-        return _train(kind, out, given, recipe, task_options, on_progress or (lambda report: None))
+        return _train(kind, out, given, arguments, task_options, on_progress or (lambda report: None))
     except Exception as error:
-        path = None if isinstance(error, ThinktreeError) else recipe.files().get("task")
+        path = None if isinstance(error, ThinktreeError) else arguments.files().get("task")
         if blamed := path and blame(path, error):
             raise blamed from error
         raise
@@ -51,11 +53,11 @@ def _train(
     kind: str,
     out: str | os.PathLike[str],
     given: Options,
-    recipe: Recipe,
+    arguments: Arguments,
     task_options: dict[str, Any],
     on_progress: Callable[[Report], None],
 ) -> Report:
-    task, checkers = make_task(recipe, Session(), EMBEDDED)
+    task, checkers = make_task(arguments, Session(), EMBEDDED)
     short = way_of_writing(task) == "wordings"
     folder = Folder(out, way_of_writing(task))
     earlier, memory = folder.earlier() or (None, {})

@@ -24,12 +24,14 @@ from thinktree.tasks.crossword.board import (
     rows,
     with_word,
 )
+from thinktree.tasks.presets import CROSSWORD
 
 
 class Crossword(Task):
     """A thought fills one word. It may not change letters, unless the search cannot `backtrack` to undo them."""
 
     name = "crossword"
+    presets = CROSSWORD
     labels: Mapping[str, float] = {"sure": 1.0, "maybe": 0.5, "impossible": 0.0}
 
     def __init__(self, backtrack: bool = True, capabilities: Collection[str] = ()) -> None:

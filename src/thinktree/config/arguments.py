@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from thinktree.config.models import model_name
 from thinktree.config.settings import Settings
@@ -43,69 +43,81 @@ _SEVERAL = ("proposers", "models", "tools")  # lists of names or objects
 _PYTHON_ONLY = ("api_key", "history", "output_type")
 
 
+class Stored(NamedTuple):
+    """What a resumed run began with, beside the options that its user gave."""
+
+    values: Mapping[str, Any]
+    defaults: Mapping[str, Mapping[str, Any]]  # by part
+
+
 @dataclass(frozen=True)
-class Recipe:
+class Arguments:
     settings: Settings
-    tuning: dict[str, Any]  # the parts' options, which are checked once the parts are known
+    part_options: dict[str, Any]  # checked later, once the parts are known
     objects: dict[str, Any]
     folder: Path  # where a check command runs
-    kept: Mapping[str, Any] = field(default_factory=dict)  # for a resumed run: the defaults that it began with
+    sources: Mapping[str, str] = field(default_factory=dict)  # of the settings that the user did not type
+    stored: Stored | None = None
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any], folder: Path | None = None) -> "Recipe":
-        options = plain_options({name: value for name, value in arguments.items() if value is not None})
-        objects = {
-            name: options.pop(name) for name in _PARTS if not isinstance(options.get(name, ""), str | os.PathLike)
-        }
-        objects |= {name: options.pop(name) for name in _PYTHON_ONLY if name in options}
-        objects |= {name: options.pop(name) for name in _SEVERAL if {*map(type, options.get(name, ()))} - {str}}
+    def of(cls, words: Mapping[str, Any], folder: Path | None = None) -> "Arguments":
+        options = plain_options({name: value for name, value in words.items() if value is not None})
+        objects = {name: value for name, value in options.items() if _is_object(name, value)}
+        plain = {name: value for name, value in options.items() if name not in objects}
         known = options_of(Settings)
-        own = checked_options(known, {name: options.pop(name) for name in [*options] if name in known})
-        own.setdefault("seed", secrets.randbelow(10**9))
-        if not ({"model", "models"} & objects.keys() or own.get("models")):
-            own["model"] = model_name(own.get("model"))
-        return cls(Settings(**own), options, objects, folder or Path.cwd())
+        settings = checked_options(known, {name: value for name, value in plain.items() if name in known})
+        part_options = {name: value for name, value in plain.items() if name not in known}
+        sources = {}
+        if "seed" not in settings:
+            settings["seed"], sources["seed"] = secrets.randbelow(10**9), "drawn at random"
+        if "model" not in objects and not options.get("models") and not settings.get("model"):
+            settings["model"] = model_name(None)
+            sources["model"] = "THINKTREE_MODEL" if os.environ.get("THINKTREE_MODEL") else "the default"
+        return cls(Settings(**settings), part_options, objects, folder or Path.cwd(), sources)
+
+    def part(self, name: str) -> Any:
+        """A setting that may be text or an object, such as a model or a check. None if it was not given."""
+        return self.objects.get(name, getattr(self.settings, name))
+
+    def stored_defaults(self, part: object) -> Mapping[str, Any]:
+        return self.stored.defaults.get(str(part), {}) if self.stored else {}
 
     def several(self, name: str) -> list[Any]:
         """The proposers or the models that the user gave, the usual one first."""
-        one = self.objects.get(name, getattr(self.settings, name))
-        others = self.objects.get(f"{name}s", getattr(self.settings, f"{name}s") or ())
+        one, others = self.part(name), self.part(f"{name}s") or ()
         return [each for each in (one, *others) if each is not None]
-
-    def command(self, name: str) -> Any:
-        """One of `COMMANDS`: text, a list of words, a function or None."""
-        return self.objects.get(name, getattr(self.settings, name))
 
     @property
     def sign(self) -> int:
         """1 to maximize, -1 to minimize, else 0."""
-        if self.command("minimize") and self.command("maximize"):
+        minimize, maximize = self.part("minimize"), self.part("maximize")
+        if minimize and maximize:
             raise InputError("Give --minimize or --maximize, not both.")
-        return bool(self.command("maximize")) - bool(self.command("minimize"))
+        if minimize:
+            return -1
+        return 1 if maximize else 0
 
-    def first_alone(self) -> "Recipe":
+    def first_alone(self) -> "Arguments":
         objects = {name: value for name, value in self.objects.items() if name != "escalate_to"}
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, escalate_to=None), objects=objects)
 
-    def escalated(self) -> "Recipe":
+    def escalated(self) -> "Arguments":
         """The same, with the second model in place of the first. Only the same server gets its headers and key."""
-        settings, second = self.settings, self.objects.get("escalate_to", self.settings.escalate_to)
-        name = second if isinstance(second, str) else None
-        same = (
-            name
-            and name.partition(":")[0] == (settings.model or "").partition(":")[0]
-            and not settings.escalate_base_url
-        )
-        own: dict[str, Any] = (
-            {} if same else {"base_url": settings.escalate_base_url, "header": None, "rpm": None, "tpm": None}
-        )
-        own |= dict.fromkeys(("escalate_to", "models", "reasoning_effort", "extra_body", "context"))
-        dropped = {"escalate_to", "model", "models", *(() if same else ["api_key"])}
-        objects = {key: value for key, value in self.objects.items() if key not in dropped} | (
-            {} if name else {"model": second}
-        )
-        settings = dataclasses.replace(settings, model=name, price=settings.escalate_price, **own)
-        return Recipe(settings, self.tuning, objects, self.folder)
+        settings, second = self.settings, self.part("escalate_to")
+        changes: dict[str, Any] = dict.fromkeys(("escalate_to", "models", "reasoning_effort", "extra_body", "context"))
+        changes |= {"model": None, "price": settings.escalate_price}
+        objects = {
+            name: value for name, value in self.objects.items() if name not in ("escalate_to", "model", "models")
+        }
+        if isinstance(second, str):
+            changes["model"] = second
+        else:
+            objects["model"] = second
+        same_provider = isinstance(second, str) and second.partition(":")[0] == (settings.model or "").partition(":")[0]
+        if not same_provider or settings.escalate_base_url:
+            changes |= {"base_url": settings.escalate_base_url, "header": None, "rpm": None, "tpm": None}
+            objects.pop("api_key", None)
+        return Arguments(dataclasses.replace(settings, **changes), self.part_options, objects, self.folder)
 
     def files(self) -> dict[str, Path]:
         """The user's files that the run depends on, by option."""
@@ -113,7 +125,7 @@ class Recipe:
             "task": task_file(self.settings.task or ""),
             "schema": self.settings.schema,
             "output_schema": self.settings.output_schema,
-            "tests": self.tuning.get("tests"),
+            "tests": self.part_options.get("tests"),
             "judge": judge_folder(self.settings.judge) if self.settings.judge else None,
         }
         return {name: user_path(path).resolve() for name, path in paths.items() if path}
@@ -121,6 +133,13 @@ class Recipe:
     def fingerprints(self, *others: Path) -> dict[str, str]:
         paths = (*self.files().values(), *others)
         return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
+
+def _is_object(name: str, value: Any) -> bool:
+    """Whether no command line could have given this value."""
+    if name in _SEVERAL:
+        return any(not isinstance(item, str) for item in value)
+    return name in _PYTHON_ONLY or (name in _PARTS and not isinstance(value, str | os.PathLike))
 
 
 def plain_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -183,7 +202,10 @@ def signature(thing: Any) -> str:
 
 def pinned(options: dict[str, Any]) -> dict[str, Any]:
     """With what this process's environment says of the model, which a worker's may not."""
-    if not (model := Recipe.of(options).settings.model):
+    model = Arguments.of(options).settings.model
+    if not model:
         return options
-    address = os.environ.get("OPENAI_BASE_URL") if model.lower().startswith("openai:") else None
-    return ({"base_url": address} if address else {}) | options | {"model": model}
+    found = options | {"model": model}
+    if model.lower().startswith("openai:") and os.environ.get("OPENAI_BASE_URL"):
+        found.setdefault("base_url", os.environ["OPENAI_BASE_URL"])
+    return found

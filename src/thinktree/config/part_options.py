@@ -1,19 +1,17 @@
-"""Holds the options that the user gave against those that the chosen parts take."""
+"""Checks the options of methods, judges, proposers and tasks against their types and ranges."""
 
 import dataclasses
 import functools
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thinktree.config import registry
-from thinktree.config.recipe import Recipe
 from thinktree.config.registry import Part
 from thinktree.config.session import Session
 from thinktree.config.settings import Settings
 from thinktree.core.errors import InputError
 from thinktree.core.options import Option, checked_options, flag, options_of
-from thinktree.runtime.run import Traits
 
 log = logging.getLogger("thinktree")
 
@@ -54,35 +52,3 @@ def _own(part: Part) -> dict[str, Option]:
             if not owners and option.default is not None and name not in ("depth", "check_seconds"):
                 log.warning("%s, and gets that option's value. To keep them apart, rename it.", clash)
     return own
-
-
-def applied(method: Part, options: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """With the fields that the user sets under other names, as --samples sets the chains of a vote."""
-    named = {option.field: name for name, option in reversed(method.options.items()) if name in given}
-    options = options | {field: given[name] for field, name in named.items()}
-    spoken_for = {name: None for field, name in named.items() if name == "samples" != field}
-    return options | (spoken_for if registry.traits(method.make).judged else {})  # the judge keeps its own number
-
-
-def unused(recipe: Recipe, parts: Sequence[Part], traits: Traits) -> set[str]:
-    taken = {name for part in parts for name in part.options}
-    taken |= {"samples"} if any(part.kind == "judge" and not part.make for part in parts) else set()
-    choices = {f"{kind}s" for kind in ("model", "proposer") if len(recipe.several(kind)) > 1 and not traits.chooses}
-    return (recipe.tuning.keys() - taken) | choices
-
-
-def refuse(names: Collection[str], parts: Sequence[Part], *, warn: bool = True) -> None:
-    """Object to options that go unused. A built-in part's only gets a warning, since released programs pass those."""
-    for name in sorted(names):
-        built_in = registry.built_in_owners().get(name)
-        owners = built_in or registry.owners(everyone := registry.parts(plug_ins=True)).get(name)
-        owners = owners or [part for part in everyone if registry.traits(part.make).chooses]
-        chosen = dict.fromkeys(
-            str(part) for part in parts if part.kind in {owner.kind for owner in owners} | {"method"}
-        )
-        takers = ", ".join(each.name for each in owners)
-        text = f"{flag(name)} is not an option of {' or '.join(chosen)}. It is for {takers}"
-        if not built_in:
-            raise InputError(f"{text}. Leave it out, or choose one of those.")
-        if warn:
-            log.warning("%s, and is ignored.", text)
