@@ -70,7 +70,6 @@ else:
     def __getattr__(name):
         if name not in _HOME_OF:
             raise AttributeError(f"module 'thinktree' has no attribute {name!r}")
-        importlib.import_module("thinktree.aliases")
         return getattr(importlib.import_module(f"thinktree.{_HOME_OF[name]}"), name)
 
     def __dir__():

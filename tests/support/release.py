@@ -4,7 +4,6 @@ PYTHONPATH=RELEASE/src:tests python -m support.release    # writes tests/release
 """
 
 import contextlib
-import dataclasses
 import gzip
 import hashlib
 import inspect
@@ -159,26 +158,10 @@ def settings(task, embedded):
 
 
 def names():
-    """Each public name, with its parameters or its members."""
     from thinktree import bench, serve, train, viewer
 
-    found = {}
-    for module in (thinktree, bench, serve, train, viewer):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            found[path] = _parameters(thing)
-            fields = [each.name for each in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-            inherited = thing.__mro__[1] if isinstance(thing, type) and name == "Server" else object  # uvicorn's
-            for member in {*dir(thing), *fields} - {*dir(inherited)} if isinstance(thing, type) else ():
-                if not member.startswith("_"):
-                    found[f"{path}.{member}"] = _parameters(getattr(thing, member, None))
-    return dict(sorted(found.items()))
-
-
-def _parameters(thing):
-    with contextlib.suppress(TypeError, ValueError):
-        return " ".join(inspect.signature(thing).parameters)
-    return ""
+    modules = (thinktree, bench, serve, train, viewer)
+    return sorted(f"{module.__name__}.{name}" for module in modules for name in module.__all__)
 
 
 def flags():

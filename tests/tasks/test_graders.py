@@ -187,8 +187,9 @@ def test_a_sum_comes_out_right(a, sign, b, error):
 )
 def test_no_reader_crashes_on_any_text(pieces):
     text = "".join(pieces)
-    assert Game24().grade("1 2 9 9", text, None)["correct"] in (True, False)
-    assert same_answer(text, "12") in (True, False)
+    assert Game24().grade("3 3 8 8", text, None)["correct"] is False  # no piece writes an 8
+    assert same_answer(text, "Paris") is False
+    assert same_answer(f"{text}\n</think>\nAnswer: 12", "12") is True
     assert read_label(text, LABELS) in (None, "sure")
     assert read_choice(text, 2) in (None, 1, 2)
     assert repair(repair(text)[0])[1] == ""

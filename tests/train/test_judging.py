@@ -88,7 +88,7 @@ def test_loading_is_off_the_clock_and_scoring_off_the_loop(game_judge, tmp_path,
 
     class Watched(thinktree.Search):
         async def search(self, run):
-            clocks.append(run.gateway.clock)
+            clocks.append(run._state.gateway.clock)
             await run.judge(await run.expand([run.root], 1))
 
     monkeypatch.setattr(RewardNetwork, "trained", lambda *a: limits.append(clocks[0].limit) or load(*a))

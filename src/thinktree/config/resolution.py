@@ -16,7 +16,7 @@ from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.judges.rules import FunctionJudge
 from thinktree.judges.trained import Trained
-from thinktree.runtime.bridge import bridged
+from thinktree.runtime.async_tasks import with_plain_methods
 from thinktree.runtime.parts import Judge
 from thinktree.runtime.run import Search
 from thinktree.runtime.sampler import Sampler
@@ -78,7 +78,7 @@ def resolve(arguments: Arguments, session: Session) -> Plan:
         escalation = resolve(arguments.escalated(), session)
         settings["escalate_to"] = escalation.sampler.model.name
     return Plan(
-        task=bridged(task),
+        task=with_plain_methods(task),
         checkers=checkers,
         search=search,
         proposers=_by_name(zip((part.name for part in proposers), proposers_made, strict=True)),

@@ -4,7 +4,8 @@ import re
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple, cast
 
-from thinktree.core.errors import Illegal
+from thinktree.core.answers import same_answer
+from thinktree.core.errors import Illegal, InputError
 from thinktree.core.prompts import Prompt, Prompts, as_prompt
 from thinktree.core.text import fenced, items
 from thinktree.core.tree import Check, Node
@@ -112,6 +113,16 @@ class Task(Rules, Prompts):
     async def prepare(self, problem: str, ask: Callable[[Prompt, int], Awaitable[list[str]]]) -> "Task":
         """The task for this one problem. `ask(prompt, n)` buys up to n replies from the run's budget."""
         return self
+
+    def partial_answer(self, state: Any) -> str | None:
+        """What an unfinished state is worth returning as. Without one, the model is asked to finish the best path."""
+        return None
+
+    def grade(self, problem: str, answer: str, target: str | None) -> dict[str, bool | float]:
+        """Whether an answer is "correct", and any other measures. Only a grader sees a target."""
+        if target is None:
+            raise InputError(f"The task '{self.name}' grades against a target. Add a 'target' column.")
+        return {"correct": same_answer(answer, target, problem)}
 
     def read_thought(self, node: Node, reply: str) -> str:
         """The reply's first line. All of it, where your own `sample_prompt` says nothing of lines."""

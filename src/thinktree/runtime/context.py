@@ -27,7 +27,6 @@ class Context:
     _samplers: tuple[Sampler, Sampler]  # the one that writes, and the one that judges
     _gateway: Gateway
     _send: Send
-    _state: Any  # for aliases.py
 
     async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
         """Send a wave to the model (the judge's, for the role 'judge'). Short of replies once the run has halted."""

@@ -10,7 +10,7 @@ from thinktree.core.abilities import Acts, Corrects
 from thinktree.core.prompts import as_prompt
 from thinktree.core.tree import Node
 from thinktree.runtime.acting import Actor
-from thinktree.runtime.bridge import apart, is_bridged
+from thinktree.runtime.async_tasks import call_in_thread, waits_for_async
 from thinktree.runtime.builder import EMPTY, Builder
 from thinktree.runtime.clock import Clock
 from thinktree.runtime.context import Context, Send
@@ -47,7 +47,9 @@ class Growth:
                 written |= {at: [next(ran) for _ in written[at]] for at in programs}
             for at, expansion in todo.items():
                 adding = expansion, written[at]
-                children, missing = await apart(self._add, *adding) if is_bridged(task) else self._add(*adding)
+                children, missing = (
+                    await call_in_thread(self._add, *adding) if waits_for_async(task) else self._add(*adding)
+                )
                 refused = [child for child in children if child.fate == "illegal" and child.attempt]
                 if refused and isinstance(task, Corrects):
                     expansion = expansion._replace(prompt=task.correction_prompt(self.context.root, refused[0]))

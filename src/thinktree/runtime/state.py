@@ -10,7 +10,7 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score, Tree
-from thinktree.runtime.bridge import bridged
+from thinktree.runtime.async_tasks import with_plain_methods
 from thinktree.runtime.budget import FREE, Cost
 from thinktree.runtime.builder import Builder
 from thinktree.runtime.context import Context
@@ -48,7 +48,6 @@ class RunState:
             _samplers=(plan.sampler, plan.judge_sampler),
             _gateway=gateway,
             _send=gateway.send,
-            _state=self,
         )
         self.growth = Growth(plan, self.context, self.builder, gateway.clock, self.world)
 
@@ -62,7 +61,7 @@ class RunState:
             return [reply.text for reply in replies]
 
         if not self.experiments:
-            self._begin(bridged(await self.task.prepare(root.problem, ask)))
+            self._begin(with_plain_methods(await self.task.prepare(root.problem, ask)))
         elif isinstance(begun := await self.experiments.begin(root, self.world.observe_one, dry), Finding):
             self.found = begun
         else:
