@@ -11,9 +11,10 @@ import pytest
 
 from thinktree import Budget, InputError, ScriptedModel, improve, resume
 from thinktree.core.errors import Illegal
-from thinktree.improving.measure import guards, lab, protected
+from thinktree.improving.measure import evaluator, guards, protected
+from thinktree.improving.measure.baseline import Baseline
+from thinktree.improving.measure.commands import Commands
 from thinktree.improving.measure.evidence import Evidence
-from thinktree.improving.measure.experiment import Experiment
 from thinktree.improving.workspace.access import Access
 from thinktree.improving.workspace.project import Project
 from thinktree.improving.workspace.shell import Shell
@@ -46,24 +47,24 @@ def judge(project):
         folder, path = project(files), next(iter(files))
         texts = {"": files[path]} | {text: text for text in versions}
         stored = {name: {path: text.encode()} for name, text in texts.items()}
-        commands = lab.Commands(**commands, sign=int("metric" in commands), seconds=120)
+        commands = Commands(**commands, sign=int("metric" in commands), seconds=120)
 
         async def observe(name, look):
             return await look()
 
         async def work():
             surveyed = Project.at(folder, stored[""])
-            bench = lab.Lab(surveyed, commands, Shell(surveyed, Access(), True, 4096, [path]), 1)
-            experiment = Experiment(bench, commands, stored, "")
+            bench = evaluator.Evaluator(surveyed, commands, Shell(surveyed, Access(), True, 4096, [path]), 1)
+            baseline = Baseline(bench, stored, observe, "")
             try:
-                await experiment.begin(observe, dry=True)
-                assert commands.metric or not experiment.starts[0].passed
-                assert "thinktree-reports" not in experiment.starts[0].output
+                await baseline.measure_start(dry=True)
+                assert commands.metric or not baseline.starts[0].passed
+                assert "thinktree-reports" not in baseline.starts[0].output
                 trials = {text: await bench.run(stored[text]) for text in versions}
             finally:
                 bench.close()
             assert [(text, trial.output) for text, trial in trials.items() if not trial.passed] == []
-            return [text for text, trial in trials.items() if experiment.judged(trial, text).passed]
+            return [text for text, trial in trials.items() if baseline.judged(trial, text).passed]
 
         return asyncio.run(work())
 
@@ -330,7 +331,7 @@ def test_a_misspelt_import_is_the_bug(project):
     ],
 )
 def test_a_start_that_times_out_is_the_bug_only_with_evidence(project, monkeypatch, script, limit, is_bug):
-    monkeypatch.setattr(lab, "SECONDS", 2)
+    monkeypatch.setattr(evaluator, "SECONDS", 2)
     project({"m.py": in_a_call("while True: pass"), "check.py": script})
     options = {"check": "python check.py", "check_seconds": limit}
     if is_bug:

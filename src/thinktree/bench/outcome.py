@@ -6,7 +6,7 @@ from collections import Counter
 
 from thinktree.bench import diagnosis
 from thinktree.config import registry
-from thinktree.core.abilities import AnswersInPart, Experiments, Grade, ListsMoves
+from thinktree.core.abilities import AnswersInPart, Grade, ListsMoves, RunsCommands
 from thinktree.core.records import Record
 from thinktree.core.tree import Node, Tree
 from thinktree.runner.grading import Grader
@@ -16,7 +16,7 @@ from thinktree.runner.result import Result
 async def examine(result: Result, grader: Grader, samples_a_request: int) -> Record:
     tree, traits, task = result.tree, registry.traits(result.settings["method"]), grader.task
     answers = dict.fromkeys(node.answer for node in tree if node.answer is not None)
-    if isinstance(task, Experiments):  # the run has measured its own answers, as a grader would
+    if isinstance(task, RunsCommands):  # the run has measured its own answers, as a grader would
         right = {answer: answer == result.answer for answer in answers}
         grade: Grade = {"correct": result.answer is not None, "after": result.after or 0}
     else:

@@ -16,7 +16,8 @@ from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.options import flag
 
 if TYPE_CHECKING:
-    from thinktree.runner.job import Job, Progress
+    from thinktree.runner.job import Job
+    from thinktree.runner.progress import Progress
 
 Html = Annotated[str | None, Parameter(help="Also write the tree to this page.")]
 Quiet = Annotated[bool, Parameter(alias="-q", negative="", help="Print the answer alone.")]

@@ -1,9 +1,9 @@
 """What only some tasks can do. A task has an ability if it defines the method: ask with `isinstance`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
@@ -110,44 +110,6 @@ class Corrects(Ability):
     @abstractmethod
     def correction_prompt(self, root: Node, illegal: Node) -> Prompt:
         """Asks again for a whole reply, with why this one was refused."""
-
-
-Observe = Callable[[str, Callable[[], Awaitable[Any]]], Awaitable[Any]]  # by a name; None if the run stopped first
-
-
-class Finding(NamedTuple):
-    """How a run ended."""
-
-    status: Literal["solved", "answered", "no_answer"]
-    reason: str
-    best: Node | None = None  # with no answer, the closest attempt
-    answer: str | None = None
-    figures: Mapping[str, Any] = {}  # further fields of the result
-
-
-class Experiments(Ability):
-    """It measures a start before the search, and decides by further measurements whether an answer beats it."""
-
-    @abstractmethod
-    async def begin(self, root: Node, observe: Observe, dry: bool) -> "Task | Finding":
-        """The task for this one run, or the finding that no search is needed."""
-
-    @abstractmethod
-    def is_worth_revising(self, node: Node) -> bool: ...
-
-    @abstractmethod
-    def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
-        """The time that `confirm` would need, were the search to end now."""
-
-    @abstractmethod
-    async def confirm(self, finished: Sequence[Node], observe: Observe) -> None: ...
-
-    @abstractmethod
-    def finding(self, finished: Sequence[Node]) -> Finding:
-        """By what has been measured so far."""
-
-    @abstractmethod
-    def close(self) -> None: ...
 
 
 class Grades(Ability):

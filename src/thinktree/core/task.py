@@ -124,6 +124,10 @@ class Task(Rules, Prompts):
             raise InputError(f"The task '{self.name}' grades against a target. Add a 'target' column.")
         return {"correct": same_answer(answer, target, problem)}
 
+    def is_worth_revising(self, node: Node) -> bool:
+        """Whether a search may build on this whole answer."""
+        return True
+
     def read_thought(self, node: Node, reply: str) -> str:
         """The reply's first line. All of it, where your own `sample_prompt` says nothing of lines."""
         if type(self).sample_prompt is not Prompts.sample_prompt and "\n" in reply.strip():

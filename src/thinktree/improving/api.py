@@ -8,9 +8,10 @@ from typing import Any
 from thinktree.config.stores import StoreArgument
 from thinktree.core.errors import InputError
 from thinktree.data.overwriting import overwrite
-from thinktree.improving.measure.lab import Command
-from thinktree.improving.task import Edit
-from thinktree.runner.job import Job, Progress
+from thinktree.improving.candidates import Candidates
+from thinktree.improving.measure.commands import Command
+from thinktree.runner.job import Job
+from thinktree.runner.progress import Progress
 from thinktree.runner.result import Result
 from thinktree.sandbox import secrets
 from thinktree.solving.api import run_job
@@ -62,9 +63,9 @@ def improving(
 def write_back(job: Job, result: Result) -> list[str]:
     """Write the very bytes that were measured, to all the files or to none. Returns those that changed."""
     task = job.state.task
-    if result.status not in ("solved", "answered") or not result.answer or not isinstance(task, Edit):
+    if result.status not in ("solved", "answered") or not result.answer or not isinstance(task, Candidates):
         return []
-    folder, old, new = task.folder, task.versions[""], task.versions[result.answer]
+    folder, old, new = task.problem.folder, task.versions[""], task.versions[result.answer]
     changed = [path for path in new if new[path] != old[path]]
     try:
         _refuse_edited(folder, old)

@@ -8,10 +8,10 @@ from thinktree.core.errors import InputError
 from thinktree.core.model import Token
 from thinktree.core.prompts import Prompt
 from thinktree.core.tree import Node
+from thinktree.improving.candidates import Candidates
 from thinktree.improving.prompts import writing
-from thinktree.improving.proposers import OfEdits
+from thinktree.improving.proposers import EditProposer
 from thinktree.improving.source import excerpts, python
-from thinktree.improving.task import Edit
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Thought
 from thinktree.runtime.sampler import Ask
@@ -32,7 +32,7 @@ class _Doubt(NamedTuple):
     rest: str  # of the line, after the token that is there
 
 
-class Lines(OfEdits):
+class Lines(EditProposer):
     """The model reads the code with no word of a bug, and finishes the lines that it would have written otherwise."""
 
     def __init__(self) -> None:
@@ -58,12 +58,12 @@ class Lines(OfEdits):
         ]
 
     async def _read(self, run: Context, nodes: Sequence[Node]) -> None:
-        assert isinstance(run.task, Edit)
-        briefing = run.task.briefing
+        assert isinstance(run.task, Candidates)
+        builder = run.task.prompt_builder
         passages, asks = [], []
         for node in dict.fromkeys(nodes):
             self._doubts[node] = []
-            for path, spans in excerpts.shown(briefing.editable(node), briefing.clues(node), CHARACTERS).items():
+            for path, spans in excerpts.shown(builder.editable(node), builder.clues(node), CHARACTERS).items():
                 for span in spans:
                     lines = node.state[path]
                     prompt = writing(path, lines)

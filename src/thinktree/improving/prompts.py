@@ -10,7 +10,7 @@ from thinktree.core.prompts import Prompt
 from thinktree.core.text import clip, well_formed
 from thinktree.core.tree import Node
 from thinktree.improving.edits.replies import PART
-from thinktree.improving.measure.lab import Commands, Trial
+from thinktree.improving.measure.commands import Commands, Trial
 from thinktree.improving.source import excerpts, python
 from thinktree.improving.source.excerpts import Part
 from thinktree.improving.source.files import Lines, Version
@@ -48,7 +48,7 @@ def _block(path: str, lines: Lines) -> str:
     return fence + "".join(f"{line}\n" for line in lines) + "`" * fence.count("`")
 
 
-class Briefing(NamedTuple):
+class PromptBuilder(NamedTuple):
     goal: str
     commands: Commands
     start: Trial

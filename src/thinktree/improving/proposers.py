@@ -8,40 +8,40 @@ from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node
-from thinktree.improving.prompts import Briefing
+from thinktree.improving.candidates import Candidates, FileTask
+from thinktree.improving.prompts import PromptBuilder
 from thinktree.improving.source.excerpts import Part
-from thinktree.improving.task import Edit
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.sampler import Ask, Completion
 
 
-class OfEdits(Proposer):
+class EditProposer(Proposer):
     whole = True
 
     def suit(self, task: Task) -> None:
-        if not isinstance(task, Edit):
+        if not isinstance(task, FileTask):
             raise InputError("The proposers edit, rewrite and lines are for 'thinktree improve'. Use sample or list.")
 
 
-class _Prompting(OfEdits):
+class _Prompting(EditProposer):
     """The first reply to a node is greedy: it is the model's best guess."""
 
     def __init__(self) -> None:
         self._turns = Counter[Node]()
 
     @abstractmethod
-    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt: ...
+    def prompt(self, builder: PromptBuilder, node: Node, turn: int) -> Prompt: ...
 
     async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
-        assert isinstance(run.task, Edit)
+        assert isinstance(run.task, Candidates)
         asks, suspects = [], []
         for node, n in wanted:
             for turn in range(self._turns[node], self._turns[node] + n):
-                prompt = self.prompt(run.task.briefing, node, turn)
+                prompt = self.prompt(run.task.prompt_builder, node, turn)
                 prompt = prompt._replace(max_tokens=run.step_tokens or prompt.max_tokens)
                 asks.append(Ask([node], prompt, temperature=None if turn else 0))
-                suspects.append(run.task.briefing.suspect(node, turn) if prompt.prefill else None)
+                suspects.append(run.task.prompt_builder.suspect(node, turn) if prompt.prefill else None)
             self._turns[node] += n
         thoughts = (
             [_thought(ask, suspect, reply) for reply in replies]
@@ -61,12 +61,12 @@ def _thought(ask: Ask, suspect: Part | None, reply: Completion) -> Thought:
 class Editing(_Prompting):
     """The model sees the failure or the score, and what was tried on this path."""
 
-    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt:
-        return briefing.edit(node, turn)
+    def prompt(self, builder: PromptBuilder, node: Node, turn: int) -> Prompt:
+        return builder.edit(node, turn)
 
 
 class Rewriting(_Prompting):
     """The model writes a function or a file afresh."""
 
-    def prompt(self, briefing: Briefing, node: Node, turn: int) -> Prompt:
-        return briefing.rewrite(node, turn)
+    def prompt(self, builder: PromptBuilder, node: Node, turn: int) -> Prompt:
+        return builder.rewrite(node, turn)

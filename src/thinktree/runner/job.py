@@ -1,10 +1,10 @@
-"""One search from start to end, in a session. It can be interrupted."""
+"""One search from start to end: its plan, its run and its result."""
 
 import asyncio
+import contextlib
 import copy
 import dataclasses
-import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 from thinktree.checks.schema import SchemaCheck
@@ -16,25 +16,24 @@ from thinktree.config.resuming import Resumed, read_setup, without_secrets, writ
 from thinktree.config.session import Session
 from thinktree.config.stores import StoreArgument, existing
 from thinktree.config.task_files import blame
-from thinktree.core.abilities import Finding
+from thinktree.core.ending import Ending
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.text import as_problem
-from thinktree.core.tree import Node, Tree
+from thinktree.core.tree import Tree
+from thinktree.runner import escalation
+from thinktree.runner.progress import Leader, Progress, Reporter
 from thinktree.runner.result import Result
 from thinktree.runtime import tracing
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.confidence import confidence
-from thinktree.runtime.ending import conclude, drive
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.journal import Journal
+from thinktree.runtime.lifecycle import Lifecycle, lifecycle_of
+from thinktree.runtime.parts import Plan
 from thinktree.runtime.run import Search
 from thinktree.runtime.state import RunState
 
 LONGEST_PROBLEM = 2_000_000  # characters
-ESCALATE_BELOW = 0.75
-ESCALATED = "escalated to"  # how the author of a second model's node begins
-
-Progress = Callable[[Result], object]
 
 
 class Job:
@@ -50,32 +49,22 @@ class Job:
         run: str | None = None,
     ) -> None:
         """`run` is the id to store it under, in place of any run of that id."""
-        self.problem, self.arguments, self.session, self._on_progress = (
-            _checked(problem),
-            arguments,
-            session,
-            on_progress,
-        )
+        self.problem, self.arguments, self.session = _checked(problem), arguments, session
         self.plan = resolve(arguments, session)
         self.search = self.plan.search
         self.settings = without_secrets(self.plan.settings, self.plan)
         self._about = {"method": registry.summary(type(self.search)), "judge": registry.summary(type(self.plan.judge))}
-        self._about |= {"direction": "maximize" if arguments.sign > 0 else "minimize"} if arguments.sign else {}
-        self.tree = Tree()
-        root = self.tree.add(None, self.problem)
-        try:
-            root.state = self.plan.task.start(self.problem)
-            root.shown = self.plan.task.show(root.state)
-        except Exception as error:
-            raise self._explained(error) from error.__cause__
+        if arguments.sign:
+            self._about["direction"] = "maximize" if arguments.sign > 0 else "minimize"
+        self.tree = self._new_tree()
         self._journal = Journal(None, resumed.run, resumed.expected) if resumed else Journal(None, named=run)
         scope = f"{self.plan.seed} {self.problem}"
         self.gateway = Gateway(arguments.settings.budget, self._journal, self.tree, scope, session.outer)
         self.gateway.on_change = self._report
-        self._leader: Node | None = None
-        self._events_seen = 0
+        self._leader = Leader(self.tree, self.plan.task.whole_answers)
+        self._reporter = Reporter(on_progress)
         self._ended_with_first_model = False  # of a stored run, whose replay then asks no second one
-        self._reports: asyncio.Future[None] | None = None  # of an async `on_progress`, which are awaited in turn
+        self._lifecycle: Lifecycle  # of the model whose turn it is, once the job runs
 
     @classmethod
     def alone(
@@ -95,10 +84,24 @@ class Job:
         session = Session(store, None, resumed.identities, resumed.sizes)
         job = cls(resumed.problem, resumed.arguments, session, on_progress, resumed)
         effects.refuse_unused(job.plan, among=resumed.changed)
-        escalated = any(node.get("author", "").startswith(ESCALATED) for node in record["tree"]["nodes"])
+        escalated = escalation.was_escalated(record)
         same_rule = not resumed.changed - {"base_url", "escalate_base_url", "judge_base_url"}
         job._ended_with_first_model = record["stopped"] == "finished" and same_rule and not escalated
         return job
+
+    def _new_tree(self) -> Tree:
+        tree = Tree()
+        root = tree.add(None, self.problem)
+        try:
+            root.state = self.plan.task.start(self.problem)
+            root.shown = self.plan.task.show(root.state)
+        except Exception as error:
+            raise self._explained(error) from error.__cause__
+        return tree
+
+    @property
+    def state(self) -> RunState:
+        return self._lifecycle.state
 
     @property
     def saved(self) -> bool:
@@ -111,108 +114,100 @@ class Job:
 
     async def run(self) -> Result:
         """Search. A failure is raised, with what there is so far saved and attached as its `result`."""
-        journal, clock = self._journal, self.gateway.clock
-        self.state = RunState(self.plan, self.tree, self.gateway)
-        journal.store = self.session.store
+        self._begin_turn(self.plan)
         try:
-            clock.start()
-            journal.begin(write_setup(self.problem, self.plan), self._running().to_dict())
-            journal.save(self.tree, self._running().to_dict())
-            try:
-                with tracing.search(self.settings["method"]):
-                    first = await self._drive(self.search)
-                    ending = self._unless_unsure(await self._escalated(first))
-                await (self._reports or asyncio.sleep(0))
-            except Exception as error:
-                explained = self._explained(error)
-                clock.stop(Halt("error", str(explained), explained))
-                ending = conclude(self.state)
-            except (asyncio.CancelledError, KeyboardInterrupt):
-                self.interrupt()
-                journal.save(self.tree, self._result(conclude(self.state)).to_dict(), last=True)
-                raise
-            result = self._result(ending)
-            journal.save(self.tree, result.to_dict(), last=True)
+            self._start()
+            result = self._save(await self._search_until_stopped())
         finally:
-            plans = [self.plan, *([self.plan.escalation] if self.plan.escalation else [])]
-            samplers = [each for plan in plans for each in (*plan.samplers.values(), plan.judge_sampler)]
-            self.session.loaded |= {id(each.model): each.model for each in samplers if each.loaded}
-        if clock.halt and (failure := clock.halt.error):
-            if isinstance(failure, ThinktreeError):
-                failure.result = result
-            raise failure
+            self._note_loaded_models()
+        halt = self.gateway.clock.halt
+        if halt and halt.error:
+            if isinstance(halt.error, ThinktreeError):
+                halt.error.result = result
+            raise halt.error
         return result
 
-    async def _drive(self, search: Search) -> Finding:
-        ending = await drive(search, self.state, judge_lone_answer=bool(self.arguments.settings.min_confidence))
-        return self._unless_unsure(ending)
+    def _begin_turn(self, plan: Plan) -> None:
+        self._lifecycle = lifecycle_of(RunState(plan, self.tree, self.gateway))
 
-    def _unless_unsure(self, ending: Finding) -> Finding:
-        """No answer, in place of an unconfirmed one with less than the confidence that was asked for."""
-        least = self.arguments.settings.min_confidence
-        if not least or ending.status != "answered" or "before" in ending.figures:
-            return ending
-        found = self._confidence(ending)
-        if found is None or found >= least:
-            return ending
-        reason = f"The best answer has a confidence of {found:g}, below the {least} asked for."
-        return Finding("no_answer", reason, ending.best)
+    def _start(self) -> None:
+        self._journal.store = self.session.store
+        self.gateway.clock.start()
+        self._journal.begin(write_setup(self.problem, self.plan), self._running().to_dict())
+        self._journal.save(self.tree, self._running().to_dict())
 
-    async def _escalated(self, first: Finding) -> Finding:
+    async def _search_until_stopped(self) -> Ending:
+        """An error becomes the clock's halt. A cancelled run is saved before the cancellation goes on."""
+        try:
+            with tracing.search(self.settings["method"]):
+                ending = await self._search(self.search)
+                ending = await self._escalate(ending)
+            await self._reporter.wait()
+        except Exception as error:
+            explained = self._explained(error)
+            self.gateway.clock.stop(Halt("error", str(explained), explained))
+            return self._lifecycle.conclude()
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            self.interrupt()
+            self._save(self._lifecycle.conclude())
+            raise
+        return ending
+
+    async def _search(self, search: Search) -> Ending:
+        """One model's turn."""
+        with contextlib.closing(self._lifecycle) as lifecycle:
+            await lifecycle.run(search, judge_lone_answer=bool(self.arguments.settings.min_confidence))
+        return self._unless_unsure(lifecycle.conclude())
+
+    async def _escalate(self, first: Ending) -> Ending:
         """Where the first model is in doubt, the second searches too: in the same tree, and under the same budget."""
-        second, below = self.plan.escalation, self.arguments.settings.escalate_below
-        agreement = first.figures.get("agreement")
-        doubtful = (
-            first.status == "answered"
-            and agreement is not None
-            and agreement < (ESCALATE_BELOW if below is None else below)
-        )
+        second = self.plan.escalation
         if not second or self.gateway.clock.halt or self._ended_with_first_model:
             return first
-        if not doubtful and first.status != "no_answer":
+        why = escalation.doubt(first, self.arguments.settings.escalate_below)
+        if not why:
             return first
-        name, self.state = second.sampler.model.name, RunState(second, self.tree, self.gateway)
-        found = await self._drive(second.search)
-        for node in self.tree.nodes[self.state.first_node :]:
-            node.author = ", ".join(filter(None, [f"{ESCALATED} {name}", node.author]))
-        if found.answer is None:
-            return first._replace(reason=f"{first.reason} Then {name} was asked. {found.reason}")
-        why = (
-            f"only {agreement:.0%} of the first model's paths agreed" if doubtful else "the first model found no answer"
-        )
-        reason = f"{name} was asked, since {why}. {found.reason}"
-        return found._replace(reason=reason, figures={**found.figures, "escalated": True})
+        self._begin_turn(second)
+        ending = await self._search(second.search)
+        model = second.sampler.model.name
+        escalation.credit(self.tree.nodes[self.state.first_node :], model)
+        return self._unless_unsure(escalation.combined(first, ending, model, why))
 
-    def _confidence(self, ending: Finding) -> float | None:
-        shapes = [getattr(self.plan.task, "shape", None), *self.plan.checkers]
-        schema = next(filter(None, (getattr(each, "schema", None) for each in shapes)), None)
-        only_shape = {type(each) for each in self.plan.checkers} == {SchemaCheck}
-        return confidence(ending, self.tree, self.settings, schema=schema, only_shape=only_shape)
+    def _unless_unsure(self, ending: Ending) -> Ending:
+        """No answer, in place of an unconfirmed one with less than the confidence that was asked for."""
+        least = self.arguments.settings.min_confidence
+        if not least or ending.status != "answered" or ending.confidence is not None:
+            return ending
+        found = self._confidence(ending)
+        return ending if found is None or found >= least else escalation.withheld(ending, found, least)
+
+    def _note_loaded_models(self) -> None:
+        """So that the session closes them."""
+        second = self.plan.escalation
+        for plan in [self.plan, second] if second else [self.plan]:
+            samplers = [*plan.samplers.values(), plan.judge_sampler]
+            self.session.loaded |= {id(each.model): each.model for each in samplers if each.loaded}
 
     def _report(self) -> None:
-        if self._journal.store or self._on_progress:
+        if self._journal.store or self._reporter.on_progress:
             result = self._running()
             self._journal.save(self.tree, result.to_dict())
-            if self._on_progress and inspect.isawaitable(report := self._on_progress(result)):
-                self._reports = asyncio.ensure_future(_after(self._reports, report))
+            self._reporter.report(result)
 
     def _running(self) -> Result:
-        events, self._events_seen = self.tree.events[self._events_seen :], len(self.tree.events)
-        touched = [node for event in events if (node := self.tree.nodes[event.node]).alive]
-        if self.plan.task.whole_answers:
-            self._leader = max(
-                [*touched, *filter(None, [self._leader])], key=lambda n: (bool(n.check), n.value), default=None
-            )
-        else:
-            self._leader = max(touched, key=lambda n: (bool(n.score), n.depth, n.value), default=self._leader)
-        return dataclasses.replace(
-            self._result(Finding("no_answer", "It has not ended.", self._leader)), stopped="running"
-        )
+        so_far = Ending("no_answer", "It has not ended.", self._leader.now())
+        return dataclasses.replace(self._result(so_far), stopped="running")
 
-    def _result(self, ending: Finding) -> Result:
+    def _save(self, ending: Ending) -> Result:
+        result = self._result(ending)
+        self._journal.save(self.tree, result.to_dict(), last=True)
+        return result
+
+    def _result(self, ending: Ending) -> Result:
         gateway, halt = self.gateway, self.gateway.clock.halt
         usage, paid = copy.copy(gateway.usage), copy.copy(gateway.paid)
         usage.seconds = paid.seconds = round(gateway.clock.elapsed, 3)
+        shape = getattr(self.plan.task, "shape", None)
         return Result(
             run=self._journal.run,
             status=ending.status,
@@ -227,18 +222,21 @@ class Job:
             best=ending.best,
             about=self._about,
             figures={**ending.figures, "confidence": self._confidence(ending)},
-            read=shape.value if isinstance(shape := getattr(self.plan.task, "shape", None), Shape) else str,
+            read=shape.value if isinstance(shape, Shape) else str,
         )
+
+    def _confidence(self, ending: Ending) -> float | None:
+        shapes = [getattr(self.plan.task, "shape", None), *self.plan.checkers]
+        schema = next(filter(None, (getattr(each, "schema", None) for each in shapes)), None)
+        only_shape = {type(each) for each in self.plan.checkers} == {SchemaCheck}
+        return confidence(ending, self.tree, self.settings, schema=schema, only_shape=only_shape)
 
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""
         path = self.arguments.files().get("task")
-        return error if isinstance(error, ThinktreeError) or not path else blame(path, error) or error
-
-
-async def _after(earlier: Awaitable[None] | None, report: Awaitable[object]) -> None:
-    await (earlier or asyncio.sleep(0))
-    await report
+        if isinstance(error, ThinktreeError) or not path:
+            return error
+        return blame(path, error) or error
 
 
 def _checked(problem: str) -> str:

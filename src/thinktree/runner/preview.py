@@ -10,6 +10,7 @@ from thinktree.core.records import Record
 from thinktree.runner.job import Job
 from thinktree.runtime.clock import Halt
 from thinktree.runtime.gateway import Gateway
+from thinktree.runtime.lifecycle import lifecycle_of
 from thinktree.runtime.run import Halted, Run
 from thinktree.runtime.sampler import Completion, Query, Sampler
 from thinktree.runtime.state import RunState
@@ -65,10 +66,10 @@ async def preview(job: Job) -> Record:
     """
     dry = _DryGateway(job.arguments.settings.budget, job.gateway.journal, job.tree, "")
     state = RunState(job.plan, job.tree, dry)
-    preparing, run = await dry.first_wave(state.prepare(dry=True)), Run(state)
-    first = [] if state.found else await dry.first_wave(job.search.search(run))
-    if state.experiments:
-        state.experiments.close()
+    with contextlib.closing(lifecycle_of(state)) as lifecycle:
+        preparing = await dry.first_wave(lifecycle.prepare(dry=True))
+        run = Run(state)
+        first = await dry.first_wave(job.search.search(run)) if lifecycle.needs_search else []
     judging = []
     if first and first[0][0] != "judge" and not run.task.whole_answers and (job.search.size(run.depth) or (0, 1))[1]:
         node = job.tree.add(run.root, "(a first thought)")

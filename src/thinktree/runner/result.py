@@ -9,12 +9,12 @@ from typing_extensions import TypeVar
 
 from thinktree.config import registry
 from thinktree.config.stores import StoreArgument, existing
-from thinktree.core.abilities import Finding
+from thinktree.core.ending import Ending
 from thinktree.core.errors import StoreError
 from thinktree.core.records import FORMAT, Record, read_tree, tree_record
 from thinktree.core.tree import Node, Tree
 from thinktree.core.usage import Budget, Usage
-from thinktree.runtime.confidence import confidence
+from thinktree.runtime.confidence import TESTED, confidence
 
 T = TypeVar("T", default=Any)
 
@@ -153,7 +153,8 @@ def read_result(record: Record) -> Result:
         best = None if record["best"] is None else tree.nodes[record["best"]]
         figures = {name: record[name] for name in _FIGURES if name in record}
         if "confidence" not in figures:  # an earlier release stored it
-            ending = Finding(record["status"], record["reason"], best, record["answer"], figures)
+            confirmed = TESTED if "before" in figures else None
+            ending = Ending(record["status"], record["reason"], best, record["answer"], figures, confirmed)
             only_shape = "schema" in record["settings"] and "check" not in record["settings"]
             figures["confidence"] = confidence(ending, tree, record["settings"], only_shape=only_shape)
         return Result(

@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from thinktree.core.abilities import Finding
 from thinktree.core.answers import is_prose
+from thinktree.core.ending import Ending
 from thinktree.core.tree import Node, Tree
 from thinktree.runtime.choices import choices_in_question, choices_in_schema
 
@@ -28,7 +28,7 @@ CEILING = 0.99  # however many paths agree, they can share one mistake
 GUESSING = 4  # divided by the number of choices, further unseen weight: for two, about Laplace's rule of succession
 TESTED = 0.9  # code that passes the tests in sight can still fail others
 UNKNOWN = 0.5  # of prose that no judge valued
-TESTED_TASKS = ("code", "edit")
+TESTED_TASKS = ("code",)
 
 
 def chance(
@@ -55,7 +55,7 @@ def paths(nodes: Sequence[Node]) -> list[Node]:
 
 
 def confidence(
-    ending: Finding, tree: Tree, settings: Mapping[str, Any], *, schema: Any = None, only_shape: bool = False
+    ending: Ending, tree: Tree, settings: Mapping[str, Any], *, schema: Any = None, only_shape: bool = False
 ) -> float | None:
     """None with no answer, and for the best of a score, which is neither right nor wrong.
 
@@ -64,9 +64,9 @@ def confidence(
     best = ending.best
     if ending.answer is None:
         return None
-    if best is None or "before" in ending.figures:  # a change that was measured against its start
-        return TESTED
-    if best.answer is None:  # only a part of an answer
+    if ending.confidence is not None:
+        return ending.confidence
+    if best is None or best.answer is None:  # only a part of an answer
         return 0.0
     if best.metric is not None:
         return 1.0 if best.solved else None

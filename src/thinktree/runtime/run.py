@@ -49,7 +49,6 @@ class Run:
     def __init__(self, state: RunState) -> None:
         self._state, plan = state, state.plan
         self.task, self.tree, self.root, self.random = state.task, state.tree, state.tree.root, state.random
-        self._experiments = state.experiments
         self.temperature = plan.sampler.temperature
         self.models = list(plan.samplers)  # the names that an expansion may give
         self.proposers = plan.proposers
@@ -73,8 +72,7 @@ class Run:
     def can_extend(self, node: Node) -> bool:
         if node.depth >= self.depth or node.answer is None:
             return node.depth < self.depth
-        worthwhile = not self._experiments or self._experiments.is_worth_revising(node)
-        return self.task.whole_answers and not node.solved and worthwhile
+        return self.task.whole_answers and not node.solved and self.task.is_worth_revising(node)
 
     def batch(self, proposer: str | None = None) -> int:
         """How many thoughts it pays to ask of a state at once: a list of one wastes its request."""

@@ -1,17 +1,14 @@
 """A run behind its two faces: `Run` for the search, and `Context` for proposers and judges."""
 
-import functools
 import logging
 import random
 from collections.abc import Sequence
 
-from thinktree.core.abilities import AnswersInPart, Experiments, Finding
 from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Task
 from thinktree.core.tree import Node, Score, Tree
 from thinktree.runtime.async_tasks import with_plain_methods
-from thinktree.runtime.budget import FREE, Cost
 from thinktree.runtime.builder import Builder
 from thinktree.runtime.context import Context
 from thinktree.runtime.gateway import Gateway
@@ -30,14 +27,12 @@ class RunState:
         self.judgments, self.judge_seconds = 0, 0.0
         self.first_node = len(tree)  # a second model's search grows the same tree
         self.world = World(gateway.journal, gateway.clock)
-        self.found: Finding | None = None  # before any search
-        self._begin(plan.task)
-        gateway.hold = lambda: FREE if self.builder.answered else self._finishing_cost
+        self.use_task(plan.task)
 
-    def _begin(self, task: Task) -> None:
+    def use_task(self, task: Task) -> None:
+        """Before the search, a task may be replaced by one that was made for this problem."""
         plan, gateway = self.plan, self.gateway
         self.task, self.builder = task, Builder(plan, task, self.tree, self.world)
-        self.experiments = task if isinstance(task, Experiments) else None
         self.context = Context(
             task=task,
             root=self.tree.root,
@@ -51,7 +46,7 @@ class RunState:
         )
         self.growth = Growth(plan, self.context, self.builder, gateway.clock, self.world)
 
-    async def prepare(self, dry: bool = False) -> None:
+    async def prepare(self) -> None:
         """Let the task fit itself to this problem, buying replies if it needs to."""
         root = self.tree.root
 
@@ -60,19 +55,15 @@ class RunState:
             root.calls += dict.fromkeys(reply.call for reply in replies)
             return [reply.text for reply in replies]
 
-        if not self.experiments:
-            self._begin(with_plain_methods(await self.task.prepare(root.problem, ask)))
-        elif isinstance(begun := await self.experiments.begin(root, self.world.observe_one, dry), Finding):
-            self.found = begun
-        else:
-            self._begin(begun)
+        self.use_task(with_plain_methods(await self.task.prepare(root.problem, ask)))
 
     async def score(self, nodes: Sequence[Node], temperatures: Sequence[float] | None = None) -> None:
         """Have the judge score nodes, and keep what it finds even if the run halts meanwhile."""
         if not nodes or self.gateway.clock.left() == 0:
             return
         judge, clock, calls = self.plan.judge, self.gateway.clock, len(self.tree.calls)
-        temperatures, started = temperatures or [self.context.temperature] * judge.samples, clock.elapsed
+        started = clock.elapsed
+        temperatures = temperatures or [self.context.temperature] * judge.samples
         if isinstance(temperatures, Instalment) and not judge.absolute:
             raise InputError("This search adds up judgments of a state, and this judge cannot. Use --judge value.")
         if rollouts := judge.expansions(self.context, nodes, temperatures):
@@ -92,10 +83,3 @@ class RunState:
                 node.score = score
                 self.judgments += 1
                 self.tree.log("judge", node)
-
-    @functools.cached_property
-    def _finishing_cost(self) -> Cost:
-        """What is held back to finish an answer, should the search use up the rest."""
-        if isinstance(self.task, AnswersInPart | Experiments):
-            return FREE
-        return self.plan.sampler.worst(self.growth.ask(Expansion([self.tree.root])))

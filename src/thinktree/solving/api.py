@@ -12,7 +12,8 @@ from thinktree.core.task import Task
 from thinktree.core.usage import Budget
 from thinktree.judges.rules import JudgeFunction
 from thinktree.models.function import ModelFunction
-from thinktree.runner.job import Job, Progress
+from thinktree.runner.job import Job
+from thinktree.runner.progress import Progress
 from thinktree.runner.result import Result, T
 from thinktree.runtime.blocking import block
 from thinktree.runtime.parts import Judge

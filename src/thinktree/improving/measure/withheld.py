@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 
-from thinktree.improving.measure.lab import TIMED_OUT, Trial
+from thinktree.improving.measure.commands import TIMED_OUT, Trial
 from thinktree.improving.workspace.access import Access
 from thinktree.improving.workspace.shell import Shell
 from thinktree.sandbox import toolchains

@@ -5,14 +5,15 @@ import contextlib
 import inspect
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from thinktree.checks.metric import last_score, measured, read_score
 from thinktree.checks.printed import unit_size
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.tree import Check
+from thinktree.improving.measure.commands import TIMED_OUT, Command, Commands, Trial
 from thinktree.improving.measure.counts import counts
 from thinktree.improving.measure.evidence import Evidence, Recorder, without_mentions
 from thinktree.improving.measure.reports import FAILED, PASSED
@@ -25,58 +26,13 @@ from thinktree.runtime.verifier import as_check
 from thinktree.sandbox.folders import TemporaryFolder
 
 SECONDS = 60  # of one command, unless the user sets a limit
-TIMED_OUT = 124
-
-Command = str | Sequence[str] | Callable[[Path], Any]
 
 
-class Commands(NamedTuple):
-    check: Command | None = None
-    metric: Command | None = None
-    holdout: Command | None = None
-    sign: int = 0
-    seconds: float | None = None
-
-    def masked(self, mask: Callable[[str], str]) -> "Commands":
-        """As the model may see them."""
-        check, metric = (mask(each) if isinstance(each, str) else each for each in (self.check, self.metric))
-        return self._replace(check=check, metric=metric)
-
-
-class Trial(NamedTuple):
-    """One run of a version. It is stored as a JSON list, so a new field goes last."""
-
-    passed: bool
-    share: float  # of the tests
-    output: str
-    metric: float | None = None
-    code: int = 0  # of the last command to run
-    seconds: float = 0.0  # of the slowest
-    tests: int = 0
-    touched: Sequence[str] = ()  # files that it changed
-    gated: bool = False  # it failed the check, so no score was asked for
-    checked: Evidence | None = None  # of the check, if that is a command
-    scored: Evidence | None = None  # likewise, of the score
-    elapsed: float = 0.0  # seconds in all
-    unit: float | None = None  # of the score, in seconds or bytes
-
-    def in_unit_of(self, other: "Trial") -> "Trial":
-        if self.metric is None or not (self.unit and other.unit):
-            return self
-        return self._replace(metric=self.metric * (self.unit / other.unit), unit=other.unit)
-
-    @classmethod
-    def load(cls, stored: Sequence[Any]) -> "Trial":
-        trial = cls(*stored)
-        checked, scored = (fields and Evidence(*fields) for fields in (trial.checked, trial.scored))
-        return trial._replace(checked=checked, scored=scored)
-
-
-class Lab:
+class Evaluator:
     def __init__(self, project: Project, commands: Commands, shell: Shell, jobs: int) -> None:
-        self.project, self._commands, self._shell = project, commands, shell
+        self.project, self.commands, self.shell = project, commands, shell
         self._place = TemporaryFolder()
-        self._turns, self._idle = asyncio.Semaphore(jobs), list[Workspace]()
+        self._slots, self._idle = asyncio.Semaphore(jobs), list[Workspace]()
         self.seconds = commands.seconds or SECONDS
 
     def close(self) -> None:
@@ -84,7 +40,7 @@ class Lab:
 
     async def run(self, files: Mapping[str, bytes], holdout: bool = False, sample: bool = False) -> Trial:
         """The check, then any metric. The holdout stands in for the last of these. `sample` finds where it hangs."""
-        check, metric, other = self._commands[:3]
+        check, metric, other = self.commands[:3]
         if holdout:
             check, metric = (check, other) if metric else (other, None)
         async with self._workspace() as space:
@@ -106,7 +62,7 @@ class Lab:
 
     @contextlib.asynccontextmanager
     async def _workspace(self) -> AsyncIterator[Workspace]:
-        async with self._turns:
+        async with self._slots:
             space = self._idle.pop() if self._idle else await in_thread(self._new_workspace)
             yield space
             self._idle.append(space)
@@ -114,7 +70,7 @@ class Lab:
     def _new_workspace(self) -> Workspace:
         try:
             space = Workspace(self.project, Path(tempfile.mkdtemp(dir=self._place.name)))
-            self._shell.prepare(space)
+            self.shell.prepare(space)
         except OSError as error:
             raise InputError(
                 f"Cannot copy the project ({error}). Make room in {self._place.name}, or set TMPDIR."
@@ -129,7 +85,7 @@ class Lab:
         try:
             if callable(command):
                 trial = await self._call(command, space, scores)
-                trial = trial._replace(output=self._shell.mask(trial.output))
+                trial = trial._replace(output=self.shell.mask(trial.output))
             else:
                 trial = await self._execute(command, space, named, scores, sample)
         except TimeoutError:
@@ -142,7 +98,7 @@ class Lab:
     async def _execute(
         self, command: str | Sequence[str], space: Workspace, named: Collection[str], scores: bool, sample: bool
     ) -> Trial:
-        shell = self._shell
+        shell = self.shell
         recorder = Recorder(space.scratch, shell.scratch(space), [space.folder, self.project.folder], named, shell.mask)
         variables = recorder.variables(shell.environment(space), scores, self.seconds if sample else None)
         try:

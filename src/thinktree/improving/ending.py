@@ -1,0 +1,85 @@
+"""Says how a run of `improve` ended, by what has been measured."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from thinktree.core.ending import Ending
+from thinktree.core.text import count
+from thinktree.core.tree import Node
+from thinktree.improving.measure.baseline import Baseline
+from thinktree.improving.measure.commands import middle, spread
+from thinktree.improving.measure.finalists import FINALISTS, Finalist, Finalists
+from thinktree.runtime.confidence import TESTED
+
+NOTHING_TRIED = Ending("no_answer", "Nothing was tried.")
+NOT_MEASURED = Ending("no_answer", "The start was not measured.")
+ALREADY_PASSES = Ending("solved", "The check already passes.", None, "", {"before": 1.0, "after": 1.0}, TESTED)
+
+
+def ending_of(finalists: Finalists, finished: Sequence[Node]) -> Ending:
+    baseline = finalists.baseline
+    tried = [node for node in finished if node.fate != "merged"]
+    winner = finalists.winner()
+    if winner:
+        return _improved(winner, baseline, len(tried))
+    before = middle(baseline.starts)
+    figures = {"before": before, "after": before, "spread": spread(baseline.starts), "runs": len(tried)}
+    closest, why = _closest(finalists, tried)
+    return Ending("no_answer", f"No change: {why}", closest, figures=figures)
+
+
+def _improved(winner: Finalist, baseline: Baseline, tried: int) -> Ending:
+    start = winner.start or baseline.starts
+    figures: dict[str, Any] = {
+        "before": middle(start),
+        "after": middle(winner.own),
+        "spread": max(spread(start), spread(winner.own)),
+        "runs": tried,
+    }
+    if winner.holdout:
+        figures["holdout"] = {"before": winner.holdout[0], "after": winner.holdout[1]}
+    node = winner.node
+    if baseline.commands.sign:
+        return Ending("answered", _gain(figures, len(winner.own)), node, node.answer, figures, TESTED)
+    return Ending("solved", _fix(figures, bool(baseline.starts[0].tests)), node, node.answer, figures, TESTED)
+
+
+def _fix(figures: Mapping[str, Any], counts_tests: bool) -> str:
+    before = f"only {figures['before']:.0%} of its tests did" if counts_tests else "it failed"
+    holdout = " The holdout passes too." if "holdout" in figures else ""
+    return f"The check passes. Before, {before}.{holdout}"
+
+
+def _gain(figures: Mapping[str, Any], runs: int) -> str:
+    noise = "the same in every run"
+    if figures["spread"]:
+        noise = f"medians of {runs} runs in turn, which vary by {figures['spread']:.2g}"
+    text = f"The score went from {figures['before']:.6g} to {figures['after']:.6g} ({noise})."
+    if "holdout" in figures:
+        holdout = figures["holdout"]
+        text += f" On the holdout it went from {holdout['before']:.6g} to {holdout['after']:.6g}."
+    return text
+
+
+def _closest(finalists: Finalists, tried: Sequence[Node]) -> tuple[Node | None, str]:
+    """The candidate that came nearest, and why it is not the answer."""
+    baseline = finalists.baseline
+    refuted = {each.node for each in finalists.measured}
+    waiting = [node for node in finalists.contenders(tried) if node not in refuted]
+    if waiting and len(refuted) < FINALISTS:
+        return waiting[0], _unconfirmed(waiting[0], baseline)
+    if finalists.measured:
+        best = finalists.measured[0]
+        return best.node, f"the best candidate {best.flaw}."
+    goal = "passed the check"
+    if baseline.commands.sign:
+        goal = f"beat the start's score of {middle(baseline.starts):.6g} beyond its noise"
+    return max(tried, key=lambda node: node.value, default=None), f"none of {count(len(tried), 'candidate')} {goal}."
+
+
+def _unconfirmed(node: Node, baseline: Baseline) -> str:
+    did = "passed the check"
+    if node.metric is not None:
+        did = f"scored {node.metric:.6g} against {middle(baseline.starts):.6g}"
+    needs = "its repeat runs and the holdout" if baseline.commands.holdout else "its repeat runs"
+    return f"a candidate {did}, but is not confirmed without {needs}. `thinktree resume` goes on from here."

@@ -1,0 +1,89 @@
+"""The stages of a run of `improve`: measure the start, search, confirm the finalists, and clean up."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+
+from thinktree.core.ending import Ending
+from thinktree.core.errors import InputError
+from thinktree.improving import ending
+from thinktree.improving.candidates import Candidates
+from thinktree.improving.measure import withheld
+from thinktree.improving.measure.baseline import Observe
+from thinktree.improving.measure.finalists import Finalists
+from thinktree.runtime.budget import FREE, Cost
+from thinktree.runtime.lifecycle import Lifecycle
+from thinktree.runtime.run import Halted, Run, Search
+from thinktree.runtime.state import RunState
+
+
+class Improvement(Lifecycle):
+    def __init__(self, state: RunState, open_project: Callable[[str, Observe], Candidates]) -> None:
+        """`open_project` makes the task for one problem."""
+        super().__init__(state)
+        self._open_project = open_project
+        self._cleanup = contextlib.ExitStack()
+        self._finalists: Finalists | None = None  # once there is something to search for
+        self._without_search = ending.NOTHING_TRIED
+
+    async def prepare(self, dry: bool = False) -> None:
+        self.needs_search = False
+        root = self.state.tree.root
+        task = self._open_project(root.problem, self.state.world.observe_one)
+        self._cleanup.callback(task.evaluator.close)
+        if not await self._measure_start(task, dry):
+            self._without_search = ending.NOT_MEASURED
+        elif task.baseline.starts[0].passed and not task.commands.metric:
+            self._without_search = ending.ALREADY_PASSES
+        else:
+            root.metric, root.shown = task.first_trial.metric, task.first_trial.output[-2000:]
+            self.state.use_task(task)
+            self._finalists = Finalists(task.baseline)
+            self.needs_search = True
+
+    async def run(self, search: Search, judge_lone_answer: bool = False) -> None:
+        await self.prepare()
+        if not self._finalists:
+            return
+        finished = self.state.builder.finished
+        seconds_to_confirm = functools.partial(self._finalists.seconds_to_confirm, finished)
+        with self.state.gateway.clock.holding_back(seconds_to_confirm), contextlib.suppress(Halted):
+            await search.search(Run(self.state))
+        await self._finalists.confirm(finished)
+
+    def ending(self) -> Ending:
+        if not self._finalists:
+            return self._without_search
+        return ending.ending_of(self._finalists, self.state.builder.finished)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def reserve(self) -> Cost:
+        """Every candidate is a whole answer, so none needs finishing."""
+        return FREE
+
+    async def _measure_start(self, task: Candidates, dry: bool) -> bool:
+        try:
+            measured = await task.baseline.measure_start(dry)
+        except InputError:  # a command that cannot run may only lack something
+            await self._refuse_if_withheld(task)
+            raise
+        await self._refuse_if_withheld(task)
+        return measured
+
+    async def _refuse_if_withheld(self, task: Candidates) -> None:
+        """Name the flag that is needed, if the start fails for want of something that the sandbox keeps from it."""
+        commands, shell = task.commands, task.evaluator.shell
+        for holdout, command, trials in (
+            (False, commands.metric or commands.check, task.baseline.starts),
+            (True, commands.holdout, task.baseline.held_out),
+        ):
+            if not trials or callable(command):
+                continue
+            run = functools.partial(task.evaluator.run, task.versions[""], holdout)
+            look = functools.partial(withheld.missing, shell, trials[0], run)
+            name = f"{task.fingerprint} withheld {holdout} {shell.access.network}"
+            message = await self.state.world.observe_one(name, look)
+            if message:
+                raise InputError(message) from None

@@ -1,0 +1,118 @@
+"""Runs the best candidates again, in turn with the start, so that no gain that is reported is noise."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from thinktree.core.tree import Node
+from thinktree.improving.measure.baseline import NOISY, STEADY, Baseline, Stopped, runs_needed
+from thinktree.improving.measure.commands import Trial, is_steady, middle
+from thinktree.improving.source.files import size
+
+FINALISTS = 4
+UPSETS = 6  # of the 64 pairs of runs, those that the start may win. Noise alone does so well 2 times in 1,000
+MARGIN = 1.5  # confirming may take this many times as long as the start's runs suggest
+
+
+@dataclass
+class Finalist:
+    node: Node
+    own: list[Trial] = field(default_factory=list)
+    start: list[Trial] = field(default_factory=list)  # run in turn with its own
+    holdout: tuple[float, float] | None = None  # the start's score and its own
+    flaw: str = ""  # empty if it is confirmed
+
+
+class Finalists:
+    def __init__(self, baseline: Baseline) -> None:
+        self.baseline, self._sign = baseline, baseline.commands.sign
+        self.measured: list[Finalist] = []
+
+    def contenders(self, finished: Sequence[Node]) -> list[Node]:
+        """The candidates that beat the start once. The best come first, and of equals the smallest diff."""
+
+        def rank(node: Node) -> tuple[float, tuple[int, int]]:
+            return -self._sign * (node.metric or 0), size(node.answer or "")
+
+        return sorted(filter(self._contends, finished), key=rank)
+
+    def seconds_to_confirm(self, finished: Sequence[Node]) -> float:
+        """What one finalist needs, by how long the start took. With no contender it is nothing."""
+        if not any(map(self._contends, finished)):
+            return 0.0
+        starts = self.baseline.starts
+        versions = 2 if self._sign else 1
+        repeats = runs_needed(starts) * versions
+        holdouts = 1 if is_steady(starts) else 2 * STEADY - 1
+        return MARGIN * (repeats * _seconds(starts) + holdouts * _seconds(self.baseline.held_out))
+
+    async def confirm(self, finished: Sequence[Node]) -> None:
+        """Measure contenders until one wins beyond doubt, or the run stops."""
+        with contextlib.suppress(Stopped):
+            for node in self.contenders(finished)[:FINALISTS]:
+                finalist = Finalist(node)
+                finalist.flaw = await self._repeat(finalist) or await self._hold_out(finalist)
+                self.measured.append(finalist)
+                if not finalist.flaw and is_steady(finalist.own) and not self._only_ties(finalist):
+                    return
+
+    def winner(self) -> Finalist | None:
+        """The confirmed one with the best score. A gain on the holdout goes before a tie."""
+        confirmed = [each for each in self.measured if not each.flaw]
+        return min(confirmed, key=lambda each: (self._only_ties(each), -self._sign * middle(each.own)), default=None)
+
+    def _contends(self, node: Node) -> bool:
+        if node.fate != "answer":
+            return False
+        if not self._sign:
+            return True
+        return node.metric is not None and self._sign * node.metric > self._sign * middle(self.baseline.starts)
+
+    async def _repeat(self, finalist: Finalist) -> str:
+        """Its flaw, if running it again shows one."""
+        own, start = finalist.own, finalist.start
+        needed = runs_needed(self.baseline.starts)
+        while len(own) < needed:
+            if self._sign:
+                start.append(await self.baseline.measure(""))
+            own.append(await self.baseline.measure(finalist.node.answer or ""))
+            if not all(trial.passed for trial in (own[-1], *start[-1:])):
+                return "passed once, but not when it was run again"
+            needed = runs_needed(own, [*self.baseline.starts, *start])
+            allowed = UPSETS if needed == NOISY else 0
+            if self._upsets(own, start) > allowed:
+                return "was not better than the start beyond the noise when both were run again"
+        return ""
+
+    async def _hold_out(self, finalist: Finalist) -> str:
+        """Its flaw, if the holdout shows one."""
+        if not self.baseline.commands.holdout:
+            return ""
+        own, start = list[Trial](), self.baseline.held_out
+        for _ in range(1 if is_steady(finalist.own) else STEADY):
+            if len(start) <= len(own):
+                start.append(await self.baseline.measure("", holdout=True))
+            own.append(await self.baseline.measure(finalist.node.answer or "", holdout=True))
+        finalist.holdout = middle(start), middle(own)
+        if not all(trial.passed for trial in own):
+            return "fails the holdout"
+        if self._sign and self._upsets(own, start) == len(own) * len(start):
+            return f"is worse on the holdout, at {middle(own):.6g} against {middle(start):.6g}"
+        return ""
+
+    def _upsets(self, own: Sequence[Trial], start: Sequence[Trial]) -> float:
+        """Mann and Whitney's U: the pairs of runs that the start wins, with a tie as half."""
+        gaps = [self._sign * ((ours.metric or 0) - (theirs.metric or 0)) for ours in own for theirs in start]
+        return sum(gap < 0 for gap in gaps) + gaps.count(0) / 2
+
+    def _only_ties(self, finalist: Finalist) -> bool:
+        """Whether it gains nothing on the holdout."""
+        if not (self._sign and finalist.holdout):
+            return False
+        before, after = finalist.holdout
+        return self._sign * after <= self._sign * before
+
+
+def _seconds(trials: Sequence[Trial]) -> float:
+    return median(trial.elapsed or trial.seconds for trial in trials) if trials else 0.0
