@@ -2,11 +2,15 @@
 
 import json
 import sqlite3
+from pathlib import Path
 
 import pytest
+from support.command import thinktree as command
 from support.fake_server import FakeServer
 
 import thinktree
+from thinktree.config.arguments import Arguments
+from thinktree.config.session import Session
 from thinktree.core.marks import in_common_form, in_own_form
 from thinktree.core.profiles import profile_of
 from thinktree.core.tool_calls import ToolCall, read_call
@@ -84,7 +88,7 @@ def test_a_served_model_gets_the_defaults_of_its_size(server, name, depth):
 def test_a_run_resumes_in_the_size_class_that_it_began_with(server, tmp_path, monkeypatch, stores_sizes):
     store = tmp_path / "store.db"
     with monkeypatch.context() as earlier:
-        earlier.setattr("thinktree.core.profiles.SMALL_BILLIONS", 0)
+        as_released(earlier)
         run = thinktree.solve(QUESTION, model="ollama:llama3.2:1b", base_url=server.url, store=store).run
     if not stores_sizes:
         with sqlite3.connect(store) as database:
@@ -142,3 +146,76 @@ def test_a_small_model_that_cannot_continue_a_reply_is_shown_the_code_to_fix(tmp
         result = thinktree.improve("m.py", check=check, proposer="rewrite", **options)
     assert result.status == "solved"
     assert all("Twice x." in body["messages"][-1]["content"] for body in server.bodies)
+
+
+def as_released(monkeypatch):
+    """No model on a server was small."""
+    monkeypatch.setattr("thinktree.core.profiles.SMALL_BILLIONS", 0)
+
+
+@pytest.mark.parametrize("out", [None, "results"])
+def test_a_bench_begun_without_size_classes_goes_on(server, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text(f"problem,target\n{QUESTION},5\n")
+    words = ["bench", "--data", "rows.csv", "--method", "beam", "--model", "ollama:llama3.2:1b"]
+    words += ["--base-url", server.url, *(["--out", out] if out else [])]
+    with monkeypatch.context() as earlier:
+        as_released(earlier)
+        assert command(*words).code == 0
+    (file,) = tmp_path.glob("*/bench.json")
+    manifest = json.loads(file.read_text())
+    del manifest["sizes"]
+    file.write_text(json.dumps(manifest))
+    bought = len(server.requests)
+    assert command(*words).code == 0
+    assert len(server.requests) == bought
+    assert list(tmp_path.glob("*/bench.json")) == [file]
+
+
+def test_a_batch_goes_on_in_the_size_class_that_it_began_with(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["batch", "--data", "rows.csv", "--out", "out.csv", "--template", "{problem}", "--method", "cot"]
+    words += ["--model", "ollama:llama3.2:1b", "--base-url", server.url]
+    Path("rows.csv").write_text(f"problem\n{QUESTION}\n")
+    with monkeypatch.context() as earlier:
+        as_released(earlier)
+        assert command(*words).code == 0
+    Path("rows.csv").write_text(f"problem\n{QUESTION}\nWhat is 7 - 2?\n")
+    assert command(*words).code == 0
+    assert [body["max_tokens"] for body in server.bodies] == [768, 768]
+
+
+TWO_MODELS = ["solve", "4 9 10 13", "--task", "game24", "--method", "ab-mcts", "--models", "openai:a,openai:b:1"]
+
+
+@pytest.mark.parametrize(
+    "price",
+    [{"openai:a": (1, 2), "b:1": thinktree.Price(3, 4)}, ["1,2", "openai:b:1=3,4"], ["b:1 = $3, $4", "a=1,2"]],
+)
+def test_each_model_has_its_own_price(price):
+    models, _ = Session().models(Arguments.of({"models": "openai:a,openai:b:1", "price": price}))
+    assert [model.price for model in models] == [thinktree.Price(1, 2), thinktree.Price(3, 4)]
+
+
+def test_a_run_is_billed_at_each_models_price(server):
+    prices = ["--price", "a=1,1", "--price", "b:1=100,100", "--budget-usd", 5]
+    usage = command(*TWO_MODELS, *prices, "--steps", 4, "--base-url", server.url, "--json").json["usage"]
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
+    assert {body["model"] for body in server.bodies} == {"a", "b:1"}
+    assert 1.01 * tokens < usage["usd"] * 1e6 < 99 * tokens
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--price", "c=1,2"], "names 'c'"),
+        (["--price", "1,2", "--price", "3,4"], "two prices"),
+        (["--price", "a=1"], "IN,OUT"),
+        (["--price", "1,2", "--budget-usd", 1], "--price openai:b:1=IN,OUT"),
+    ],
+)
+def test_an_unclear_price_is_refused(server, words, said):
+    outcome = command(*TWO_MODELS, *words, "--base-url", server.url)
+    assert outcome.code == 2
+    assert said in " ".join(outcome.err.split())
+    assert server.requests == []

@@ -256,6 +256,7 @@ class _Batch:
                 Solver(self.options),
                 session.store or False,
                 identities=self._identity.models,
+                sizes=self._identity.sizes,
                 spent=self._books.spent,
                 on_checkpoint=self._save,
             ):

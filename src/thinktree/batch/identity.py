@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 from thinktree.batch.progress import ProgressFile
 from thinktree.checks.sources import sources
 from thinktree.config.arguments import INCIDENTAL, Arguments, signature
+from thinktree.config.models import former_sizes, sizes_of
 from thinktree.config.plan import Plan
+from thinktree.config.resolution import resolve
+from thinktree.config.session import Session
 from thinktree.core.model import Model
 from thinktree.runtime.sampler import digest
 
@@ -17,6 +20,7 @@ _PRICES = {"price", "judge_price", "escalate_price"}
 class Identity(NamedTuple):
     name: str  # under which answers are kept
     models: dict[str, str]  # their identities, under which the store keeps samples
+    sizes: Mapping[str, str] = {}  # their size classes, which decide the prompts
 
     def run_of(self, problem: str) -> str:
         """Equal problems under equal settings have one run, whenever they are met."""
@@ -38,12 +42,16 @@ def identify(options: Mapping[str, Any], plan: Plan, progress: ProgressFile) -> 
 
     if known := progress.get(f"settings {key}"):
         return Identity(*known)
-    identity = Identity(key, models)
-    # Format 1 named answers by all the options in force, and let their server move. The first call to match has them.
-    old_name = _digest(_without(plan.settings, INCIDENTAL), signatures, files, plan.rules)
-    old_models = progress.get(f"identities {old_name}")
-    if old_models and all(name != old_name for name, _ in progress.starting("settings ")):
-        identity = Identity(old_name, old_models)
+    identity = Identity(key, models, sizes_of(plan.models.values(), {}))
+    if progress.starting("identities "):
+        # Format 1 named answers by all the options in force, and let their server move.
+        # The first call to match has them.
+        old_sizes = former_sizes(models)
+        old_plan = resolve(plan.arguments, Session(sizes=old_sizes))
+        old_name = _digest(_without(old_plan.settings, INCIDENTAL), signatures, files, plan.rules)
+        old_models = progress.get(f"identities {old_name}")
+        if old_models and all(name != old_name for name, *_ in progress.starting("settings ")):
+            identity = Identity(old_name, old_models, old_sizes)
     progress.put(f"settings {key}", list(identity))
     return identity
 

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from thinktree.bench.problems import Data, Problem, public_set, select
 from thinktree.bench.worker import arguments_of
 from thinktree.config import effects, registry
 from thinktree.config.arguments import INCIDENTAL, Arguments, pinned, plain_options, signature
+from thinktree.config.models import sizes_of
 from thinktree.config.plan import Plan
 from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
@@ -48,7 +49,9 @@ class Design:
         target_column: str | None = None,
         controls: bool = True,
         encoding: str | None = None,
+        sizes: Mapping[str, str] = {},
     ) -> None:
+        """`sizes` are the models' size classes, if the bench has begun."""
         named = isinstance(data, str | os.PathLike)
         self._selection = (data if named else list(data), rows, problem_column, target_column, encoding)  # type: ignore[arg-type]
         self.source = Path(data).name if isinstance(data, str | os.PathLike) else "a list"
@@ -65,7 +68,7 @@ class Design:
                 options |= {name: axes.pop(name)[0]} if len(values) == 1 else {}
         self.seeds = list(dict.fromkeys(Arguments.of({"seed": seed}).settings.seed or 0 for seed in seeds))
         self.options, self._common = pinned(options), Arguments.of(options)
-        self._session = Session()
+        self._session = Session(sizes=sizes)
         common = resolve(self._common, self._session)
         self.task, self.checkers, usual = common.task, common.checkers, common.settings
         traits = registry.traits(common.search)
@@ -179,6 +182,7 @@ class Design:
             "escalations": self._escalations,
             "priced": all(model.price for model in self.models.values()),
             "identities": {key: model.identity for key, model in self.models.items()},
+            "sizes": sizes_of(self.models.values(), self._session.sizes),
             "settings": settings,
         }
 

@@ -9,19 +9,20 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
-from thinktree.bench.folder import Folder, former_defaults
+from thinktree.bench.folder import Folder, former_defaults, stored_sizes
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, run_arms
 from thinktree.config import registry
+from thinktree.config.models import former_sizes
 from thinktree.config.stores import store_path
 from thinktree.core.errors import require
 from thinktree.core.records import Record
@@ -81,13 +82,14 @@ def bench(
     """
     _require()
     options = (former_defaults(user_path(out)) if out else {}) | options
-    design = Design(data, options, rows, problem_column, target_column, controls, encoding)
+    data = data if isinstance(data, str | os.PathLike) else list(data)  # it may be read twice
+    make = functools.partial(Design, data, options, rows, problem_column, target_column, controls, encoding)
+    design, path = _design_and_folder(make, out)
     runner = Runner(design.models.values(), total, parallel, ray)
     if parallel is None:
         runner.parallel = min(runner.parallel, *(model.concurrency for model in design.models.values()))
     manifest = design.manifest() | {"store": _store_name(store)}
-    tag = hashlib.sha256(json.dumps(manifest["settings"]).encode()).hexdigest()[:8]
-    with runner.connected(), contextlib.closing(Folder(user_path(out or f"bench-{tag}"), manifest)) as folder:
+    with runner.connected(), contextlib.closing(Folder(path, manifest)) as folder:
         folder.fill(design.problems())
         folder.note("commands", design.commands())
         if store is not None:
@@ -117,6 +119,27 @@ def read_report(folder: str | os.PathLike[str], trees: int = TREES) -> Report:
 
 def _require() -> None:
     require("bench", "bench", "matplotlib", "pooch", "scipy")
+
+
+def _design_and_folder(
+    make: Callable[[Mapping[str, str]], Design], out: str | os.PathLike[str] | None
+) -> tuple[Design, Path]:
+    """A bench that has begun goes on with its models in the same size classes."""
+    if out:
+        return make(stored_sizes(user_path(out))), user_path(out)
+    design = make({})
+    sizes = design.manifest()["sizes"]
+    old_sizes = sizes | former_sizes(design.models)
+    if old_sizes != sizes:  # they decide the settings, and so the folder's name
+        old = make(old_sizes)
+        if sizes | stored_sizes(_default_folder(old)) == old_sizes:
+            design = old
+    return design, _default_folder(design)
+
+
+def _default_folder(design: Design) -> Path:
+    tag = hashlib.sha256(json.dumps(design.manifest()["settings"]).encode()).hexdigest()[:8]
+    return user_path(f"bench-{tag}")
 
 
 def _store_name(store: str | os.PathLike[str] | bool | None) -> str | None:
@@ -158,6 +181,7 @@ class _Experiment:
             functools.partial(run_arms, self._design.options),
             self._store or False,
             identities={re.sub("^judge_model", "judge", role): identity for role, identity in recorded.items()},
+            sizes=self._design.manifest()["sizes"],
             spent=Cost(*self._folder.noted("spent", FREE)),
             on_checkpoint=self._save,
         ):

@@ -10,6 +10,7 @@ from typing import Any
 
 from thinktree.bench.problems import Problem
 from thinktree.config.migrations import FORMER_DEFAULTS
+from thinktree.config.models import former_sizes
 from thinktree.core.errors import InputError, StoreError
 from thinktree.core.records import Record
 from thinktree.core.text import clip
@@ -141,6 +142,14 @@ def former_defaults(path: Path) -> Record:
     """For a bench that version 0.1.0 began: the options under which it goes on as it was."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         return _former(json.loads((path / "bench.json").read_bytes()))
+    return {}
+
+
+def stored_sizes(path: Path) -> dict[str, str]:
+    """The size classes of its models, if a bench has begun there."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        manifest = json.loads((path / "bench.json").read_bytes())
+        return dict(manifest.get("sizes") or former_sizes(manifest["identities"]))
     return {}
 
 

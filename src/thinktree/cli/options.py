@@ -84,7 +84,7 @@ def _flags(command: Any, arguments: Sequence[str], plug_ins: bool) -> Iterator[i
         heading = Group(title, sort_key=place)
         for option in options:
             number = title == TUNING and option.kind in (int, float)
-            several = option.name in command.repeated or (command.repeated and number)
+            several = option.name in (*command.repeated, "price") or (command.repeated and number)
             kind: Any = list[option.kind] if several else option.kind  # type: ignore[name-defined]
             show = title != TASK or not command.only or option.name in command.only
             annotation: Any = Annotated[kind | None, Parameter(group=heading, help=option.help, show=show)]

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from thinktree.config import prices
 from thinktree.config.models import model_name
 from thinktree.config.settings import Settings
 from thinktree.config.task_files import task_file
 from thinktree.config.trained import judge_folder
 from thinktree.core.errors import InputError
-from thinktree.core.model import Model, Price
+from thinktree.core.model import Model
 from thinktree.core.options import checked_options, options_of
 from thinktree.core.usage import Budget
 from thinktree.runtime.files import user_path
@@ -149,9 +150,8 @@ def plain_options(options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(budget, Budget):
         raise InputError(f"budget must be a thinktree.Budget, as in Budget(usd=0.05), not {budget!r:.40}.")
     options |= {f"budget_{unit}": limit for unit, limit in vars(budget).items() if limit is not None}
-    for name in ("price", "judge_price", "escalate_price"):
-        if isinstance(price := options.get(name), Price | tuple | list):
-            options[name] = ",".join(map(str, dataclasses.astuple(price) if isinstance(price, Price) else price))
+    for name in options.keys() & {"price", "judge_price", "escalate_price"}:
+        options[name] = prices.as_text(options[name])
     if isinstance(options.get("header"), Mapping):
         options["header"] = [f"{name}: {value}" for name, value in options["header"].items()]
     for name in ("extra_body", "judge_extra_body"):

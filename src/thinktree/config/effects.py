@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from thinktree.config import registry
+from thinktree.config import prices, registry
 from thinktree.config.arguments import COMMANDS, Arguments
 from thinktree.config.plan import Plan
 from thinktree.config.registry import Part
@@ -129,6 +129,8 @@ def _unused_by_models(plan: Plan) -> Reasons:
         for_trained_judge = name == "device" and isinstance(plan.judge, Trained)
         if not kinds & set(takers) and not for_trained_judge:
             yield name, f"has no effect on {plan.sampler.model.name}. It is for {' or '.join(takers)}."
+    for name in prices.strangers(arguments.settings.price, arguments.several("model")):
+        yield "price", f"names {name!r}, which is not --model or one of --models. Write the name as it is there."
 
 
 def _kind_of(model: Any) -> str:

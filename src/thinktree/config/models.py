@@ -5,15 +5,14 @@ import functools
 import importlib.util
 import json
 import logging
-import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from thinktree.config import registry
+from thinktree.config import prices, registry
 from thinktree.config.settings import ModelOptions
 from thinktree.core.errors import InputError
-from thinktree.core.model import Capability, Model, Price
+from thinktree.core.model import Capability, Model
 from thinktree.models.function import FunctionModel
 from thinktree.models.langchain import LangChainModel
 
@@ -48,9 +47,9 @@ def make_model(options: ModelOptions, given: Any = None, api_key: str | None = N
     if hasattr(given, "root_client") or hasattr(given, "with_options"):
         return _of_client(given, options)
     if hasattr(given, "ainvoke"):
-        return LangChainModel(given, _price(options.price), options.concurrency)
+        return LangChainModel(given, prices.parse(options.price), options.concurrency)
     if callable(given):
-        return FunctionModel(given, _price(options.price), options.concurrency)
+        return FunctionModel(given, prices.parse(options.price), options.concurrency)
     if given is not None:
         raise InputError(
             f"A model is a name, a function, an openai client, a LangChain chat model or a thinktree.Model, "
@@ -82,6 +81,11 @@ def capabilities_of(model: Model, sizes: Mapping[str, str]) -> frozenset[Capabil
     if model.name not in sizes:
         return own
     return own | {"small"} if sizes[model.name] == "small" else own - {"small"}
+
+
+def sizes_of(models: Iterable[Model], sizes: Mapping[str, str]) -> dict[str, str]:
+    """The size class of each by name, to be stored."""
+    return {model.name: "small" if "small" in capabilities_of(model, sizes) else "large" for model in models}
 
 
 def former_sizes(models: Iterable[str]) -> dict[str, str]:
@@ -124,7 +128,7 @@ def _server(provider: str, name: str, options: ModelOptions, api_key: str | None
         api_key=api_key,
         headers=dict(map(_header, options.header or ())),
         extra_body=_body(options.extra_body),
-        price=_price(options.price),
+        price=prices.parse(options.price),
         **{
             key: getattr(options, key)
             for key in ("reasoning_effort", "rpm", "tpm", "concurrency", "timeout", "context")
@@ -137,16 +141,6 @@ def _embedded(source: str, precision: str, device: str, cache_mb: int | None, ef
     from thinktree.models.local import LocalModel
 
     return LocalModel(source, precision=precision, device=device, cache_mb=cache_mb, reasoning_effort=effort)
-
-
-def _price(text: str | None) -> Price | None:
-    try:
-        numbers = [] if text is None else [float(part.strip(" $")) for part in text.split(",")]
-    except ValueError:
-        numbers = []
-    if text is not None and not (len(numbers) == 2 and all(0 <= number < math.inf for number in numbers)):
-        raise InputError(f"A price is IN,OUT in dollars per million tokens, as in --price 0.4,1.6. Got {text!r}.")
-    return Price(*numbers) if numbers else None
 
 
 def _header(text: str) -> tuple[str, str]:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
+from thinktree.config import prices
 from thinktree.config.arguments import Arguments
 from thinktree.config.models import make_model
 from thinktree.config.registry import Part, factory
@@ -93,18 +94,18 @@ class Session:
             alike = id(given) if isinstance(given, Model) else (id(given), *map(repr, _MODEL_OPTIONS(options)))
             return self.once(alike, lambda: make_model(options, given, key))
 
-        models = [make(first, None, settings.price), *(make(each, None, None) for each in others if each != first)]
+        writers = [first, *(each for each in others if each != first)]
+        priced = zip(writers, prices.of_each(settings.price, writers), strict=True)
+        models = [make(writer, None, price) for writer, price in priced]
         second = arguments.objects.get("judge_model", settings.judge_model)
         own = {"reasoning_effort": settings.judge_reasoning_effort, "extra_body": settings.judge_extra_body}
         judge = None if second is None else make(second, settings.judge_base_url, settings.judge_price, **own)
-        own_price = "--price (of a second model, --escalate-price)"
-        for model in (*models, judge) if settings.budget_usd is not None else ():
-            if model and model.price is None:
-                raise InputError(
-                    f"A dollar budget needs the price of {model.name}, which is unknown. "
-                    f"Give {own_price if model in models else '--judge-price'} IN,OUT in dollars per million tokens "
-                    "(a Model of your own has `price`), or set --budget-tokens."
-                )
+        if settings.budget_usd is not None:
+            _require_price(models[0], "--price (of a second model, --escalate-price) IN,OUT")
+            for model in models[1:]:
+                _require_price(model, f"--price {model.name}=IN,OUT")
+            if judge:
+                _require_price(judge, "--judge-price IN,OUT")
         return models, None if judge is models[0] else judge
 
     async def close(self, *, loop_ends: bool = True) -> None:
@@ -116,3 +117,11 @@ class Session:
         for model in self.loaded.values():
             if loop_ends or id(model) not in self._given:
                 await model.close()
+
+
+def _require_price(model: Model, how: str) -> None:
+    if model.price is None:
+        raise InputError(
+            f"A dollar budget needs the price of {model.name}, which is unknown. Give {how} in dollars per million "
+            "tokens (a Model of your own has `price`), or set --budget-tokens."
+        )

@@ -88,6 +88,7 @@ class Runner:
         store: StoreArgument,
         *,
         identities: Mapping[str, str] = {},
+        sizes: Mapping[str, str] = {},
         spent: Cost = FREE,
         on_checkpoint: Callable[[Checkpoint], None] = lambda _: None,
         loop_ends: bool = True,
@@ -98,7 +99,7 @@ class Runner:
         end, however that comes. On Ray, a store that is open here gets its runs through `Done.runs`.
         """
         ledger = self._shared(Ledger(self.total, spent))
-        make = functools.partial(Worker, solve=solve, ledger=ledger, identities=identities)
+        make = functools.partial(Worker, solve=solve, ledger=ledger, identities=identities, sizes=sizes)
         async with _checkpoints(ledger, on_checkpoint), contextlib.AsyncExitStack() as self._cleanup:
             if self.on_ray:
                 self._pool = self._ray_pool(make, store, ledger)

@@ -26,11 +26,12 @@ class Worker:
         solve: Solve,
         ledger: Remote,
         identities: Mapping[str, str],
+        sizes: Mapping[str, str],
         store: StoreArgument = False,
         sends_runs: bool = False,
     ) -> None:
         """A worker that cannot reach the store `sends_runs` back with each result."""
-        self.session = Session(store, OuterBudget(ledger, name), identities)
+        self.session = Session(store, OuterBudget(ledger, name), identities, sizes)
         self._solve = solve
         self._sends_runs = sends_runs
 
