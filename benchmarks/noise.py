@@ -24,7 +24,7 @@ GRIDS = {
     "beam": {"width": (1, 2, 3, 4), "branch": (2, 3, 4, 6, 10)},
     "mcts": {"branch": (2, 3, 4, 6), "exploration": (0, 0.3, 0.7), "width": (1, 2), "steps": (1000,)},
     "ab-mcts": {"branch": (1, 2, 3, 4, 6), "width": (1, 2, 4), "steps": (1000,)},
-    "particles": {"width": (2, 3, 4, 6, 8, 9, 10), "branch": (1, 3, 6)},
+    "particles": {"width": (2, 3, 4, 6, 8, 9, 10), "branch": (1, 3, 6), "trust": (1,)},
 }
 
 

@@ -33,15 +33,22 @@ def test_a_served_run_can_be_resumed_by_the_stores_owner(start):
     assert thinktree.resume(run, budget_tokens=100_000).answer == "4"
 
 
+def test_a_method_is_listed_for_a_model_that_can_run_it(start):
+    server = start({"model": "llamacpp:fake"})
+    assert "token-tree" in [model.id for model in server.client.models.list()]
+
+
 def test_a_models_name_chooses_the_method(start):
     server = start({"method": "cot"})
     first, *methods = [model.id for model in server.client.models.list()]
     assert first == "thinktree"
     assert {"mcts", "beam", "self-consistency"} < set(methods)
-    methods.remove("token-tree")
+    assert "token-tree" not in methods  # this model cannot run it
     assert [server.ask(model=name).thinktree["method"] for name in methods] == methods
     with pytest.raises(openai.BadRequestError, match="logprobs"):
         server.ask(model="token-tree")
+    with pytest.raises(openai.NotFoundError):
+        server.client.models.retrieve("token-tree")
     assert {server.ask(model=name).thinktree["method"] for name in (first, "fake", "openai:fake")} == {"cot"}
     assert server.client.models.retrieve("mcts").id == "mcts"
     for name in ("mtcs", "openai:other", "local:folder"):

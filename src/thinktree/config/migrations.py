@@ -14,6 +14,7 @@ FORMAT = 2  # of a run's setup
 FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "the task 'reason'": {"examples": True},
     "the task 'writing'": {"own_words": 0},
+    "the method 'particles'": {"trust": 1.0},
     "the method 'mcts'": {"backup": "mean"},
 }
 

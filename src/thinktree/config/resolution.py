@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from thinktree.config import defaults, part_options, registry, task_setup
-from thinktree.config.arguments import Arguments
+from thinktree.config.arguments import Arguments, signature
 from thinktree.config.models import capabilities_of
 from thinktree.config.plan import Plan
 from thinktree.config.registry import Part
@@ -119,7 +119,7 @@ def _judge(arguments: Arguments, name: str) -> Any:
     """A function or a folder made into a judge. Anything else stays as it was given."""
     judge = arguments.objects.get("judge") or trained_judge(name, arguments.settings.device) or name
     if callable(judge) and not isinstance(judge, Judge | type):
-        return FunctionJudge(judge)
+        return FunctionJudge(judge, version=signature(judge))
     return judge
 
 

@@ -25,15 +25,16 @@ def trained_judge(name: str, device: str | None = None) -> Trained | None:
             )
         return None
     source = str(folder or name.removeprefix("local:"))
+    version = fingerprint(source)
     if folder is None or (folder / "config.json").is_file():
-        return Trained(_scorer(source, fingerprint(source), device, False), name)
+        return Trained(_scorer(source, version, device, False), name, version=version)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{name} holds no trained judge. Make one with: thinktree train judge --out FOLDER")
     manifest = Manifest.read(folder)
     if manifest.kind != "judge":
         raise InputError(f"{name} holds a {manifest.kind}, not a judge. Give it as --model local:{source}.")
-    scorer = _scorer(source, fingerprint(source), device, True)
-    return Trained(scorer, name, manifest.task, manifest.written, manifest.slope, manifest.offset)
+    scorer = _scorer(source, version, device, True)
+    return Trained(scorer, name, manifest.task, manifest.written, manifest.slope, manifest.offset, version=version)
 
 
 @functools.lru_cache(maxsize=2)  # loading takes longer than many a search

@@ -1,6 +1,7 @@
 """Judges that call no model."""
 
 import inspect
+import json
 import numbers
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ class Oracle(Judge):
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score]:
         assert isinstance(run.task, KnowsValues)
-        return [Score(value := float(run.task.oracle(node.state)), hopeless=value == 0) for node in nodes]
+        values = [float(run.task.oracle(node.state)) for node in nodes]
+        return [Score(value, hopeless=value == 0) for value in values]
 
 
 class Random(Judge):
@@ -65,15 +67,29 @@ class FunctionJudge(Judge):
     """Values come from a function."""
 
     function: JudgeFunction  # sync or async
+    version: str = ""  # changes when the function does, so that a resumed run does not trust its old values
     samples: int = 1
     asks_model = False
 
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> list[Score | None]:
-        async def one(node: Node) -> Score:
-            values = [self.function(node.problem, node.steps) for _ in temperatures]
-            return Score.of([_value(await value if inspect.isawaitable(value) else value) for value in values])
+        subjects = [_subject(node, len(temperatures)) for node in nodes]
+        node_of = dict(zip(subjects, nodes, strict=True))
 
-        return await run.gather([one(node) for node in nodes])
+        async def look(subject: str) -> list[float]:
+            return [await self._call(node_of[subject]) for _ in temperatures]
+
+        found = await run.observe(f"judge {self.version}", subjects, look)
+        return [Score.of(found[subject]) if subject in found else None for subject in subjects]
+
+    async def _call(self, node: Node) -> float:
+        value = self.function(node.problem, node.steps)
+        return _value(await value if inspect.isawaitable(value) else value)
+
+
+def _subject(node: Node, judgments: int) -> str:
+    """A node that is judged again gets new judgments, so those that it has are counted in."""
+    earlier = len(node.score.samples) if node.score else 0
+    return json.dumps([node.steps, earlier, judgments])
 
 
 def _value(value: Any) -> float:

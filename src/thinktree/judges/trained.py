@@ -1,5 +1,6 @@
 """Judges by a network's reward: one that `thinktree train judge` made, or a published reward model."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +16,13 @@ from thinktree.runtime.parts import Judge
 
 HOPELESS = 0.005  # a calibrated value below which a state counts as judged impossible
 
+Text = str | tuple[str, str]  # or a question and its reply
+
 
 class Network(Protocol):
     async def load(self) -> None: ...
 
-    async def rewards(self, texts: Sequence[str | tuple[str, str]], draws: int, seed: int) -> list[list[float]]: ...
+    async def rewards(self, texts: Sequence[Text], draws: int, seed: int) -> list[list[float]]: ...
 
 
 def way_of_writing(task: Task) -> str:
@@ -52,6 +55,7 @@ class Trained(Judge):
     slope: float = 1.0
     offset: float = 0.0
     samples: int = 1
+    version: str = ""  # changes when the weights do, so that a resumed run does not trust their old rewards
     asks_model = False
 
     def suit(self, task: Task) -> None:
@@ -60,7 +64,7 @@ class Trained(Judge):
                 f"The judge {self.name} was trained for the task '{self.task}', not '{task.name}'. "
                 f"Use it with that task, or train one for this: thinktree train judge --task {task.name}"
             )
-        if self.way == "wordings" != way_of_writing(task):
+        if self.way == "wordings" and way_of_writing(task) != "wordings":
             raise InputError(
                 f"The judge {self.name} reads a task's wordings(), and '{task.name}' has none. Train anew."
             )
@@ -69,16 +73,27 @@ class Trained(Judge):
         await run.gather([self.network.load()], timed=False)
         texts = [self._texts(run.task, node) for node in nodes]
         sampled = len(temperatures) > 1 or any(node.score and node.score.samples for node in nodes)
-        draws, seed = len(temperatures) * sampled, run.random.getrandbits(63)
-        wave = self.network.rewards([text for some in texts for text in some], draws, seed)
-        (rows,) = await run.gather([wave])
+        draws = len(temperatures) if sampled else 0
+        rows = await self._rewards(run, [text for some in texts for text in some], draws)
         if not rows:
             return [None] * len(nodes)
-        values = [[self._value(fmean(islice(row, len(some)))) for some in texts] for row in map(iter, rows)]
+        values = [self._values(row, texts) for row in rows]
         scores = [Score.of(each) if len(rows) == draws else Score(each[0]) for each in zip(*values, strict=True)]
         return [score._replace(hopeless=self.task is not None and score.value < HOPELESS) for score in scores]
 
-    def _texts(self, task: Task, node: Node) -> Sequence[str | tuple[str, str]]:
+    async def _rewards(self, run: Context, texts: Sequence[Text], draws: int) -> list[list[float]]:
+        """A row of rewards for each draw. It is an observation, so a resumed run does not compute it again."""
+        seed = run.random.getrandbits(63)
+        wave = json.dumps([texts, draws, seed])
+        found = await run.observe(f"judge {self.version}", [wave], lambda _: self.network.rewards(texts, draws, seed))
+        return list(found.get(wave, []))
+
+    def _values(self, row: Sequence[float], texts: Sequence[Sequence[Text]]) -> list[float]:
+        """Each node's value, from the mean reward of its texts."""
+        rewards = iter(row)
+        return [self._value(fmean(islice(rewards, len(some)))) for some in texts]
+
+    def _texts(self, task: Task, node: Node) -> Sequence[Text]:
         if self.way == "chat":
             return [(node.problem, "\n".join(node.steps))]
         return written(task, self.way, node.problem, node.steps, node.state)

@@ -1,7 +1,7 @@
 """What a proposer or a judge sees of a run: the task, the answers so far, and a way to ask the model."""
 
 import random
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from thinktree.core.task import Task
 from thinktree.core.tree import Node
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.sampler import Ask, Completion, Query, Sampler
+from thinktree.runtime.world import World
 
 T = TypeVar("T")
 Send = Callable[[Sequence[Query], bool], Awaitable[list[list[Completion]]]]
@@ -27,6 +28,7 @@ class Context:
     _samplers: tuple[Sampler, Sampler]  # the one that writes, and the one that judges
     _gateway: Gateway
     _send: Send
+    _world: World
 
     async def ask(self, role: str, asks: Sequence[Ask], *, final: bool = False) -> list[list[Completion]]:
         """Send a wave to the model (the judge's, for the role 'judge'). Short of replies once the run has halted."""
@@ -46,6 +48,10 @@ class Context:
     def tokens(self, role: str, ask: Ask) -> int:
         """The most that a prompt and one reply can take."""
         return self._samplers[role == "judge"].worst(ask).tokens
+
+    async def observe(self, observer: str, subjects: Iterable[str], look: Callable[[str], Any]) -> dict[str, Any]:
+        """By subject, the JSON value that `look` finds. A resumed run gets it from the store, and does not look."""
+        return await self._world.observe(observer, subjects, look)
 
     async def gather(self, work: Sequence[Awaitable[T]], *, timed: bool = True) -> list[T | None]:
         """Results in order, with None for what Ctrl-C or the time limit cut short. Loading a model is not `timed`."""

@@ -43,6 +43,7 @@ class RunState:
             _samplers=(plan.sampler, plan.judge_sampler),
             _gateway=gateway,
             _send=gateway.send,
+            _world=self.world,
         )
         self.growth = Growth(plan, self.context, self.builder, gateway.clock, self.world)
 

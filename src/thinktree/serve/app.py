@@ -43,7 +43,10 @@ def make_app(service: Service, max_body: int) -> FastAPI:
 
     @app.get("/v1/models/{name:path}")
     async def model(name: str) -> Response:
-        return json_response(described(service.policy.method(name) or DEFAULT))
+        method = service.policy.method(name)
+        if method and method not in service.policy.methods:
+            raise service.policy.no_such_model(name)
+        return json_response(described(method or DEFAULT))
 
     @app.get("/health")
     async def health() -> Response:

@@ -10,6 +10,7 @@ from thinktree.config.arguments import Arguments
 from thinktree.config.settings import Settings
 from thinktree.config.task_files import task_file
 from thinktree.core.errors import InputError
+from thinktree.core.model import Model
 from thinktree.core.options import Option, options_of
 from thinktree.core.records import Record
 from thinktree.serve.chat import FIELD, Chat
@@ -30,7 +31,7 @@ _OF_THE_RUN = (*_CHOICES, *_BUDGETS, "depth", "step_tokens", "answer_tokens", *_
 
 
 class Policy:
-    def __init__(self, given: Record, model: str) -> None:
+    def __init__(self, given: Record, model: Model) -> None:
         settings, own = Arguments.of(given).settings, options_of(Settings)
         # Every cap is spelled out, or a request that set another unit would lift the default one.
         caps = {f"budget_{unit}": cap for unit, cap in asdict(settings.budget).items() if cap is not None}
@@ -45,23 +46,26 @@ class Policy:
         names = {
             kind: tuple(part.name for part in parts if part.kind == kind) for kind in ("method", "proposer", "judge")
         }
-        self.methods = names["method"]
+        self.methods = [name for name in names["method"] if set(registry.traits(name).needs) <= set(model.capabilities)]
         task = settings.task or "reason"
         own_rules = (
             task not in OPEN_TASKS or settings.check or settings.schema or settings.minimize or settings.maximize
         )
         self._names = names | {"preset": tuple(registry.presets()), "task": (task,) if own_rules else OPEN_TASKS}
         # A client that changes only its base URL goes on naming the model behind this server.
-        self._default_names = (DEFAULT, model, model.partition(":")[2])
+        self._default_names = (DEFAULT, model.name, model.name.partition(":")[2])
 
     def method(self, model: str | None) -> str | None:
         """The method that a model's name chooses. None is the server's own."""
-        if model in self.methods:
+        if model in self._names["method"]:  # the search itself says what the model lacks for one that is not listed
             return model
         if not model or model in self._default_names:
             return None
+        raise self.no_such_model(model)
+
+    def no_such_model(self, model: str) -> ApiError:
         message = f"There is no model {model[:80]!r}. Use '{DEFAULT}', or a method: {', '.join(self.methods)}."
-        raise ApiError(404, "model_not_found", message, "model")
+        return ApiError(404, "model_not_found", message, "model")
 
     def options(self, chat: Chat) -> Record:
         """The options of a request's search."""

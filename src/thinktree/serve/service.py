@@ -73,7 +73,7 @@ class Service:
         for name, reason in effects.unused_by_any_search(plan, given):
             effects.refuse(name, reason)
         self.model, self._models = plan.sampler.model, list(plan.models.values())
-        self.policy = Policy({name: plan.given.get(name, value) for name, value in options.items()}, self.model.name)
+        self.policy = Policy({name: plan.given.get(name, value) for name, value in options.items()}, self.model)
         self._task_file = arguments.files().get("task")
         self._store = self._session.store = QueuedStore(path) if (path := store_path(store)) else None
         self.max_searches, self._on_result = max_searches, on_result
