@@ -71,28 +71,75 @@ def test_no_command_of_ours_hides_in_a_block_that_is_not_run(page):
     assert re.findall(r"^thinktree (?!view --follow).*", "".join(blocks), re.MULTILINE) == []
 
 
-@pytest.mark.parametrize(
-    ("heading", "command"),
-    [
-        ("659 problems", "questions.py gsm8k"),
-        ("50 problems", "questions.py math"),
-        ("200 problems", "questions.py gsm8k --rows 200"),
-        ("Escalated, of 100", "questions.py gsm8k --rows 100"),
-        ("82 problems", "questions.py humaneval"),
-        ("40 questions", "questions.py shop"),
-        ("60 bugs", "bugs.py"),
-        ("After a greedy chain", "ways.py"),
-        ("Confidence", "confidence.py"),
-    ],
-)
-def test_a_table_of_results_agrees_with_the_recorded_outcomes(heading, command):
-    def rows(text):
-        return {tuple(cell.strip(" *") for cell in line.split("|")[2:-1]) for line in text.splitlines()}
+def votes(*sizes):
+    return {f"A vote of {sizes[0]}": f"vote {sizes[0]}"} | {f"of {n}": f"vote {n}" for n in sizes[1:]}
 
+
+CHAIN_AND_DEFAULT = {"One chain": "greedy", "The default": "default"}
+# By the heading of a table: the command that prints it, and that command's labels for the rows, where they differ.
+TABLES = {
+    "659 problems": (
+        "questions.py gsm8k",
+        {"One chain: `cot` at temperature 0": "greedy", "`cross-check`, the default": "default"},
+    ),
+    "50 problems": ("questions.py math", CHAIN_AND_DEFAULT | votes(3, 4)),
+    "200 problems": (
+        "questions.py gsm8k --rows 200",
+        CHAIN_AND_DEFAULT | votes(*range(2, 9)) | {"`token-tree`": "token-tree"},
+    ),
+    "Escalated, of 100": ("questions.py gsm8k --rows 100", {"None": "below 0%", "Agreement below 50%": "below 50%"}),
+    "82 problems": (
+        "questions.py humaneval",
+        {
+            "One program at temperature 0": "greedy",
+            "`best-of-n` of 2": "best-of 2",
+            "of 3": "best-of 3",
+            "of 8, the default": "best-of 8",
+            "Up to 8 samples, one at a time until one passes": "rounds",
+            "`token-tree`": "token-tree",
+        },
+    ),
+    "40 questions": ("questions.py shop", CHAIN_AND_DEFAULT | {"One chain with the tool, at temperature 0": "greedy"}),
+    "60 bugs": (
+        "bugs.py",
+        {
+            "The default": "default, 60 bugs",
+            "`lines` alone": "lines, 60 bugs",
+            "`rewrite` alone": "rewrite, 60 bugs",
+            "`edit` alone": "edit, 60 bugs",
+            "Sampling whole fixes": "whole-fixes, 60 bugs",
+            "No model: single mutations, in random order": "mutation, 60 bugs",
+            "The default, shown only every other assert": "half, 60 bugs",
+        },
+    ),
+    "After a greedy chain": (
+        "ways.py",
+        {
+            "Nothing": "C",
+            "A bare program, then a commented one": "C+P Q",
+            "Those, then short chains": "C+P Q C1 C2 C3 C4",
+            "Those, then short chains and sampled programs": "C+P Q C1+Q1 C2+Q2 C3+C4",
+            "Those, then two branches of the token tree and short chains": "C+P Q T1+T2 C1+C2",
+            "Those, then long and short chains in turn": "C+P Q L1 C1 L C2",
+            "A commented program alone, then short chains in pairs": "C+Q C1+C2 C3+C4",
+        },
+    ),
+    "Confidence": ("confidence.py", {}),
+}
+
+
+@pytest.mark.parametrize("heading", TABLES)
+def test_a_table_of_results_agrees_with_the_recorded_outcomes(heading):
+    def rows(text):
+        lines = text.replace("*", "").splitlines()
+        return {tuple(cell.strip() for cell in line.split("|")[1:-1]) for line in lines}
+
+    command, labels = TABLES[heading]
     page = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("results.md", "improve.md"))
-    shown = rows(re.search(rf"^\| {heading} .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1])
+    table = re.search(rf"^\| {heading} .*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1]
+    shown = {(labels.get(label, label), *figures) for label, *figures in rows(table)}
     printed = subprocess.check_output([sys.executable, *command.split()], cwd=ROOT / "benchmarks", text=True)
-    assert shown <= rows(printed)
+    assert shown - rows(printed) == set()
 
 
 def test_output_that_differs_at_its_end_is_noticed():

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,20 @@ def test_no_code_outside_a_part_tests_a_methods_name_or_embedded():
     names = "|".join(BUILT_IN["method"])
     found += [path.name for path in SOURCE.rglob("*.js") if re.search(rf'"({names})"', path.read_text("utf-8"))]
     assert found == []
+
+
+def test_a_new_file_in_searches_is_a_method(tmp_path):
+    (tmp_path / "twice.py").write_text(
+        "from thinktree import Search\n"
+        "class Twice(Search):\n"
+        "    async def search(self, run): await run.attempt([run.root], 2)\n"
+        "METHODS = {'twice': Twice}\n"
+    )
+    program = (
+        f"import thinktree.searches; thinktree.searches.__path__.append({str(tmp_path)!r}); "
+        "print(thinktree.solve('How many?', method='twice', model=lambda messages: 'Answer: 3', store=False).nodes)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3\n"
 
 
 def test_a_vote_keeps_the_judge_that_the_user_names():

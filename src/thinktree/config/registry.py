@@ -8,13 +8,24 @@ from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
+from thinktree import searches
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.options import Option, flag, options_of, parameters_of
 from thinktree.core.task import Task
 from thinktree.runtime.parts import Judge, Proposer
 from thinktree.runtime.run import Search, Traits
 
-# Imported only when chosen.
+
+def _methods() -> dict[str, str]:
+    """What the files of searches/ declare. The plainest come first: no judge, then no steps."""
+    found: dict[str, type[Search]] = {}
+    for file in pkgutil.iter_modules(searches.__path__, f"{searches.__name__}."):
+        found |= pkgutil.resolve_name(f"{file.name}:METHODS")
+    names = sorted(found, key=lambda name: (found[name].traits.judged, not found[name].traits.whole_answers))
+    return {name: f"{found[name].__module__.removeprefix('thinktree.')}:{found[name].__name__}" for name in names}
+
+
+# Tasks, proposers and judges are imported only when chosen.
 BUILT_IN = {
     "task": {
         "reason": "tasks.reason:Reason",
@@ -24,25 +35,7 @@ BUILT_IN = {
         "code": "tasks.code:Code",
         "edit": "improving.task:Edit",
     },
-    "method": {
-        "io": "searches.chains:Direct",
-        "cot": "searches.chains:Chain",
-        "self-consistency": "searches.chains:SelfConsistency",
-        "guarded-vote": "searches.chains:GuardedVote",
-        "cross-check": "searches.cross_check:CrossCheck",
-        "token-tree": "searches.token_tree:TokenTree",
-        "best-of-n": "searches.chains:BestOfN",
-        "refine": "searches.chains:Refine",
-        "beam": "searches.beam:Beam",
-        "bfs": "searches.beam:Beam",
-        "dfs": "searches.dfs:DepthFirst",
-        "mcts": "searches.mcts:MonteCarlo",
-        "ab-mcts": "searches.ab_mcts:AdaptiveBranching",
-        "particles": "searches.particles:Particles",
-        "aggregate": "searches.aggregate:Aggregate",
-        "tout-beam": "searches.uncertain:UncertainBeam",
-        "tout-dfs": "searches.uncertain:UncertainDepthFirst",
-    },
+    "method": _methods(),
     "proposer": {
         "sample": "proposers.written:Sampling",
         "list": "proposers.written:Listing",

@@ -1,1 +1,1 @@
-"""Searches decide what to extend next, and know nothing of prompts, budgets or storage."""
+"""The methods. Each file ends with `METHODS`, its searches by name, which is all that it takes to add one."""

@@ -142,3 +142,6 @@ class AdaptiveBranching(Search):
 
     def size(self, depth: int) -> tuple[int, int]:
         return -(-self.steps // self.width), self.steps * (self.branch or 1)
+
+
+METHODS = {"ab-mcts": AdaptiveBranching}

@@ -53,3 +53,6 @@ class Aggregate(Search):
 def _unanimous(population: list[Node]) -> bool:
     """Answers that agree have nothing to learn from each other, unless a check has found fault with them."""
     return len(population) > 1 and len({node.vote for node in population}) == 1 and not population[0].check
+
+
+METHODS = {"aggregate": Aggregate}

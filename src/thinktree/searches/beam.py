@@ -33,3 +33,6 @@ class Beam(Search):
     def size(self, depth: int) -> tuple[int, int]:
         extended = sum(min(self.width, self.branch ** min(level, 32)) for level in range(depth))
         return extended, extended * self.branch
+
+
+METHODS = {"beam": Beam, "bfs": Beam}

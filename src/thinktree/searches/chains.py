@@ -93,3 +93,13 @@ class Refine(Search):
 
     def size(self, depth: int) -> tuple[int, int]:
         return self.depth, self.depth
+
+
+METHODS = {
+    "io": Direct,
+    "cot": Chain,
+    "self-consistency": SelfConsistency,
+    "guarded-vote": GuardedVote,
+    "best-of-n": BestOfN,
+    "refine": Refine,
+}

@@ -82,3 +82,6 @@ def _decided(finished: Sequence[Node]) -> bool:
 
 def _mostly_prose(finished: Sequence[Node]) -> bool:
     return 2 * sum(node.prose for node in finished) > len(finished)
+
+
+METHODS = {"cross-check": CrossCheck}

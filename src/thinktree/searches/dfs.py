@@ -60,3 +60,6 @@ class DepthFirst(Search):
 
     def size(self, depth: int) -> tuple[int, int]:
         return self.steps, self.steps * self.branch
+
+
+METHODS = {"dfs": DepthFirst}

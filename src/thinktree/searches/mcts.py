@@ -102,3 +102,6 @@ def _back_up(arm: _Arm | None, visits: int, total: float, leaves: int, expansion
         if arm.extended:
             arm.best = max((child.best for child in arm.children if child.leaves), default=0.0)
         arm = arm.parent
+
+
+METHODS = {"mcts": MonteCarlo}

@@ -72,3 +72,6 @@ def _resampled(weights: Mapping[Node, float], n: int, random: Random) -> Counter
     nodes, edges = list(weights), list(itertools.accumulate(weights.values()))
     draws = [(start + at) / n * edges[-1] for at in range(n)]
     return Counter(nodes[bisect.bisect_left(edges, draw)] for draw in draws)
+
+
+METHODS = {"particles": Particles}

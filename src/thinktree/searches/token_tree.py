@@ -41,3 +41,6 @@ def _branch(greedy: Expansion, leaf: Node, after: tuple[Token, ...]) -> Expansio
     rival, token = after[-1], leaf.tokens[len(after) - 1]
     author = f"token {len(after)}: {rival.text!r} ({math.exp(rival.logprob):.0%}) in place of {token.text!r}"
     return greedy._replace(parents=greedy.parents if leaf.answer is None else [leaf], after=after, author=author)
+
+
+METHODS = {"token-tree": TokenTree}

@@ -99,3 +99,6 @@ class UncertainDepthFirst(_Uncertain, DepthFirst):
         if self.use_uncertainty and _variance(node) >= self.max_uncertainty:
             return f"its uncertainty of {_variance(node):.2f} is not below {self.max_uncertainty}"
         return DepthFirst.objection(self, node)
+
+
+METHODS = {"tout-beam": UncertainBeam, "tout-dfs": UncertainDepthFirst}
