@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from thinktree.checks.score_line import is_sample_size, score_among
+
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z])")
 _MARKS = str.maketrans(
     dict.fromkeys("−‐‑‒–—―﹣－", "-")
@@ -64,29 +66,36 @@ class Unclear(NamedTuple):
 
 
 def last_score(output: str) -> float | Unclear | None:
-    """The last number. Dates, versions and names such as top-1 are not numbers."""
+    """The last number. Dates, versions, names such as top-1 and the size of a sample are not scores."""
     lines = _plain(output).splitlines()
+    token = _pop_score(lines)
+    return _read(token, lines) if isinstance(token, re.Match) else token
+
+
+def unit_size(output: str) -> float | None:
+    """In seconds or bytes, the unit of the score. Programs change it with the size: 950ms, then 1.2s."""
+    token = _pop_score(_plain(output).splitlines())
+    if not isinstance(token, re.Match):
+        return None
+    if token.lastgroup == "duration":
+        return 1
+    unit = re.match(r" ?([^\W\d_]+)(?!\w|/s)", token.string[token.end() :])
+    return _UNITS.get(unit[1].lower()) if unit else None
+
+
+def _pop_score(lines: list[str]) -> re.Match[str] | Unclear | None:
+    """The score's token. Only the lines above it are left."""
     while lines:
         line = lines.pop()
         tokens = [token for token in _TOKEN.finditer(line) if token.lastgroup != "word"]
         numbers = [token for token in tokens if token.lastgroup != "label"]
         if numbers:
-            return _read(numbers[-1], lines)
+            score = score_among(numbers)
+            is_clear = score and not (is_sample_size(score) and re.search(r"\d", "".join(lines)))
+            return score if is_clear else Unclear(line.strip())
         if tokens:  # it may be a garbled score, so a number on an earlier line must not stand in for it
             return Unclear(tokens[-1][0])
     return None
-
-
-def unit_size(output: str) -> float | None:
-    """In seconds or bytes, the unit of the last number. Programs change it with the size: 950ms, then 1.2s."""
-    text = _plain(output)
-    numbers = [token for token in _TOKEN.finditer(text) if token.lastgroup in ("number", "duration")]
-    if not numbers:
-        return None
-    if numbers[-1].lastgroup == "duration":
-        return 1
-    unit = re.match(r" ?([^\W\d_]+)(?!\w|/s)", text[numbers[-1].end() :] + " ")
-    return _UNITS.get(unit[1].lower()) if unit else None
 
 
 def _plain(output: str) -> str:
@@ -129,6 +138,8 @@ def _doubt(before: str, text: str, after: str) -> str | None:
     word = re.search(rf"[{_LETTER}]+$", before)
     if word and text.startswith("-"):  # a hyphen, or a minus
         return word[0] + text
+    if re.match(r"0\.\d+ of \d\d", text):  # a share of so many, or a fraction
+        return text
     if scale := re.match(r"[kKMG]\b", after):  # a power of 1000, or of 1024
         return text + scale[0]
     return None
