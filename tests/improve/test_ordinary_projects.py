@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -180,6 +181,62 @@ def test_a_fix_may_lead_a_build_to_write_its_old_products_again(project, written
         return is_fixed(copy) and (copy / written).write_text("new") > 0
 
     assert run("m.py", f"```python\n{FIXED}```", check=check)[0].status == status
+
+
+@pytest.mark.parametrize(
+    ("written", "fix", "status"),
+    [
+        ("docs/api.md", FIXED, "solved"),
+        ("dist/m.js", FIXED, "solved"),
+        ("tests/test_m.py", FIXED, "no_answer"),
+        ("snapshots/m.txt", FIXED, "no_answer"),
+        ("m.snap", FIXED, "no_answer"),
+        ("pyproject.toml", FIXED, "no_answer"),
+        ("docs/api.md", FIXED + "    open(PATH, 'w')\n", "no_answer"),
+        ("docs/api.md", FIXED + "    export('docs/api.md')\n", "no_answer"),
+    ],
+)
+def test_a_check_that_passes_may_write_a_tracked_file_that_does_not_judge(project, written, fix, status):
+    folder = project({"m.py": BUGGY, written: "old"})
+    subprocess.run("git init -q && git add .", shell=True, check=True)
+
+    def check(copy):
+        return "x * 2" in (copy / "m.py").read_text() and (copy / written).write_text("new") > 0
+
+    result, _ = run("m.py", f"```python\n{fix}```", check=check)
+    assert result.status == status and (folder / written).read_text() == "old"
+    assert (f"it changed {written}" in result.best.check.feedback) == (status == "no_answer")
+
+
+@pytest.mark.parametrize(
+    ("value", "origin"),
+    [
+        ("hunter2-pass", "a secret from the variable DB_PASSWORD"),
+        ("Zq87stripe", "a secret from .env"),
+        ("open-sesame-9", "a secret from .env"),
+        ("ghp_" + "aB3d" * 9, "what looks like a key"),
+        ("AKIA" + "Q7ZP" * 4, "what looks like a key"),
+        ("postgres://me:Zq81xPw0rd@db.invalid/x", "what looks like a key"),
+        *((plain, None) for plain in ("postgres", "llama3-8b-instruct", "auth.invalid/v2", "sk-" + "X" * 24)),
+        *((plain, None) for plain in ("postgres://user:password@localhost", "hf_bert2bert_loader_v2")),
+    ],
+)
+def test_a_secret_in_a_named_file_reaches_neither_the_model_nor_the_store(project, monkeypatch, value, origin):
+    settings = "STRIPE=Zq87stripe\nADMIN_PASSWORD='open-sesame-9'\nMODEL=llama3-8b-instruct\nAUTH_URL=auth.invalid/v2\n"
+    folder = project({"m.py": f"{BUGGY}VALUE = '{value}'\n", ".env": settings})
+    monkeypatch.setenv("DB_PASSWORD", "hunter2-pass")
+    monkeypatch.setenv("PYTEST_CURRENT_TEST", "")  # it holds the value too
+    monkeypatch.setenv("PG_PASSWORD", "postgres")
+    model = ScriptedModel(["no"])
+    options = {"check": is_fixed, "model": model, "store": folder.parent / "runs.db", "patience": 1}
+    if not origin:
+        improve("m.py", **options)
+        assert value in prompts(model)[0]
+        return
+    with pytest.raises(InputError, match=f"m.py, line 3, holds {origin}") as refusal:
+        improve("m.py", **options)
+    stored = b"".join(path.read_bytes() for path in folder.parent.glob("runs.db*"))
+    assert not model.requests and value not in str(refusal.value) and stored and value.encode() not in stored
 
 
 def test_a_secret_that_the_shell_put_into_a_command_is_never_stored(project, monkeypatch, tmp_path):

@@ -1,14 +1,14 @@
 """The task within one run of `improve`: it asks for an edit, makes a candidate of the reply, and checks that."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from thinktree.core.errors import Illegal
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
 from thinktree.improving.edits.replies import edited, ends_inside_a_block
-from thinktree.improving.measure import protected, recipes
+from thinktree.improving.measure import protected
 from thinktree.improving.measure.baseline import Baseline, Observe
 from thinktree.improving.measure.commands import Trial
 from thinktree.improving.measure.evaluator import Evaluator
@@ -34,15 +34,21 @@ class FileTask(Task):
 
 class Candidates(FileTask):
     def __init__(
-        self, problem: Problem, evaluator: Evaluator, observe: Observe, fingerprint: str, small: bool, characters: int
+        self,
+        problem: Problem,
+        evaluator: Evaluator,
+        observe: Observe,
+        fingerprint: str,
+        capabilities: Collection[str],
+        context: int | None,
     ) -> None:
-        """`characters` is how much of the files a prompt may show."""
+        """`capabilities` and `context`, in tokens, are the model's."""
         self.problem, self.evaluator, self.commands = problem, evaluator, evaluator.commands
         self.fingerprint = fingerprint  # of the project, so that a resumed run trusts no verdict on other files
         self.versions = {"": problem.contents}  # by diff, the bytes of the files
         self.baseline = Baseline(evaluator, self.versions, observe, fingerprint)
-        self._command_lines = recipes.followed(self.commands.lines, problem.folder)
-        self._small, self._characters = small, characters
+        self._small, self._continues = "small" in capabilities, "continues" in capabilities
+        self._context = context
 
     @functools.cached_property
     def first_trial(self) -> Trial:
@@ -53,8 +59,13 @@ class Candidates(FileTask):
     @functools.cached_property
     def prompt_builder(self) -> PromptBuilder:
         commands = self.commands.masked(self.evaluator.shell.mask)
-        locked = protected.locked(self.problem.start, self._command_lines)
-        return PromptBuilder(self.problem.goal, commands, self.first_trial, self._characters, self._small, locked)
+        locked = protected.locked(self.problem.start, self.baseline.command_lines)
+        characters = 6_000 if self._small else 40_000
+        if self._context:
+            characters = min(characters, self._context)  # a third of the context, or so
+        return PromptBuilder(
+            self.problem.goal, commands, self.first_trial, characters, self._small, locked, self._continues
+        )
 
     def attempt_prompt(self, node: Node) -> Prompt:
         return self.prompt_builder.edit(node)
@@ -74,7 +85,7 @@ class Candidates(FileTask):
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         sources = self.problem.sources
         version = edited(node.state, reply)
-        protected.refuse_changed_tests(self.problem.start, version, self._command_lines)
+        protected.refuse_changed_tests(self.problem.start, version, self.baseline.command_lines)
         diff = files.diff(sources, version)
         if not diff:
             raise Illegal("it goes back to the start")

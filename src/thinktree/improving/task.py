@@ -19,6 +19,7 @@ from thinktree.improving.measure.evaluator import Evaluator
 from thinktree.improving.problem import Problem
 from thinktree.improving.source.files import Version
 from thinktree.improving.workspace.access import Access, programs_in, readable_paths
+from thinktree.improving.workspace.hard_coded import refuse_secrets
 from thinktree.improving.workspace.project import Project
 from thinktree.improving.workspace.shell import Shell
 from thinktree.runtime.sampler import digest
@@ -50,7 +51,7 @@ class Edit(FileTask):
     def defaults(self, small: bool) -> dict[str, Any]:
         search = {"method": "ab-mcts", "judge": "tests", "steps": 10**5, "proposer": "edit"}
         has_probabilities = {"tokens", "scores"} <= set(self.capabilities)
-        if has_probabilities and not self.commands.metric:
+        if small and has_probabilities and not self.commands.metric:
             # The first two share one reading of the file, and fix most bugs before the dearer prompt of `edit` is read.
             return search | {"patience": 100, "proposers": ["rewrite", "lines", "edit"], "width": 2}
         return search | {"patience": 40, "proposers": ["edit", "rewrite"]}
@@ -64,12 +65,10 @@ class Edit(FileTask):
     def _open_project(self, text: str, observe: Observe) -> Candidates:
         problem = Problem.read(text, self.folder)
         shell = self._shell(problem)
+        refuse_secrets(problem.start, [*shell.hidden, *shell.access.paths])
         evaluator = Evaluator(shell.project, self.commands, shell, self.jobs or self._default_jobs())
-        small = "small" in self.capabilities
-        characters = 6_000 if small else 40_000
-        if self.context:
-            characters = min(characters, self.context)  # a third of the context, or so
-        return Candidates(problem, evaluator, observe, self._fingerprint(problem, shell.project), small, characters)
+        fingerprint = self._fingerprint(problem, shell.project)
+        return Candidates(problem, evaluator, observe, fingerprint, self.capabilities, self.context)
 
     def _shell(self, problem: Problem) -> Shell:
         sandboxed = bool(self.commands.lines) and not self.unsafe_no_sandbox

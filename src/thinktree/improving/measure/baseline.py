@@ -7,7 +7,7 @@ from typing import Any
 
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip
-from thinktree.improving.measure import guards
+from thinktree.improving.measure import guards, recipes, side_effects
 from thinktree.improving.measure.commands import TIMED_OUT, Trial, is_steady
 from thinktree.improving.measure.counts import could_not_collect
 from thinktree.improving.measure.evaluator import SECONDS, Evaluator
@@ -32,6 +32,7 @@ class Baseline:
     def __init__(self, evaluator: Evaluator, versions: Versions, observe: Observe, fingerprint: str) -> None:
         """`fingerprint` changes when the project or the commands do, so that no stale trial is replayed."""
         self.commands = evaluator.commands
+        self.command_lines = recipes.followed(self.commands.lines, evaluator.project.folder)
         self.starts: list[Trial] = []
         self.held_out: list[Trial] = []  # the start's trials on the holdout
         self._evaluator, self._versions = evaluator, versions
@@ -68,8 +69,7 @@ class Baseline:
         if not starts:
             return trial
         trial = trial.in_unit_of(starts[0])
-        usual = {path for each in (*self.starts, *self.held_out) for path in each.touched}
-        touched = sorted(set(trial.touched) - usual)
+        touched = self._tampered(trial, diff, starts[0])
         if touched:
             return Trial(False, 0.0, f"When it ran it changed {clip(', '.join(touched), 200)}, which is not allowed.")
         if trial.passed:
@@ -78,6 +78,15 @@ class Baseline:
         if trial.tests < starts[0].tests:
             return trial._replace(share=trial.share * trial.tests / starts[0].tests)
         return trial
+
+    def _tampered(self, trial: Trial, diff: str, start: Trial) -> list[str]:
+        """The files that its run had no right to change."""
+        usual = {path for each in (*self.starts, *self.held_out) for path in each.touched}
+        touched = set(trial.touched) - usual
+        if start.passed or not touched:  # a start that ran to its end has shown all that the commands write
+            return sorted(touched)
+        changed = guards.changes(self._versions[""], self._versions[diff])
+        return side_effects.tampered(touched, changed, self.command_lines)
 
     def _trick(self, trial: Trial, diff: str, starts: Sequence[Trial]) -> str:
         changed = guards.changes(self._versions[""], self._versions[diff])

@@ -75,11 +75,10 @@ class Change(NamedTuple):
 
 
 def changes(start: Mapping[str, bytes], version: Mapping[str, bytes]) -> list[Change]:
-    """Those to code."""
+    """One for each file, even if it is as it was."""
     return [
         Change(path, start.get(path, b"").decode(errors="replace"), data.decode(errors="replace"))
         for path, data in version.items()
-        if data != start.get(path) and path.endswith(CODE)
     ]
 
 
@@ -123,6 +122,7 @@ def _family(name: str) -> str:
 
 def trick(starts: Sequence[Evidence], own: Evidence, changed: Sequence[Change], scores: bool) -> str:
     """What the candidate did to the command, in place of the work, if anything."""
+    changed = [change for change in changed if change.new != change.old and change.path.endswith(CODE)]
     exits = set(own.exits) - {file for start in starts for file in start.exits} - {RAISED}
     raises = RAISED in own.exits and any("SystemExit" in change.adds(_EXIT, outside_main=True) for change in changed)
     if exits or raises:

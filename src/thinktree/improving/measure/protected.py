@@ -30,6 +30,7 @@ _SETTINGS = {  # by tool, the files that hold its settings and nothing else
     "eslint": r"eslint\.config\.\w+|\.eslint(rc.*|ignore)",
     "mocha": r"\.mocharc\.\w+",
 }
+_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
 _ASSERTION = re.compile(r"\s*(assert|self\.assert|console\.assert|expect\()")
 _RUST_TEST = re.compile(
     r"(?ms)^([ \t]*)#\[(?:cfg\(test\)|(?:\w+::)?test\b[^\n]*?)\]"
@@ -45,14 +46,21 @@ def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
 
+def judges(path: str, commands: Sequence[object]) -> bool:
+    """Whether a file decides how the commands end: a test, a script that they run, or a tool's settings."""
+    name = PurePosixPath(path).name
+    is_settings = name in _SHARED_SETTINGS or any(re.fullmatch(pattern, name) for pattern in _SETTINGS.values())
+    return is_test(path) or is_settings or path in _scripts(commands)
+
+
 def locked(start: Texts, commands: Sequence[object]) -> set[str]:
     """The named files that are shown but may not change. There are none if nothing else is named."""
     scripts = _scripts(commands)
-    judges = {path for path in start if is_test(path) or (path in scripts and _is_judge(path, start))}
+    fixed = {path for path in start if is_test(path) or (path in scripts and _is_judge(path, start))}
     words = _words(commands)
     settings = [pattern for tool, pattern in _SETTINGS.items() if tool in words]
-    judges |= {path for path in start if any(re.fullmatch(each, PurePosixPath(path).name) for each in settings)}
-    return judges if len(judges) < len(start) else set()
+    fixed |= {path for path in start if any(re.fullmatch(each, PurePosixPath(path).name) for each in settings)}
+    return fixed if len(fixed) < len(start) else set()
 
 
 def _is_judge(script: str, start: Texts) -> bool:
