@@ -19,7 +19,7 @@ from thinktree.config.models import sizes_of
 from thinktree.config.plan import Plan
 from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
-from thinktree.core.abilities import Checks, Grades
+from thinktree.core.abilities import Checks, ChecksTargets, Grades
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
@@ -90,7 +90,7 @@ class Design:
         # The longest request goes first. Shorter ones then take its first samples, and no prompt is paid for twice.
         self.arms.sort(key=lambda arm: -self.described[arm.name]["settings"].get("chains", 1))
         # Passages are compared with the baselines', so those come before all.
-        self.baselines = [arm.name for arm in self.arms if isinstance(self.task, Writing) and self._is_plain(arm)]
+        self.baselines = [arm.name for arm in self.arms if self.task.rated_for_coherence and self._is_plain(arm)]
         self.arms.sort(key=lambda arm: arm.name not in self.baselines)
         self.ungraded = 0  # rows that only the user's check decides
         self.size, self._fingerprint, self._examples = self._survey()
@@ -104,7 +104,7 @@ class Design:
         crossed = {name for arm in self.arms for name in arm.options}
         idle = {name: values[0] for name, values in axes.items() if name not in crossed}
         plans = [resolve(Arguments.of(self.options | idle | arm.options), self._session) for arm in self.arms]
-        for_grading = {"judge_model"} if isinstance(self.task, Writing) else set()
+        for_grading = {"judge_model"} if self.task.rated_for_coherence else set()
         effects.refuse_unused(*plans, among={*self.options, *axes} - for_grading)
         if idle:
             effects.refuse(next(iter(idle)), "is used by none of these methods. Leave it out, or add a --method.")
@@ -138,7 +138,7 @@ class Design:
     def _survey(self) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
-        ruled = bool(task.checkers) if isinstance(task, TomlTask) else isinstance(task, Checks)
+        ruled = isinstance(task, Checks) and bool(getattr(task, "checkers", True))  # a task file may name none
         self_graded = isinstance(task, Grades) or ruled or self.checkers
         for problem, row in self._selected():
             try:
@@ -149,8 +149,8 @@ class Design:
                         f"there is no target to grade against. Found: {clip(found, 300)}. Fill in a column named "
                         "target or answer, name another with --target-column, or give --check."
                     )
-                if isinstance(task, Grades) and (isinstance(task, Crossword) or (task.name == "code" and not size)):
-                    task.grade(problem.text, "", problem.target)
+                if isinstance(task, ChecksTargets):
+                    task.check_target(problem.text, problem.target)
             except InputError as error:
                 raise InputError(f"{row.where}: {error}") from None
             except Exception as error:

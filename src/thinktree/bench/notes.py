@@ -4,7 +4,9 @@ from thinktree.bench.candidates import Field
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.verdict import is_baseline
 from thinktree.config.registry import traits
+from thinktree.config import registry
 from thinktree.core.records import Record
+from thinktree.config import registry
 from thinktree.core.text import amounts
 
 _WHY = {
@@ -47,7 +49,7 @@ def notes(summary: Record, field: Field | None, commands: Record) -> list[str]:
             "An answer that passes the check wins its run, so self-consistency here is nearer to pass@k than to a "
             "vote. 'The vote alone' ignores the check, as the papers do."
         )
-    if summary["task"] == "writing":
+    if registry.task_class(summary["task"]).rated_for_coherence:
         said.append(
             "A right passage is one that meets all four endings. The verdict does not weigh coherence or wins, "
             "which are the judge model's opinions. It reads each pair in both orders, and a tie is half a win."

@@ -16,7 +16,9 @@ from thinktree.bench.pages import report_page
 from thinktree.bench.pairs import write_pairs
 from thinktree.bench.summary import COSTS, Totals
 from thinktree.bench.tables import as_text
+from thinktree.config import registry
 from thinktree.core.errors import InputError, StoreError
+from thinktree.config import registry
 from thinktree.core.records import Record
 from thinktree.data.tables import csv_cell
 from thinktree.runtime.store import Store
@@ -88,7 +90,7 @@ def publish(folder: Folder, trees: int) -> Report:
         for run in listed:
             run["tree"] = pages.get(run["run"])
         _write_csv(path / "runs.csv", (_spread(run, measures, pages) for run in _runs(folder)))
-        has_pairs = summary["task"] == "writing" and write_pairs(folder, summary)
+        has_pairs = registry.task_class(summary["task"]).rated_for_coherence and write_pairs(folder, summary)
         page = report_page(summary, listed[:LISTED], _footer(folder), has_pairs)
         (path / "report.html").write_text(page, encoding="utf-8")
     except OSError as error:

@@ -80,7 +80,7 @@ async def _run(
             name: getattr(job.state, name) for name in ("judgments", "judge_seconds")
         }
         examined = await examine(result, graders[0], job.plan.sampler.max_samples)
-        if isinstance(job.plan.task, Writing):
+        if job.plan.task.rated_for_coherence:
             examined["measures"] |= await coherence.measures(job, result.answer, baselines)
         return outcome | examined
     except CapReached:

@@ -97,17 +97,18 @@ def _run(arguments: list[str]) -> int:
         raise unknown("command", name, COMMANDS)
     from cyclopts import App, CycloptsError, Parameter
 
-    from thinktree.cli.options import with_flags
+    from thinktree.cli.options import OTHER, with_flags
 
     defaults = Parameter(negative_iterable="", show_default=False)
     app = App(name="thinktree", help_format="plaintext", default_parameter=defaults, result_action="return_value")
     command = getattr(importlib.import_module(f"thinktree.cli.{COMMANDS[name][0]}"), name)
     if isinstance(command, list):  # it has subcommands
-        app.command(group := App(name=name, help=COMMANDS[name][1]))
+        group = App(name=name, help=COMMANDS[name][1])
+        app.command(group)
         for each in command:
             group.command(with_flags(each, arguments), name=each.__name__)
     else:
-        app.command(with_flags(command, arguments), name=name)
+        app.command(with_flags(command, arguments), name=name, group_parameters=OTHER)
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:

@@ -10,10 +10,11 @@ from thinktree.cli.solve import Html, Quiet, run_and_say
 from thinktree.cli.summary import say_preview
 
 _COMMANDS = ("check", "minimize", "maximize", "holdout")
+_FIRST = ("check", "minimize", "maximize", "goal", "apply", "model", "base_url", "budget_usd", "env", "dry_run")
 _LIMITS = ("check_seconds", "check_memory_mb", "jobs", "env", "read", "allow_network", "unsafe_no_sandbox")
 
 
-@options.takes(*options.ALL, only=_COMMANDS + _LIMITS)
+@options.takes(*options.ALL, only=_COMMANDS + _LIMITS, first=_FIRST)
 def improve(
     *paths: Annotated[str, Parameter(help="The files that may change, from the current folder.")],
     goal: Annotated[str | None, Parameter(help="What the change is for, in words.")] = None,

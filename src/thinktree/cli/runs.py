@@ -79,7 +79,9 @@ def show(
         say_json(result.to_dict(tree=True))
         return 0
     winning = set(result.best.lineage if result.best and result.answer is not None else ())
-    edits = result.settings["task"] == "edit"
+    from thinktree.config import registry
+
+    edits = registry.edits_files(result.settings["task"])
     say(
         f"run {result.run}: {result.settings['method']} on {result.settings['task']}, {result.settings['model']}", "dim"
     )

@@ -23,12 +23,15 @@ Html = Annotated[str | None, Parameter(help="Also write the tree to this page.")
 Quiet = Annotated[bool, Parameter(alias="-q", negative="", help="Print the answer alone.")]
 
 
-@options.takes(*options.ALL)
+_FIRST = ("model", "base_url", "check", "choices", "task", "method", "budget_usd", "budget_tokens", "dry_run", "json")
+
+
+@options.takes(*options.ALL, first=_FIRST)
 def solve(
     *problem: Annotated[str, Parameter(allow_leading_hyphen=True, help="Text in quotes, or - for standard input.")],
     file: Annotated[str | None, Parameter(help="Read the problem from this file.")] = None,
     encoding: options.Encoding = None,
-    dry_run: Annotated[bool, Parameter(negative="", help="Show the first prompts and the most it can cost.")] = False,
+    dry_run: Annotated[bool, Parameter(negative="", help="Show the options, the first prompts and the cost.")] = False,
     json: options.Json = False,
     quiet: Quiet = False,
     html: Html = None,
@@ -84,7 +87,8 @@ def _problem(words: tuple[str, ...], file: str | None, encoding: str | None) -> 
         return words[0]
     if sys.stdin is None:
         raise InputError("Standard input is closed. Give the problem in quotes, or with --file PATH.")
-    check_size(len(data := sys.stdin.buffer.read(LARGEST + 1)), "Standard input")
+    data = sys.stdin.buffer.read(LARGEST + 1)
+    check_size(len(data), "Standard input")
     return decode(data, "Standard input", encoding)
 
 
@@ -97,6 +101,7 @@ def run_and_say(
     apply: bool = False,
 ) -> int:
     from thinktree.cli.progress import progress
+    from thinktree.config import registry
     from thinktree.improving.api import write_back
     from thinktree.solving.api import run_job
 
@@ -111,7 +116,7 @@ def run_and_say(
             result, failure = error.result, error
     if json:
         say_json(result.to_dict())
-    elif result.settings["task"] == "edit":
+    elif registry.edits_files(result.settings["task"]):
         say_diff(result.answer or "")
         with contextlib.redirect_stdout(sys.stderr):
             if (not failure or result.usage.requests) and not (quiet and result.answer):
@@ -129,4 +134,6 @@ def run_and_say(
         complain(f"Wrote {', '.join(written)}.")
     if failure:
         raise failure
-    return 130 if result.stopped == "interrupted" else 1 if result.answer is None else 0
+    if result.stopped == "interrupted":
+        return 130
+    return 1 if result.answer is None else 0

@@ -6,6 +6,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
+from thinktree.core.options import flag
+from thinktree.core.text import clip
 from thinktree.core.text import amounts, count, dollars
 from thinktree.core.usage import Budget
 
@@ -78,33 +80,46 @@ def _cost(result: "Result") -> str:
     return cost
 
 
-def say_preview(preview: dict[str, Any]) -> None:
-    settings = dict(preview["settings"])
-    if several := settings.get("proposers"):
-        settings["proposer"] = "/".join(several)
-    length = "patience" if settings.get("patience") else "steps"
-    shown = ("task", "method", "proposer", "judge", "width", "branch", "depth", "chains", length, "model")
-    say(", ".join(f"{name} {settings[name]}" for name in shown if name in settings), "bold")
-    if preview["settings"]["task"] == "edit":
-        say(
-            f"\nOn the files as they are, the command printed:\n{preview['start']}"
-            if preview["prompts"]
-            else "The check already passes."
-        )
-    for prompt in preview["prompts"]:
-        size = f"{count(prompt['samples'], 'sample')} of up to {count(prompt['max_tokens'], 'token')}"
-        say(f"\nFirst '{prompt['role']}' prompt, for {size}:", "bold")
-        opening = [{"role": "assistant begins", "content": prompt["prefill"]}] if prompt["prefill"] else []
-        for message in prompt["messages"] + opening:
-            say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
-    most, estimate = preview["most"], preview["estimate"]
+def _as_typed(value: Any) -> str:
+    return clip(",".join(value) if isinstance(value, list) else str(value), 80)
+
+
+def _say_prompt(prompt: dict[str, Any]) -> None:
+    size = f"{count(prompt['samples'], 'sample')} of up to {count(prompt['max_tokens'], 'token')}"
+    writer = f" of the proposer '{prompt['proposer']}'" if prompt["proposer"] else ""
+    say(f"\nFirst '{prompt['role']}' prompt{writer}, for {size}:", "bold")
+    opening = [{"role": "assistant begins", "content": prompt["prefill"]}] if prompt["prefill"] else []
+    for message in prompt["messages"] + opening:
+        say(f"  [{message['role']}] " + message["content"].replace("\n", "\n    "))
+
+
+def _say_costs(preview: dict[str, Any]) -> None:
+    most = preview["most"]
     limits = [count(most[f"{unit}s"], unit) for unit in ("token", "request", "second") if most[f"{unit}s"] is not None]
     limits += [] if most["usd"] is None else [dollars(most["usd"])]
     hint = " For a bound in dollars, give --price and a budget in tokens or dollars." if most["usd"] is None else ""
     say(f"\nIt can cost at most {', '.join(limits)}.{hint}", "bold")
-    if estimate:
-        money = f", {dollars(estimate['usd'])}" if estimate["usd"] else ""
-        say(f"A full tree of this shape, every reply at its limit: about {count(estimate['tokens'], 'token')}{money}.")
+    cases = {"likely": f"Likely, {preview['likely_if']}", "estimate": "A full tree, every reply at its limit"}
+    for case, words in cases.items():
+        cost = preview[case]
+        if cost:
+            money = f", {dollars(cost['usd'])}" if cost["usd"] else ""
+            say(f"{words}: about {count(cost['tokens'], 'token')}{money}.")
+
+
+def say_preview(preview: dict[str, Any]) -> None:
+    say("Options, and where each came from:", "bold")
+    shown = {each["option"]: f"{flag(each['option'])} {_as_typed(each['value'])}" for each in preview["options"]}
+    width = min(max(map(len, shown.values())), 40)
+    for each in preview["options"]:
+        say(f"  {shown[each['option']]:<{width}}  {each['source']}")
+    if preview["edits_files"] and preview["prompts"]:
+        say(f"\nOn the files as they are, the command printed:\n{preview['start']}")
+    elif preview["edits_files"]:
+        say("The check already passes.")
+    for prompt in preview["prompts"]:
+        _say_prompt(prompt)
+    _say_costs(preview)
     if rows := preview.get("rows"):
         say(f"That is for the first of {count(rows, 'row')}. --total-usd or --total-tokens caps them all.")
     say("Nothing was called.")

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
 from thinktree import searches
+from thinktree.core.abilities import RunsCommands
 from thinktree.core.errors import InputError, unknown
 from thinktree.core.options import Option, flag, options_of, parameters_of
 from thinktree.core.task import Task
@@ -57,6 +58,7 @@ BUILT_IN = {
     },
 }
 _BASES = {"task": Task, "method": Search, "proposer": Proposer, "judge": Judge}
+DEFAULT_TASK = "reason"
 CHAIN, VOTE, TREE = "cot", "self-consistency", "beam"  # what a bench compares, unless it is told otherwise
 
 
@@ -147,6 +149,11 @@ def task_class(name: str) -> type[Task]:
     """The class to ask about the task of a result. A user's own may be gone, so the base class stands in for it."""
     found: type[Task] = factory("task", name) if name.lower() in BUILT_IN["task"] else Task
     return found
+
+
+def edits_files(task: str) -> bool:
+    """Whether the answers of the task of this name are diffs."""
+    return issubclass(task_class(task), RunsCommands)
 
 
 def presets() -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Shape, Typed, of_choices
 from thinktree.config import part_options
 from thinktree.config.arguments import COMMANDS, Arguments, signature
-from thinktree.config.registry import Part
+from thinktree.config.registry import DEFAULT_TASK, Part
 from thinktree.config.session import Session
 from thinktree.config.task_files import blaming, functions_in
 from thinktree.core.abilities import RunsCommands
@@ -28,7 +28,7 @@ from thinktree.tasks.whole_answer import WholeAnswer
 
 def task_part(arguments: Arguments, session: Session) -> Part:
     task = arguments.part("task")
-    return session.part("task", "reason" if task is None else task)
+    return session.part("task", DEFAULT_TASK if task is None else task)
 
 
 def make_task(arguments: Arguments, session: Session, capabilities: Collection[str] = ()) -> tuple[Task, list[Checker]]:
@@ -49,7 +49,7 @@ def make_task(arguments: Arguments, session: Session, capabilities: Collection[s
             make = functools.partial(_checker, command, arguments.folder, settings.check_seconds or 60, scores)
             checkers.append(session.once(("check", scores, repr(command)), make))
 
-    if (shape or toolbox) and not task.plain_question:
+    if (shape or toolbox) and not task.is_plain_question():
         raise InputError(
             f"Typed answers and tools are for plain questions, not for the task '{task.name}'. Leave one out."
         )
@@ -57,7 +57,7 @@ def make_task(arguments: Arguments, session: Session, capabilities: Collection[s
         task = WithTools(toolbox, shape, capabilities, settings.tool_calls or 50, settings.tool_seconds or 30)
     elif shape:
         task = Shaped(shape, capabilities)
-    elif checkers and task.plain_question:
+    elif checkers and task.is_plain_question():
         task = WholeAnswer(fits and fits.schema, capabilities)
     return task, checkers
 

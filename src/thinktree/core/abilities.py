@@ -112,6 +112,12 @@ class Corrects(Ability):
         """Asks again for a whole reply, with why this one was refused."""
 
 
+class ChecksTargets(Ability):
+    @abstractmethod
+    def check_target(self, problem: str, target: str | None) -> None:
+        """Raise `InputError` if no answer could be graded against it. A bench asks before it pays for any."""
+
+
 class Grades(Ability):
     @abstractmethod
     def grade(self, problem: str, answer: str, target: str | None) -> Grade:

@@ -99,10 +99,12 @@ class Task(Rules, Prompts):
     exact_answers: bool = False  # answers count as one in a vote only if they are the same to the letter
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
+    self_contained: bool = False  # it reads no file and runs no command, so a client of `serve` may choose it
+    rated_for_coherence: bool = False  # a bench also has a model rate its answers, and compare them in pairs
     presets: Mapping[str, Mapping[str, Any]] = {}  # for --preset: options by a paper's name
 
-    @property
-    def plain_question(self) -> bool:
+    @classmethod
+    def is_plain_question(cls) -> bool:
         """Whether it has no rules of its own, so that a check, a typed answer or tools may take its place."""
         return False
 

@@ -44,6 +44,10 @@ class Search(ABC):
         """The most states that it extends and judges, for a dry run's estimate."""
         return None
 
+    def likely_size(self, depth: int) -> tuple[int, int] | None:
+        """As `size`, for a usual run of a search that tends to stop early."""
+        return self.size(depth)
+
 
 class Run:
     def __init__(self, state: RunState) -> None:

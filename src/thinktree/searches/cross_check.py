@@ -46,6 +46,9 @@ class CrossCheck(Search):
     def size(self, depth: int) -> tuple[int, int]:
         return self.paths, 0
 
+    def likely_size(self, depth: int) -> tuple[int, int]:
+        return 1, 0  # the first chain and the first program agree
+
 
 def _ways(run: Run) -> Iterator[Expansion]:
     """The cheapest first, in the order that did best in docs/results.md."""

@@ -18,7 +18,6 @@ from thinktree.serve.errors import ApiError, for_client, invalid, unsupported
 from thinktree.serve.schemas import ANY_OBJECT
 
 DEFAULT = "thinktree"  # the model that searches as the server was told to
-OPEN_TASKS = ("reason", "game24", "crossword", "writing")  # they read no file and run no program
 SECONDS = 540  # of a search, unless the server sets its own: OpenAI's clients hang up and start again at 600
 
 _MOST = 1000  # of a part's number that states no limit of its own
@@ -47,11 +46,11 @@ class Policy:
             kind: tuple(part.name for part in parts if part.kind == kind) for kind in ("method", "proposer", "judge")
         }
         self.methods = [name for name in names["method"] if set(registry.traits(name).needs) <= set(model.capabilities)]
-        task = settings.task or "reason"
-        own_rules = (
-            task not in OPEN_TASKS or settings.check or settings.schema or settings.minimize or settings.maximize
-        )
-        self._names = names | {"preset": tuple(registry.presets()), "task": (task,) if own_rules else OPEN_TASKS}
+        task = settings.task or registry.DEFAULT_TASK
+        open_tasks = tuple(name for name in registry.BUILT_IN["task"] if registry.task_class(name).self_contained)
+        own_rules = settings.check or settings.schema or settings.minimize or settings.maximize
+        tasks = (task,) if own_rules or task not in open_tasks else open_tasks
+        self._names = names | {"preset": tuple(registry.presets()), "task": tasks}
         # A client that changes only its base URL goes on naming the model behind this server.
         self._default_names = (DEFAULT, model.name, model.name.partition(":")[2])
 
@@ -85,9 +84,8 @@ class Policy:
         if chat.schema is not None and "schema" in self.defaults and chat.schema != ANY_OBJECT:
             raise unsupported("response_format", "This server has a schema of its own. Leave response_format out.")
         system = "\n\n".join(filter(None, (self.defaults.get("system"), chat.system)))
-        plain = options.get("task", "reason") == "reason" and not {"schema", "check", "choices", "output_schema"} & {
-            *options
-        }
+        task = registry.task_class(str(options.get("task", registry.DEFAULT_TASK)))
+        plain = task.is_plain_question() and not options.keys() & {"schema", "check", "choices", "output_schema"}
         return (
             {"output_schema" if plain else "schema": chat.schema}
             | options

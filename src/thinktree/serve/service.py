@@ -61,7 +61,7 @@ class Service:
     ) -> None:
         if options.get("unsafe_no_sandbox"):
             raise InputError("With --unsafe-no-sandbox, any client could run code as you. Install bubblewrap instead.")
-        if issubclass(registry.task_class(str(options.get("task"))), RunsCommands):
+        if registry.edits_files(str(options.get("task"))):
             raise InputError("With --task edit, any client could read your files. Use 'thinktree improve' instead.")
         if max_searches < 1:
             raise InputError(f"--max-searches must be 1 or more, not {max_searches}.")

@@ -41,6 +41,7 @@ class Hand(NamedTuple):
 
 class Game24(Task):
     name = "game24"
+    self_contained = True
     presets = GAME24
     max_depth = MOST_NUMBERS
 

@@ -39,11 +39,12 @@ class Reason(Task):
     )
 
     name = "reason"
+    self_contained = True
     max_depth = 8
 
-    @property
-    def plain_question(self) -> bool:
-        return type(self) is Reason  # a subclass has rules of its own
+    @classmethod
+    def is_plain_question(cls) -> bool:
+        return cls is Reason  # a subclass has rules of its own
 
     def defaults(self, small: bool) -> dict[str, Any]:
         tree = {"judge": "consensus", "width": 2, "branch": 3, "depth": 3 if small else 6}

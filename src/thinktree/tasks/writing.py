@@ -44,6 +44,8 @@ class Writing(Task):
     capabilities: Collection[str] = ()
 
     name = "writing"
+    self_contained = True
+    rated_for_coherence = True
     presets = WRITING
     max_depth = 2
     labels = {str(score): (score - 1) / 9 for score in range(1, 11)}  # noqa: RUF012

@@ -63,9 +63,9 @@ def rolled_out(
     problems: Sequence[str], n: int, options: Mapping[str, Any], store: str | None, ray: str | None
 ) -> list[Solution]:
     """`n` fresh solutions of each problem. They are stored as runs, so asking again costs nothing."""
-    options = dict(options, method="best-of-n", judge="random", branch=n)
+    given, options = options.keys(), dict(options, method="best-of-n", judge="random", branch=n)
     plan = resolve(Arguments.of(options), Session())
-    effects.refuse_unused(plan)
+    effects.refuse_unused(plan, among=given)
     runner = Runner(plan.models.values(), parallel=AT_ONCE, ray=ray)
 
     async def roll_out_all() -> dict[str, list[Solution]]:

@@ -204,17 +204,23 @@ class Code(Task):
 
     # Grading
 
+    def check_target(self, problem: str, target: str | None) -> None:
+        self._grading_suite(problem, "", target)
+
     def grade(self, problem: str, answer: str, target: str | None) -> Grade:
+        program = read_program(read_spec(problem), answer) if len(answer) <= LONGEST else ""
+        report = self._runner.run(program, self._grading_suite(problem, program, target))
+        return {"correct": report.passed, "tests": report.share}
+
+    def _grading_suite(self, problem: str, program: str, target: str | None) -> Suite:
         spec = read_spec(problem)
-        program = read_program(spec, answer) if len(answer) <= LONGEST else ""
         if target and target.strip():
             suite: Suite | None = read_suite(target, "The target", spec.entry or _last_definition(program) or "missing")
         else:
             suite = self._trusted(problem)
         if suite is None:
             raise InputError("There are no tests to grade this program by. Add a 'target' column of tests, or --tests.")
-        report = self._runner.run(program, suite)
-        return {"correct": report.passed, "tests": report.share}
+        return suite
 
 
 def _statement(problem: str, spec: Spec) -> str:

@@ -31,6 +31,7 @@ class Crossword(Task):
     """A thought fills one word. It may not change letters, unless the search cannot `backtrack` to undo them."""
 
     name = "crossword"
+    self_contained = True
     presets = CROSSWORD
     labels: Mapping[str, float] = {"sure": 1.0, "maybe": 0.5, "impossible": 0.0}
 
@@ -125,6 +126,9 @@ class Crossword(Task):
         return Prompt(_grid_request(node.state, how), 80, ((_grid_request(_EXAMPLE, how), rows(_SOLVED)),))
 
     # Grading
+
+    def check_target(self, problem: str, target: str | None) -> None:
+        self.grade(problem, "", target)
 
     def grade(self, problem: str, answer: str, target: str | None) -> Grade:
         wanted = re.sub("[^A-Z]", "", (target or "").upper())
