@@ -147,7 +147,8 @@ def test_refine_passes_on_the_judges_feedback_and_stops_when_it_is_content():
 @pytest.mark.parametrize("method", ["beam", "dfs", "mcts"])
 def test_there_is_no_recursion_limit(method):
     chain = {"root": "0"} | {str(i): str(i + 1) for i in range(1500)} | {"1500": "won!"}
-    assert len(search_drawn(chain, "random", method=method, depth=5000, steps=5000).path) == 1502
+    steps = None if method == "beam" else 5000
+    assert len(search_drawn(chain, "random", method=method, depth=5000, steps=steps).path) == 1502
 
 
 def test_a_state_reached_again_by_a_shorter_way_is_searched_again():

@@ -35,14 +35,15 @@ def test_gpt4s_recorded_search_solves_more_with_fewer_judgments(shared_data):
 @pytest.mark.parametrize("method", ["beam", "dfs", "mcts"])
 def test_with_the_oracle_every_puzzle_is_solved_and_no_other(puzzles, method):
     assert len(puzzles) == 1362
+    width = None if method == "dfs" else 1
     for problem in puzzles:
-        result = play(problem, method=method, judge="oracle", width=1)
+        result = play(problem, method=method, judge="oracle", width=width)
         assert Game24().grade(problem, result.answer or "", None)["correct"], problem
     rng = random.Random(0)
     others = {" ".join(map(str, sorted(rng.choices(range(1, 14), k=4)))) for _ in range(200)} - set(puzzles)
     assert len(others) > 20
     for problem in others:
-        result = play(problem, method=method, judge="oracle", width=1)
+        result = play(problem, method=method, judge="oracle", width=width)
         assert (result.status, "unsolvable" in result.reason) == ("no_answer", True), problem
 
 

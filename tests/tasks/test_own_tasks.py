@@ -192,9 +192,10 @@ def test_a_solved_path_beats_one_with_a_higher_score(plan, tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("judge", [None, "vote", "consensus", "random"])
 def test_every_method_and_judge_works_on_a_toml_task(plan, method, judge):
-    result = solve(
-        "Travel.", task=plan(), model=ScriptedModel(planner), method=method, judge=judge, seed=3, prune=False
-    )
+    options = {"prune": False} if method.endswith("dfs") else {}
+    if judge and method in ("io", "cot"):  # a lone answer is judged only for its confidence
+        options["min_confidence"] = 1e-9
+    result = solve("Travel.", task=plan(), model=ScriptedModel(planner), method=method, judge=judge, seed=3, **options)
     assert result.answer in ("fast", "slow")
 
 

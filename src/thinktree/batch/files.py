@@ -13,14 +13,14 @@ from thinktree.batch import writing
 from thinktree.batch.answers import as_kept, value_of
 from thinktree.batch.books import Books
 from thinktree.batch.format1 import released_lines
-from thinktree.batch.identity import identify
+from thinktree.batch.identity import identify, planned
 from thinktree.batch.lines import Line, cells_digest
 from thinktree.batch.output import Output, has_content, not_ours
 from thinktree.batch.progress import ProgressFile, progress_path
 from thinktree.batch.rows import Cells, Rows, Template
 from thinktree.batch.streak import Streak
 from thinktree.batch.table import Table
-from thinktree.batch.worker import Attempt, Solver, Work, checked
+from thinktree.batch.worker import Attempt, Solver, Work
 from thinktree.config.arguments import pinned
 from thinktree.config.plan import Plan
 from thinktree.config.session import Session
@@ -83,7 +83,7 @@ def batch(
     """
     source, target = _paths(data, out)
     options, asking = _given(options), Template(template)
-    plan = checked(options)
+    options, plan = planned(options, target)
     runner = Runner(plan.models.values(), total, parallel, ray)
     rows = Rows(source, asking, encoding)
     size = _survey(rows, asking, source)
@@ -122,7 +122,7 @@ def preview_batch(
 ) -> Record:
     """The dry run of the first row that has a problem, and the number of rows. It refuses what `batch` would."""
     (source, target), asking = _paths(data, out), Template(template)
-    plan = checked(_given(options))
+    options, plan = planned(_given(options), target)
     runner = Runner(plan.models.values(), total, parallel)
     rows = Rows(source, asking, encoding)
     size = _survey(rows, asking, source)
@@ -130,10 +130,10 @@ def preview_batch(
     _refuse_unknown(target, overwrite)
     if has_content(target) and not overwrite:
         with contextlib.closing(ProgressFile(target)) as progress:
-            job = _Batch(rows, asking, _given(options), plan, runner, progress, Tally(), lambda _: None)
+            job = _Batch(rows, asking, options, plan, runner, progress, Tally(), lambda _: None)
             job.claim(target, overwrite=False)
     first = next(filter(None, map(asking.fill, rows)), "")
-    return block(preview(Job.alone(first, options, False, None))) | {"rows": size}
+    return block(preview(Job(first, plan.arguments, Session()))) | {"rows": size}
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -189,7 +189,7 @@ class _Batch:
     failure: ThinktreeError | None = None
 
     def __post_init__(self) -> None:
-        self._identity = identify(self.options, self.plan, self.progress)
+        self._identity = identify(self.plan, self.progress)
         self._try = secrets.token_hex(4)  # a row that failed in an earlier one is tried again
         self._waiting: dict[str, int] = {}  # by run in flight, its rows
         self._all_begun = False

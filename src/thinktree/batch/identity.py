@@ -1,11 +1,15 @@
 """Tells whether an answer that a batch has kept is one that the present call would give."""
 
+import contextlib
+import dataclasses
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from thinktree.batch.progress import ProgressFile
+from thinktree.batch.progress import ProgressFile, progress_path
 from thinktree.checks.sources import sources
+from thinktree.config import effects, migrations
 from thinktree.config.arguments import INCIDENTAL, Arguments, signature
 from thinktree.config.models import former_sizes, sizes_of
 from thinktree.config.plan import Plan
@@ -27,33 +31,56 @@ class Identity(NamedTuple):
         return "b" + digest(f"{self.name} {problem}")[:15]
 
 
-def identify(options: Mapping[str, Any], plan: Plan, progress: ProgressFile) -> Identity:
+def identify(plan: Plan, progress: ProgressFile) -> Identity:
     """By what the user chose, and not by defaults: a batch goes on after an upgrade that changes one."""
-    arguments = Arguments.of(options)
-    objects = {name: value for name, value in arguments.objects.items() if name not in INCIDENTAL}
-    signatures = {name: signature(value) for name, value in objects.items()}
-    files = sorted(arguments.fingerprints().values())
-    chosen = _without(plan.given, INCIDENTAL | _PRICES)
-    models = {role: model.identity for role, model in plan.models.items()}
-    lasting = {role: models[role] for role, model in plan.models.items() if _has_lasting_identity(model)}
-    commands = [getattr(arguments.settings, name) for name in ("check", "minimize", "maximize", "tools", "mcp")]
-    code = sources([*commands, *arguments.files().values(), *objects.values()], arguments.folder)
-    key = _digest(chosen, signatures, files, code, lasting)
-
-    if known := progress.get(f"settings {key}"):
+    key = _key(plan)
+    known = progress.get(f"settings {key}")
+    if known:
         return Identity(*known)
-    identity = Identity(key, models, sizes_of(plan.models.values(), {}))
-    if progress.starting("identities "):
-        # Format 1 named answers by all the options in force, and let their server move.
-        # The first call to match has them.
-        old_sizes = former_sizes(models)
-        old_plan = resolve(plan.arguments, Session(sizes=old_sizes))
-        old_name = _digest(_without(old_plan.settings, INCIDENTAL), signatures, files, plan.rules)
-        old_models = progress.get(f"identities {old_name}")
-        if old_models and all(name != old_name for name, *_ in progress.starting("settings ")):
-            identity = Identity(old_name, old_models, old_sizes)
+    models = {role: model.identity for role, model in plan.models.items()}
+    identity = _of_format_1(plan, progress) or Identity(key, models, sizes_of(plan.models.values(), {}))
     progress.put(f"settings {key}", list(identity))
     return identity
+
+
+def planned(options: dict[str, Any], out: Path) -> tuple[dict[str, Any], Plan]:
+    """A batch's options and plan. Options with no effect are refused, unless the batch has already begun under them."""
+    plan = resolve(Arguments.of(options), Session())
+    if effects.unused(plan) and progress_path(out).exists():
+        meant = migrations.as_they_were_meant(options, plan)
+        former = dataclasses.replace(resolve(Arguments.of(meant), Session()), given=plan.given)
+        with contextlib.closing(ProgressFile(out)) as progress:
+            if progress.get(f"settings {_key(former)}") or _of_format_1(former, progress):
+                return meant, former
+    effects.refuse_unused(plan)
+    return options, plan
+
+
+def _key(plan: Plan) -> str:
+    arguments = plan.arguments
+    chosen = _without(plan.given, INCIDENTAL | _PRICES)
+    lasting = {role: model.identity for role, model in plan.models.items() if _has_lasting_identity(model)}
+    commands = [getattr(arguments.settings, name) for name in ("check", "minimize", "maximize", "tools", "mcp")]
+    objects = _without(arguments.objects, INCIDENTAL).values()
+    code = sources([*commands, *arguments.files().values(), *objects], arguments.folder)
+    return _digest(chosen, *_objects_and_files(arguments), code, lasting)
+
+
+def _of_format_1(plan: Plan, progress: ProgressFile) -> Identity | None:
+    """It named answers by all the options in force, and let their server move. The first call to match has them."""
+    if not progress.starting("identities "):
+        return None
+    sizes = former_sizes(plan.models)
+    in_force = _without(resolve(plan.arguments, Session(sizes=sizes)).settings, INCIDENTAL)
+    name = _digest(in_force, *_objects_and_files(plan.arguments), plan.rules)
+    models = progress.get(f"identities {name}")
+    taken = any(name == other for other, *_ in progress.starting("settings "))
+    return Identity(name, models, sizes) if models and not taken else None
+
+
+def _objects_and_files(arguments: Arguments) -> tuple[dict[str, str], list[str]]:
+    signatures = {name: signature(value) for name, value in _without(arguments.objects, INCIDENTAL).items()}
+    return signatures, sorted(arguments.fingerprints().values())
 
 
 def _has_lasting_identity(model: Model) -> bool:

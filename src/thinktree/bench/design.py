@@ -30,9 +30,6 @@ from thinktree.data.tables import column_name
 from thinktree.engine.files import fingerprint
 from thinktree.runner.job import Job
 from thinktree.runner.preview import preview
-from thinktree.tasks.crossword import Crossword
-from thinktree.tasks.toml_task import TomlTask
-from thinktree.tasks.writing import Writing
 
 ESTIMATED_FROM = 3  # problems
 
@@ -77,7 +74,8 @@ class Design:
         self.models: dict[str, Model] = {}
         self.arms = arming.grid(methods or [registry.CHAIN, registry.VOTE, usual["method"], tree], axes)
         built = {arm.name: resolve(arguments_of(self.options, arm), self._session) for arm in self.arms}
-        self._refuse_unused(built, axes)
+        if not sizes:  # one that has begun goes on under its options, and its folder refuses any others
+            self._refuse_unused(built, axes)
         second = common.escalation and common.escalation.sampler.model.name
         self._escalations = {arm.name: f"{arm.name} on {second}" for arm in self.arms if second}
         self.arms += [arm._replace(name=self._escalations[arm.name], second=True) for arm in self.arms if second]

@@ -3,10 +3,9 @@
 from thinktree.bench.candidates import Field
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.verdict import is_baseline
+from thinktree.config import registry
 from thinktree.config.registry import traits
-from thinktree.config import registry
 from thinktree.core.records import Record
-from thinktree.config import registry
 from thinktree.core.text import amounts
 
 _WHY = {

@@ -18,7 +18,6 @@ from thinktree.bench.summary import COSTS, Totals
 from thinktree.bench.tables import as_text
 from thinktree.config import registry
 from thinktree.core.errors import InputError, StoreError
-from thinktree.config import registry
 from thinktree.core.records import Record
 from thinktree.data.tables import csv_cell
 from thinktree.runtime.store import Store

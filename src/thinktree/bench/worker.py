@@ -21,7 +21,6 @@ from thinktree.runner.job import Job
 from thinktree.runner.result import Result
 from thinktree.runner.worker import describe
 from thinktree.runtime.budget import CapReached
-from thinktree.tasks.writing import Writing
 
 _NOBODY = ScriptedModel(lambda prompt, seed: "", Price(0, 0))
 

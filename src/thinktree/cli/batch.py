@@ -13,7 +13,18 @@ from thinktree.core.errors import ThinktreeError
 from thinktree.core.text import amounts, count
 from thinktree.core.usage import Budget
 
-_FIRST = ("data", "out", "template", "choices", "output_schema", "model", "base_url", "total_usd", "parallel", "dry_run")
+_FIRST = (
+    "data",
+    "out",
+    "template",
+    "choices",
+    "output_schema",
+    "model",
+    "base_url",
+    "total_usd",
+    "parallel",
+    "dry_run",
+)
 _WHY = {
     "cap": "What is left of the total would not cover another request. With a larger one, the same command goes on.",
     "interrupted": "The same command goes on from here.",

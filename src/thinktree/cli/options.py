@@ -32,7 +32,10 @@ ALL = (TASK, SEARCH, BUDGET, MODEL, SAMPLING, TUNING)
 
 
 def takes(
-    *groups: str | tuple[str, type], repeated: Collection[str] = (), only: Collection[str] = (), first: Sequence[str] = ()
+    *groups: str | tuple[str, type],
+    repeated: Collection[str] = (),
+    only: Collection[str] = (),
+    first: Sequence[str] = (),
 ) -> Callable[[F], F]:
     """Have a command's `**options` filled from groups of flags. `repeated` ones, and then parts' numbers, are lists.
 
@@ -74,7 +77,7 @@ def _led_by(first: Sequence[str], by_name: dict[str, inspect.Parameter]) -> list
     """The parameters, with these flags moved to the help's first group."""
     leading = []
     for name in first:
-        annotation: Any = Annotated[by_name[name].annotation, Parameter(group=_MOST_USED)]  # type: ignore[name-defined]
+        annotation: Any = Annotated[by_name[name].annotation, Parameter(group=_MOST_USED)]
         leading.append(by_name[name].replace(annotation=annotation))
     rest = [each for name, each in by_name.items() if name not in first]
     return sorted([*leading, *rest], key=lambda each: each.kind)  # a signature has its positional ones first

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
 from thinktree.core.options import flag
-from thinktree.core.text import clip
-from thinktree.core.text import amounts, count, dollars
+from thinktree.core.text import amounts, clip, count, dollars
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
@@ -102,7 +101,9 @@ def _say_costs(preview: dict[str, Any]) -> None:
     cases = {"likely": f"Likely, {preview['likely_if']}", "estimate": "A full tree, every reply at its limit"}
     for case, words in cases.items():
         cost = preview[case]
-        if cost:
+        if cost and most["tokens"] is not None and cost["tokens"] > most["tokens"]:
+            say(f"{words}: about {count(cost['tokens'], 'token')}, so the budget would end it first.")
+        elif cost:
             money = f", {dollars(cost['usd'])}" if cost["usd"] else ""
             say(f"{words}: about {count(cost['tokens'], 'token')}{money}.")
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from thinktree.config import registry
 from thinktree.config.arguments import Arguments
 from thinktree.core.errors import InputError, unknown
+from thinktree.core.options import flag
 from thinktree.core.task import Task
 from thinktree.runtime.run import Traits
 
@@ -15,7 +16,7 @@ _GENERAL = {"method": "beam", "proposer": "sample", "judge": "value", "temperatu
 # A score has no end to reach, so only the budget or the patience stops the search.
 _CLIMB = {"method": "ab-mcts", "steps": 10**5, "depth": 10**3, "patience": 40}
 _TREE_SHAPE = ("width", "branch", "depth", "samples", "steps")  # a task or a preset means these for a tree
-_ASK_FOR_A_TREE = ("width", "steps", "lists", "proposer", "judge", "judge_model")
+_ASK_FOR_A_TREE = ("width", "proposer", "judge", "judge_model")
 
 
 class Layer(NamedTuple):
@@ -72,7 +73,7 @@ def _method(given: Mapping[str, Any], preset: Layer, baseline: str | None, usual
     elif "method" in preset.values:
         source, method = preset.source, preset.values["method"]
     elif baseline and tree_options:
-        source, method = f"the task's tree search, since you set {tree_options[0]}", values["method"]
+        source, method = f"the task's tree search, since you set {flag(tree_options[0])}", values["method"]
     elif baseline:
         source, method = usual[1].source, baseline
     else:

@@ -117,7 +117,8 @@ def _unused_by_task(plan: Plan) -> Reasons:
         return
     if plan.sign:
         yield "min_confidence", "has no effect beside --minimize or --maximize: a score has no confidence."
-    if not any(isinstance(plan.arguments.part(name), str | list | tuple) for name in COMMANDS):
+    commands = [plan.arguments.part(name) for name in COMMANDS if plan.arguments.part(name)]
+    if commands and all(map(callable, commands)):
         yield "check_seconds", "has no effect on a function. It limits a command that is given as text."
 
 

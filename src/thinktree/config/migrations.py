@@ -1,9 +1,10 @@
-"""Brings the setup of a run that an earlier version stored up to date, so that nothing else need know of those."""
+"""Brings what an earlier version stored of a run's options up to date, so that the resolution need not know."""
 
 from typing import Any
 
-from thinktree.config import registry
+from thinktree.config import effects, registry
 from thinktree.config.models import former_sizes
+from thinktree.config.plan import Plan
 from thinktree.config.registry import Part
 from thinktree.core.errors import InputError
 from thinktree.core.records import Record
@@ -17,6 +18,7 @@ FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "the method 'particles'": {"trust": 1.0},
     "the method 'mcts'": {"backup": "mean"},
 }
+_ASKED_FOR_A_TREE = {"depth", "steps", "lists"}  # each, with no --method, used to choose the task's tree search
 
 
 def current_setup(setup: Record, began: Record) -> Record:
@@ -30,12 +32,23 @@ def current_setup(setup: Record, began: Record) -> Record:
         defaults[part] = former | defaults.get(part, {})
     if given.get("judge") in registry.BUILT_IN["judge"]:
         given["judge"] = began["judge"]  # a vote overruled the judge that was named
-    if "depth" in given and "method" not in setup["objects"]:
-        given.setdefault("method", began["method"])  # --depth alone asked for a tree
+    if given.keys() & _ASKED_FOR_A_TREE and "method" not in setup["objects"]:
+        given.setdefault("method", began["method"])
     if "samples" in given and _samples_are_answers(began["method"]):
         _give_samples_to_judge(given, defaults, began)
     sizes = setup.get("sizes") or former_sizes(setup["identities"])
     return setup | {"format": FORMAT, "sizes": sizes, "settings": given, "defaults": defaults}
+
+
+def as_they_were_meant(options: Record, plan: Plan) -> Record:
+    """Options that are now refused, put so that they do what they did when they were taken."""
+    options, unused = dict(options), effects.unused(plan)
+    traits = registry.traits(plan.search)
+    if traits.whole_answers and unused.keys() & _ASKED_FOR_A_TREE:
+        options.setdefault("method", registry.TREE)
+    if "branch" in unused and traits.independent and traits.judged:  # --branch counted, and not --samples
+        options.pop("samples", None)
+    return options
 
 
 def _samples_are_answers(method: str) -> bool:

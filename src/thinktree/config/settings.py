@@ -39,7 +39,7 @@ class SearchOptions:
     proposers: list[str] | None = option("Proposers for the method to choose among. Repeat it, or use commas.")
     models: list[str] | None = option("Models for the method to choose among, beside any --model.")
     judge: str | None = option("What gives a state its value: a trained FOLDER, local:REWARD_MODEL, or one of")
-    depth: int | None = option("Steps of a path, or attempts in a row.", 1, 10**5, most=32)
+    depth: int | None = option("Most steps of a path. For refine, each attempt is a step.", 1, 10**5, most=32)
     patience: int | None = option("Answers in a row without a gain, after which a climb stops (40).", 1)
     min_confidence: float | None = option("Give no answer rather than an unconfirmed one of less confidence.", 0, 1)
     seed: int | None = option("Repeats a run, at no cost if it is stored. By default a new one is drawn.", -math.inf)
@@ -86,7 +86,7 @@ class PromptOptions:
 @dataclass(frozen=True, kw_only=True)
 class BudgetOptions:
     budget_tokens: int | None = option("Prompt and reply tokens of the whole search (2,000,000 if no limit is set).")
-    budget_usd: float | None = option("Dollars.")
+    budget_usd: float | None = option("Most dollars that the search may cost.")
     budget_requests: int | None = option("Requests.")
     budget_seconds: float | None = option("Seconds, not counting the loading of a model.")
 

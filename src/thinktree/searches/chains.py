@@ -34,7 +34,7 @@ class Chain(Search):
 class Direct(Chain):
     """The model answers once, with no reasoning and no search."""
 
-    chains: int = option("Answers.", 1, 10**4, default=1, most=128, flags=["branch"])
+    chains: int = option("Answers asked for at once.", 1, 10**4, default=1, most=128, flags=["branch"])
     direct: bool = True
 
 
@@ -43,7 +43,7 @@ class SelfConsistency(Chain):
     """The model answers several times, and the commonest answer wins."""
 
     traits = Traits(whole_answers=True, independent=True, judged=False, votes=True, judge="consensus")
-    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
+    chains: int = option("Answers.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class BestOfN(Chain):
     """The model answers several times, and the best answer wins."""
 
     traits = Traits(whole_answers=True, independent=True, bases=["value", "vote"])
-    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
+    chains: int = option("Answers.", 1, 10**4, default=8, most=128, flags=["samples", "branch"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class GuardedVote(Search):
     """The model answers several times, its sums are recomputed, and the commonest answer wins."""
 
     traits = Traits(whole_answers=True, judged=False, judge="consensus")
-    chains: int = option("Chains.", 1, 10**4, default=8, most=128, flags=["samples"])
+    chains: int = option("Answers.", 1, 10**4, default=8, most=128, flags=["samples"])
     branch: int = option("Chains of a round, after which a settled vote stops.", 1, 10**4, default=8, most=128)
 
     async def search(self, run: Run) -> Node | None:

@@ -10,7 +10,6 @@ from thinktree.config.arguments import Arguments
 from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.config.stores import store_path
-from thinktree.core.abilities import RunsCommands
 from thinktree.core.errors import ContextError, InputError, ModelError, ThinktreeError
 from thinktree.core.records import Record
 from thinktree.runner.job import Job
