@@ -134,10 +134,10 @@ class Bench:
         print(account)
         levels = [[labels.start(GAME, puzzle) for puzzle in self.puzzles]]
         for name in ("three numbers, never trained on", "two numbers, not held out"):
-            children = (labels.move(GAME, state, move) for state in levels[-1] for move in GAME.moves(state.own))
+            children = (labels.move(GAME, state, move) for state in levels[-1] for move in GAME.moves(state.task_state))
             levels.append(list({state.key: state for state in children}.values()))
             scores = self.once(f"{name}, {len(self.puzzles)}", lambda: rewards(folder, [s.texts for s in levels[-1]]))
-            truth = [GAME.oracle(state.own) for state in levels[-1]]
+            truth = [GAME.oracle(state.task_state) for state in levels[-1]]
             pairs = [[pair] for pair in zip(scores, truth, strict=True)]
             print(f"AUC, {name}: {auc_interval(pairs)}; {len(truth):,} states, {sum(truth):.0f} solvable")
         judges = {"trained": (folder, 1), "random, then exact": (ExactAfterFirst(), CONTROL_SEEDS)}

@@ -60,8 +60,8 @@ def test_the_oracle_labels_states_and_never_sees_the_tests(jsonl):
     test_states = {GAME.show(GAME.step(hand, move).state) for move in GAME.moves(hand)}
     assert "4 4 10" in test_states and account["test_states"] == len(test_states) + 1
     assert not test_states & set(asked)
-    assert all(value == GAME.oracle(state.own) for state, value in found)
-    assert {len(state.own.numbers) for state, _ in found} == {1, 2, 3}
+    assert all(value == GAME.oracle(state.task_state) for state, value in found)
+    assert {len(state.task_state.numbers) for state, _ in found} == {1, 2, 3}
     assert "4 9 10 13" not in {state.problem for state, _ in found}
 
 
@@ -93,7 +93,7 @@ def test_a_tasks_own_check_grades_its_runs(tmp_path):
     thinktree.solve("2 3 4", task="game24", proposer="legal", judge="oracle", store=tmp_path / "runs.db")
     found, _ = gather(GAME, runs=tmp_path / "runs.db")
     assert {state.key for state, value in found if value == 1} == {"24"}
-    assert all(GAME.oracle(state.own) for state, value in found if value > 0)
+    assert all(GAME.oracle(state.task_state) for state, value in found if value > 0)
     assert any(0 < value < 1 for _, value in found)
 
 
@@ -150,7 +150,7 @@ def test_a_proposer_learns_good_steps_beside_the_ones_that_left_them(jsonl):
 def test_a_proposer_learns_a_move_without_what_the_rules_add_to_it(base, tokenizer):
     found, _ = gather(GAME, practice=30)
     learner = ProposerLearner(labels.split(found, 0, False), Options(model=base()).completed(False, False), GAME, {})
-    reply = learner._replied(labels.move(GAME, labels.start(GAME, "4 9 10 13"), "13 - 9"))
+    reply = learner._reply_for(labels.move(GAME, labels.start(GAME, "4 9 10 13"), "13 - 9"))
     assert tokenizer.decode(reply.tokens[-reply.length :]) == "13 - 9 = 4\n"
 
 
@@ -167,7 +167,7 @@ def test_a_judge_draws_more_at_the_depth_where_it_errs_but_some_at_each(base):
 def test_a_near_miss_differs_only_at_its_end():
     bad = ["1 2 3", "4 5 7", "4 6 2", "4 6 13", "4 60 1", "9 9 9"]
     level = Level([Example(("4 6 1",), 1, 1, 1), *(Example((text,), 0, 1, 1) for text in bad)], {})
-    assert {level.draw(random.Random(seed), others=False)[1][0] for seed in range(30)} == {"4 6 2", "4 6 13"}
+    assert {level.draw(random.Random(seed), others=False)[1].text for seed in range(30)} == {"4 6 2", "4 6 13"}
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=20), st.lists(st.integers(0, 5), min_size=1, max_size=20))

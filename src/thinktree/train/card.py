@@ -12,20 +12,25 @@ _SETTINGS = ("layers", "rank", "alpha", "dropout", "rate", "batch_tokens", "pref
 def facts(report: Report) -> list[str]:
     data, measure, best = report.data, report.measure, report.best
     file = f" ({Path(report.options['data']).name})" if "data" in report.options else ""
-    held = f"Held out for a test: {data['test_problems']:,} problems, {data['test_states']:,} states."
-    return [
+    lines = [
         f"Labels from {data['source']}{file}: {data['training_states']:,} states of {data['training_problems']:,} "
         f"problems, {data['training_good']:,} of them good.",
         f"Validation: {best['states']:,} states, from {data['validation_problems']:,} other problems. Both sides "
         f"reached {data['shared_states']:,} states, each now on one side at most; overlap {data['overlap']:,}.",
-        *[held] * bool(data["test_problems"]),
+    ]
+    if data["test_problems"]:
+        lines.append(f"Held out for a test: {data['test_problems']:,} problems, {data['test_states']:,} states.")
+    lines += [
         f"Trained for {report.seconds / 60:.1f} minutes: {report.steps:,} steps, {report.tokens:,} tokens, "
         f"{report.epochs:.2f} epochs.",
         f"Validation {_MEASURES[measure]}: {report.curve[0][measure]:.3f} untrained, {best[measure]:.3f} at step "
         f"{best['steps']:,}, which is kept.",
-        *([f"AUC among siblings, as a search compares: {best['auc_siblings']:.3f}."] if "auc_siblings" in best else []),
-        *([f"AUC on the shared states left to training: {best['auc_shared']:.3f}."] if "auc_shared" in best else []),
     ]
+    if "auc_siblings" in best:
+        lines.append(f"AUC among siblings, as a search compares: {best['auc_siblings']:.3f}.")
+    if "auc_shared" in best:
+        lines.append(f"AUC on the shared states left to training: {best['auc_shared']:.3f}.")
+    return lines
 
 
 def curve(report: Report) -> list[str]:

@@ -16,6 +16,7 @@ from thinktree.train.card import card
 from thinktree.train.report import Report
 
 FORMAT = 1
+_SCRATCH = ".thinktree-"  # how the name of a scratch folder begins
 _MAY_CHANGE = ("minutes", "epochs", "device", "ray", "base_url", "store", "data", "runs", "hold_out")  # on resuming
 
 
@@ -43,11 +44,10 @@ class Folder:
         raise InputError(f"{self.path} is not empty, and holds no checkpoint to go on from. Choose another --out.")
 
     def check_same(self, earlier: Report, kind: str, task: str, options: dict[str, Any]) -> None:
-        was, now = (
-            earlier.options | {"kind": earlier.kind, "task": earlier.task},
-            options | {"kind": kind, "task": task},
-        )
-        for name in sorted((was.keys() | now.keys()) - set(_MAY_CHANGE), key=lambda n: (n not in ("kind", "task"), n)):
+        was = earlier.options | {"kind": earlier.kind, "task": earlier.task}
+        now = options | {"kind": kind, "task": task}
+        fixed = (was.keys() | now.keys()) - set(_MAY_CHANGE)
+        for name in ["kind", "task", *sorted(fixed)]:
             if was.get(name) != now.get(name):
                 raise InputError(
                     f"{self.path} holds another training: its {name.replace('_', '-')} is {was.get(name)}, not "
@@ -94,6 +94,3 @@ class Folder:
             raise InputError(
                 f"Cannot write {self.path}: {error.strerror}. Make room, or choose another --out."
             ) from None
-
-
-_SCRATCH = ".thinktree-"

@@ -21,7 +21,7 @@ class State(NamedTuple):
     steps: tuple[str, ...]
     texts: tuple[str, ...]  # as a judge reads it
     parent: "State | None"
-    own: Any  # the task's state; None where the steps were taken as text alone
+    task_state: Any  # None where the steps were taken as text alone
 
     @property
     def key(self) -> str:
@@ -42,17 +42,22 @@ class Split(NamedTuple):
 
 
 def start(task: Task, problem: str) -> State:
-    own = task.start(problem)
-    return State(problem, (), written(task, way_of_writing(task), problem, (), own), None, own)
+    task_state = task.start(problem)
+    texts = written(task, way_of_writing(task), problem, (), task_state)
+    return State(problem, (), texts, None, task_state)
 
 
 def move(task: Task, state: State, thought: str) -> State:
     """One step under the task's rules. Raises `Illegal`."""
-    step = task.take(state.own, thought)
+    step = task.take(state.task_state, thought)
     steps = (*state.steps, step.thought)
-    return State(
-        state.problem, steps, written(task, way_of_writing(task), state.problem, steps, step.state), state, step.state
-    )
+    texts = written(task, way_of_writing(task), state.problem, steps, step.state)
+    return State(state.problem, steps, texts, state, step.state)
+
+
+def is_finished(task: Task, state: State) -> bool:
+    """Whether the task's rules find an answer in it."""
+    return state.task_state is not None and task.answer(state.task_state) is not None
 
 
 def follow(task: Task, state: State, steps: Sequence[str]) -> Iterable[State]:
@@ -68,22 +73,24 @@ def follow(task: Task, state: State, steps: Sequence[str]) -> Iterable[State]:
 
 def forks(labels: list[Label]) -> list[Label]:
     """Labels each state that has none, but lies on the way to several that do, with the mean of theirs."""
-    known, below = {label.state.key for label in labels}, dict[str, list[Label]]()
+    known = {label.state.key for label in labels}
+    below: dict[str, list[Label]] = {}
     for label in labels:
         state = label.state.parent
         while state and state.parent and state.key not in known:
             below.setdefault(state.key, []).append(Label(state, label.value))
             state = state.parent
-    return [Label(some[0].state, fmean(one.value for one in some)) for some in below.values() if some[1:]]
+    return [Label(some[0].state, fmean(one.value for one in some)) for some in below.values() if len(some) > 1]
 
 
 def surroundings(task: Task, problems: Iterable[str]) -> set[str]:
     """The keys of these problems, and of every state one legal move from them."""
     roots = [start(task, problem) for problem in problems]
-    near = [
-        move(task, root, thought) for root in roots if isinstance(task, ListsMoves) for thought in task.moves(root.own)
-    ]
-    return {state.key for state in roots + near}
+    keys = {root.key for root in roots}
+    if isinstance(task, ListsMoves):
+        for root in roots:
+            keys |= {move(task, root, thought).key for thought in task.moves(root.task_state)}
+    return keys
 
 
 def without(labels: Iterable[Label], keys: set[str]) -> list[Label]:
@@ -117,11 +124,14 @@ def split(labels: Sequence[Label], seed: int, both_kinds: bool) -> Split:
             f"All {len(labels):,} labels are of one class: no state is {lacking}. Add states that lead to {lacking} "
             "answers, from more problems, more roll-outs or another model."
         )
-    problems, shuffler = list(by_problem), random.Random(seed)
-    most = max(1, min(round(len(problems) * VALIDATION_SHARE), VALIDATION_MOST * len(problems) // len(labels)))
+    problems = list(by_problem)
+    shuffler = random.Random(seed)
+    by_share = round(len(problems) * VALIDATION_SHARE)
+    by_count = VALIDATION_MOST * len(problems) // len(labels)
+    held_out = max(1, min(by_share, by_count))
     for attempt in range(12):  # a small set may need a larger share to have both kinds on both sides
         shuffler.shuffle(problems)
-        size = min(most + attempt, len(problems) // 2)
+        size = min(held_out + attempt, len(problems) // 2)
         held = [label for problem in problems[:size] for label in by_problem[problem]]
         rest = [label for problem in problems[size:] for label in by_problem[problem]]
         training = without(rest, {label.state.key for label in held if len(label.state.steps) <= 1})

@@ -16,7 +16,7 @@ from thinktree.core.errors import InputError
 from thinktree.models.scorer import pretrained
 from thinktree.train.options import Options
 
-_APART = re.compile(r"experts|router|\.gate$|vision|visual|audio|projector")
+_NOT_ADAPTED = re.compile(r"experts|router|\.gate$|vision|visual|audio|projector")
 
 
 class Batch(NamedTuple):
@@ -41,15 +41,16 @@ class Learner(ABC):
 
 def _adaptable(network: Any) -> str | list[str]:
     """All linear layers of the text model, but not a router or its experts, each of which sees few of the tokens."""
-    if not any(_APART.search(name) for name, _ in network.named_modules()):
+    if not any(_NOT_ADAPTED.search(name) for name, _ in network.named_modules()):
         return "all-linear"
     linear = [name for name, module in network.named_modules() if isinstance(module, torch.nn.Linear)]
-    return [name for name in linear if ".layers." in name and not _APART.search(name)]
+    return [name for name in linear if ".layers." in name and not _NOT_ADAPTED.search(name)]
 
 
 def adapted(options: Options, judge: bool) -> tuple[Any, Any]:
     """The base model with new LoRA adapters, and its tokenizer."""
-    kind, source = AutoModelForSequenceClassification if judge else AutoModelForCausalLM, str(options.model)
+    kind = AutoModelForSequenceClassification if judge else AutoModelForCausalLM
+    source = str(options.model)
     with torch.random.fork_rng([]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="peft")
         torch.manual_seed((options.seed or 0) % 2**63)

@@ -27,7 +27,10 @@ CHECK_STEPS, PATIENCE = 20, 5  # where validation ends it: steps between two at 
 
 class Loop:
     def __init__(self, learner: Learner, options: Options, report: Report, folder: Folder) -> None:
-        self._learner, self._options, self._report, self._folder = learner, options, report, folder
+        self._learner = learner
+        self._options = options
+        self._report = report
+        self._folder = folder
         self._limit = (options.minutes or 0) * 60
         self._weights = {name: weight for name, weight in learner.network.named_parameters() if weight.requires_grad}
         self._optimiser = torch.optim.AdamW(self._weights.values(), betas=(0.9, 0.98), weight_decay=0.1, fused=True)
@@ -38,23 +41,24 @@ class Loop:
         self._began = time.monotonic() - report.seconds
 
     def run(self, on_progress: Callable[[Report], None]) -> None:
-        report, memory = self._report, self._learner.memory
+        report = self._report
         if not report.curve:
             self._validate()
-        saved, validated, threads = report.seconds, self._done(), Threads()
+        saved_at = report.seconds
+        validated_at = self._update_progress()
+        threads = Threads()
         try:
-            while report.steps == 0 or self._done() < 1:
-                began, tokens, check_at = report.seconds, report.tokens, report.curve[-1]["steps"] + CHECK_STEPS
+            while report.steps == 0 or self._update_progress() < 1:
+                seconds_before, tokens_before = report.seconds, report.tokens
                 self._step()
-                threads.took((report.seconds - began) / (report.tokens - tokens))
-                rested = report.seconds - report.curve[-1]["seconds"] >= memory["validation_seconds"] / VALIDATION_SHARE
-                due = report.done >= validated + 1 / POINTS or (self._may_stop and report.steps >= check_at)
-                if rested and due and report.done < 1 - 0.5 / POINTS:
+                threads.took((report.seconds - seconds_before) / (report.tokens - tokens_before))
+                if self._should_validate(validated_at):
                     self._validate()
-                    saved, validated = report.seconds, report.done
-                elif report.seconds - saved >= CHECKPOINT_SECONDS:
+                    saved_at = report.seconds
+                    validated_at = report.done
+                elif report.seconds - saved_at >= CHECKPOINT_SECONDS:
                     self._checkpoint()
-                    saved = report.seconds
+                    saved_at = report.seconds
                 on_progress(report)
         except KeyboardInterrupt:
             self._checkpoint()
@@ -65,17 +69,26 @@ class Loop:
         if report.steps > report.curve[-1]["steps"]:
             self._validate()
 
-    def _done(self) -> float:
+    def _should_validate(self, validated_at: float) -> bool:
+        """`validated_at` is the share of the training that was done at the last validation."""
+        report, last = self._report, self._report.curve[-1]
+        due_for_curve = report.done >= validated_at + 1 / POINTS
+        due_for_stopping = self._may_stop and report.steps >= last["steps"] + CHECK_STEPS
+        affordable = report.seconds - last["seconds"] >= self._learner.memory["validation_seconds"] / VALIDATION_SHARE
+        nearly_over = report.done >= 1 - 0.5 / POINTS
+        return (due_for_curve or due_for_stopping) and affordable and not nearly_over
+
+    def _update_progress(self) -> float:
+        """Returns the share of the training that is done."""
         report = self._report
         report.seconds = time.monotonic() - self._began
-        by_time = (
-            report.seconds + self._learner.memory["validation_seconds"]
-        ) / self._limit  # leaves room for the last
+        last_validation = self._learner.memory["validation_seconds"]  # room is left for one more
+        by_time = (report.seconds + last_validation) / self._limit
         by_epochs = report.epochs / (self._options.epochs or float("inf"))
-        report.done = 1.0 if self._has_settled() else min(1.0, max(by_time, by_epochs))
+        report.done = 1.0 if self._has_levelled_off() else min(1.0, max(by_time, by_epochs))
         return report.done
 
-    def _has_settled(self) -> bool:
+    def _has_levelled_off(self) -> bool:
         merits = [self._report.merit(point) for point in self._report.curve[1:]]
         stalled = len(merits) > PATIENCE and max(merits[-PATIENCE:]) <= max(merits[:-PATIENCE])
         return self._may_stop and (stalled or merits[-2:] == [1, 1])
@@ -93,25 +106,27 @@ class Loop:
         self._optimiser.zero_grad()
         torch.autograd.backward(batch.loss)
         torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0)
-        warmth = min(1, max((report.steps + 1) / WARM_STEPS, 5 * report.done))
-        self._optimiser.param_groups[0]["lr"] = (self._options.rate or 0) * warmth * min(1, 2.02 - 2 * report.done)
+        warm_up = min(1, max((report.steps + 1) / WARM_STEPS, 5 * report.done))
+        cool_down = min(1, 2.02 - 2 * report.done)
+        self._optimiser.param_groups[0]["lr"] = (self._options.rate or 0) * warm_up * cool_down
         self._optimiser.step()
         self._losses.append(batch.loss.item())
         report.steps += 1
         report.tokens += batch.tokens
         report.epochs += batch.epochs
-        self._done()
+        self._update_progress()
 
     def _validate(self) -> None:
-        report, began = self._report, time.monotonic()
+        report = self._report
+        began = time.monotonic()
         measures = self._learner.validate(self._limit * VALIDATION_SHARE / 2)
         self._learner.memory["validation_seconds"] = time.monotonic() - began
-        self._done()
+        self._update_progress()
         point: dict[str, Any] = {"steps": report.steps, "seconds": round(report.seconds, 1)}
         point |= {"training_loss": round(fmean(self._losses), 4) if self._losses else None} | measures
         report.curve.append(point)
         self._losses.clear()
-        self._done()
+        self._update_progress()
         # The untrained start is only the yardstick: a judge's would tie every state.
         if report.steps and (not report.best or report.merit(point) >= report.merit(report.best)):
             report.best = point

@@ -15,7 +15,8 @@ def auc(rewards: Sequence[float], values: Sequence[float]) -> float | None:
     won = total = 0.0
     for own, worth in zip(reward[value > 0], value[value > 0], strict=True):
         weights = np.maximum(worth - value, 0)
-        won, total = won + weights @ (np.sign(own - reward) + 1) / 2, total + weights.sum()
+        won += weights @ (np.sign(own - reward) + 1) / 2
+        total += weights.sum()
     return float(won / total) if total else None
 
 

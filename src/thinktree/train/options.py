@@ -75,6 +75,11 @@ class Options(LabelOptions, FitOptions):
 
     def completed(self, judge: bool, short: bool) -> Self:
         """With defaults filled in. `short`: the task has its own wordings for a judge to read."""
-        own = {} if not judge else _SHORT if short else {"epochs": None}  # validation picks a judge's best weights
-        usual: dict[str, Any] = _USUAL | (PRESETS[self.preset] if self.preset else own)
+        usual: dict[str, Any] = dict(_USUAL)
+        if self.preset:
+            usual |= PRESETS[self.preset]
+        elif judge and short:
+            usual |= _SHORT
+        elif judge:
+            usual["epochs"] = None  # validation picks a judge's best weights
         return replace(self, **usual | self.given)

@@ -7,34 +7,43 @@ from thinktree.core.abilities import KnowsValues, ListsMoves
 from thinktree.core.task import Task
 from thinktree.train.labels import Label, move, start
 
-FOLLOWED = (2, 1)  # good and bad states of each depth whose children are labelled too: about what a beam meets
+GOOD_FOLLOWED, BAD_FOLLOWED = 2, 1  # states of a depth whose children are labelled too: about what a beam meets
 
 
 def made_up(task: Task, count: int, seed: int) -> list[str]:
     """Up to `count` different problems, from a task that has `practice(random)`."""
-    practice, source = getattr(task, "practice", None), random.Random(seed)
-    return list(dict.fromkeys(practice(source) for _ in range(count * 3)))[:count] if practice else []
+    practice = getattr(task, "practice", None)
+    if not practice:
+        return []
+    chance = random.Random(seed)
+    distinct = dict.fromkeys(practice(chance) for _ in range(count * 3))
+    return list(distinct)[:count]
 
 
 def oracle_labels(task: Task, problems: Sequence[str], barred: set[str], seed: int) -> Iterator[Label]:
     """All the children of a few states at each depth. The oracle is never asked about a barred state."""
     assert isinstance(task, KnowsValues) and isinstance(task, ListsMoves)
-    chooser, known = random.Random(seed), dict[str, list[Label]]()
+    chance = random.Random(seed)
+    known: dict[str, list[Label]] = {}  # the children of each state, by its key
     for problem in problems:
         root = start(task, problem)
         frontier = [] if root.key in barred else [root]
-        for _ in range(task.max_depth):
+        for depth in range(task.max_depth):
             level = []
             for state in frontier:
                 if state.key not in known:
-                    children = [move(task, state, thought) for thought in task.moves(state.own)]
-                    known[state.key] = [Label(c, float(task.oracle(c.own))) for c in children if c.key not in barred]
+                    children = [move(task, state, thought) for thought in task.moves(state.task_state)]
+                    known[state.key] = [
+                        Label(c, float(task.oracle(c.task_state))) for c in children if c.key not in barred
+                    ]
                 for child, value in known[state.key]:
                     steps = (*state.steps, child.steps[-1])
                     level.append(Label(child._replace(problem=problem, steps=steps, parent=state), value))
             yield from level
-            unfinished = [label for label in level if task.answer(label.state.own) is None]
-            chooser.shuffle(unfinished)
-            good, bad = ([state for state, value in unfinished if (value > 0) is kind] for kind in (True, False))
-            # What follows a bad state matters once; past that, it only repeats that there is no way back.
-            frontier = good[: FOLLOWED[0]] + bad[: FOLLOWED[1] * (len(frontier[0].steps) == 0 if frontier else 0)]
+            unfinished = [label for label in level if task.answer(label.state.task_state) is None]
+            chance.shuffle(unfinished)
+            good = [state for state, value in unfinished if value > 0]
+            bad = [state for state, value in unfinished if value <= 0]
+            frontier = good[:GOOD_FOLLOWED]
+            if depth == 0:  # what follows a bad state matters once; later it only repeats that there is no way back
+                frontier += bad[:BAD_FOLLOWED]

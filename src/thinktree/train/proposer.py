@@ -67,34 +67,42 @@ class ProposerLearner(Learner):
         self.network, tokenizer = adapted(options, judge=False)
         if not tokenizer.chat_template:
             raise InputError(f"{options.model} has no chat template. Use the model's chat or instruct version.")
-        self.dropout, self.memory, self._task = Dropout(self.network), memory, task
+        self.dropout = Dropout(self.network)
+        self.memory = memory
+        self._task = task
         self._plain = self.network.get_base_model()
-        self._packer, self._tokenizer, self._end = (
-            Packer(self._plain.base_model),
-            ChatTokenizer(tokenizer),
-            tokenizer.eos_token_id,
-        )
+        self._packer = Packer(self._plain.base_model)
+        self._tokenizer = ChatTokenizer(tokenizer)
+        self._end = tokenizer.eos_token_id
         self._sampler = Sampler(LocalModel(str(options.model)), "", 0)  # never loaded: it only shapes the requests
-        self._room, self._prefer = options.batch_tokens or 0, options.prefer
-        self._reply = functools.lru_cache(maxsize=20_000)(self._encoded)
-        self._training, self._validation = lessons(split.training), lessons(split.validation)
+        self._batch_tokens = options.batch_tokens or 0
+        self._prefer = options.prefer
+        self._cached_reply = functools.lru_cache(maxsize=20_000)(self._encoded)
+        self._training = lessons(split.training)
+        self._validation = lessons(split.validation)
         for side in (self._training, self._validation):
-            if not any(self._replied(lesson.good) for some in side for lesson in some):
+            if not any(self._reply_for(lesson.good) for some in side for lesson in some):
                 raise InputError(f"No right row has a legal step that fits in {LONGEST:,} tokens with its prompt.")
 
     def batch(self, chance: random.Random) -> Batch:
-        pack, good, rivals, drawn = Pack(), list[Reply](), dict[int, Reply](), 0
-        while not good or (len(pack) < self._room and drawn < self._room // 8):
+        pack = Pack()
+        good: list[Reply] = []
+        rivals: dict[int, Reply] = {}  # by the place of its good sibling
+        drawn = 0
+        while not good or (len(pack) < self._batch_tokens and drawn < self._batch_tokens // 8):
             some = chance.choice(self._training)
             first = chance.randrange(len(some)) if len(some) > 8 else 0  # neighbours share the most tokens
             for lesson in some[first : first + 8]:
                 drawn += 1
-                if reply := self._replied(lesson.good):
-                    if self._prefer and lesson.failed and (rival := self._replied(chance.choice(lesson.failed))):
-                        rivals[len(good)] = rival
-                        pack.add(rival.tokens[:-1])
-                    good.append(reply)
-                    pack.add(reply.tokens[:-1])
+                reply = self._reply_for(lesson.good)
+                if not reply:
+                    continue
+                rival = self._reply_for(chance.choice(lesson.failed)) if self._prefer and lesson.failed else None
+                if rival:
+                    rivals[len(good)] = rival
+                    pack.add(rival.tokens[:-1])
+                good.append(reply)
+                pack.add(reply.tokens[:-1])
         logprobs = self._logprobs([*good, *rivals.values()])
         margins = logprobs[list(rivals)] - logprobs[len(good) :]
         gain = logprobs[: len(good)].sum() + PREFERENCE * torch.nn.functional.logsigmoid(margins).sum()
@@ -103,14 +111,18 @@ class ProposerLearner(Learner):
 
     @torch.no_grad()
     def validate(self, seconds: float) -> dict[str, Any]:
-        deadline, total, replies = time.monotonic() + seconds, 0.0, list[Reply]()
+        deadline = time.monotonic() + seconds
+        total = 0.0
+        replies: list[Reply] = []
         held = [lesson.good for some in self._validation for lesson in some][: self.memory.get("validated")]
         for first in range(0, len(held), 16):
             if replies and "validated" not in self.memory and time.monotonic() > deadline:
                 held = held[:first]
                 break
-            chunk = [reply for state in held[first : first + 16] if (reply := self._replied(state))]
-            total, replies = total + (float(self._logprobs(chunk).sum()) if chunk else 0), replies + chunk
+            chunk = [reply for reply in map(self._reply_for, held[first : first + 16]) if reply]
+            if chunk:
+                total += float(self._logprobs(chunk).sum())
+                replies += chunk
         self.memory["validated"] = len(held)
         likelihood = math.exp(total / sum(reply.length for reply in replies)) if math.isfinite(total) else 0.0
         return {"likelihood": likelihood, "states": len(replies)}  # of a token of a good step: the geometric mean
@@ -124,8 +136,8 @@ class ProposerLearner(Learner):
         each = -torch.nn.functional.cross_entropy(logits, wanted, reduction="none")
         return torch.stack([some.sum() for some in torch.split(each, lengths)])
 
-    def _replied(self, state: State) -> Reply | None:
-        return self._reply(state.problem, state.steps)
+    def _reply_for(self, state: State) -> Reply | None:
+        return self._cached_reply(state.problem, state.steps)
 
     def _encoded(self, problem: str, steps: tuple[str, ...]) -> Reply | None:
         task = self._task
@@ -148,7 +160,8 @@ class ProposerLearner(Learner):
         return next((move for move in moves if self._task.take(parent.state, move).thought == step), step)
 
     def _node(self, problem: str, steps: Sequence[str]) -> Node:
-        tree, task = Tree(), self._task
+        task = self._task
+        tree = Tree()
         node = tree.add(None, problem)
         node.state = task.start(problem)
         for thought in steps:

@@ -41,9 +41,10 @@ class Solution(NamedTuple):
 
 def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Solution], Targets]:
     """The solutions in a store's or a bench's runs of this task, on these problems if any, and their targets."""
-    store_file, found = place, list[Solution]()
-    if place and (path := user_path(place)).is_dir():
-        with contextlib.closing(Folder(path)) as bench:
+    store_file = place
+    found: list[Solution] = []
+    if place and user_path(place).is_dir():
+        with contextlib.closing(Folder(user_path(place))) as bench:
             own = {as_problem(problem.text): problem.target for problem, _ in bench.problems()}
             store_file = str(bench.store or "off")
         targets = {problem: target or own.get(problem) for problem, target in targets.items()} or own
@@ -52,9 +53,10 @@ def stored(task: Task, place: str | None, targets: Targets) -> tuple[list[Soluti
             if summary["settings"].get("task") == task.name and (not targets or summary["problem"] in targets):
                 found += _solutions(read_result(store.record(summary["run"])))
     if not found:
+        which = " on these problems" if targets else ""
         raise InputError(
             f"{place or 'The store'} holds no finished path of the task '{task.name}'"
-            f"{' on these problems' * bool(targets)}. Run 'thinktree bench' first, or give labelled --data."
+            f"{which}. Run 'thinktree bench' first, or give labelled --data."
         )
     return found, targets
 
@@ -102,13 +104,17 @@ def solution_labels(
             f"No rule or target grades these solutions of the task '{task.name}'. "
             "Give --data with the problems and their targets, or --check."
         )
-    if ungraded := grades.count(None):
+    ungraded = grades.count(None)
+    if ungraded:
         log.warning(f"{ungraded:,} of {len(grades):,} solutions have no target or check, and are left out.")
-    states, outcomes = dict[tuple[str, str], State](), defaultdict[tuple[str, str], list[bool]](list)
+    states: dict[tuple[str, str], State] = {}
+    outcomes: dict[tuple[str, str], list[bool]] = defaultdict(list)
     for solution, right in zip(solutions, grades, strict=True):
-        for state in _legal_part(task, solution) if right is not None else ():
+        if right is None:
+            continue
+        for state in _legal_part(task, solution):
             states.setdefault((state.problem, state.key), state)
-            outcomes[state.problem, state.key].append(bool(right))
+            outcomes[state.problem, state.key].append(right)
     return [Label(state, fmean(outcomes[key])) for key, state in states.items()]
 
 
@@ -125,7 +131,8 @@ async def _grades(
     for problem, _, answer, passed in solutions:
         if (problem, answer) not in known:
             known[problem, answer] = passed
-            if (target := targets.get(problem)) is not None or passed is None:
+            target = targets.get(problem)
+            if target is not None or passed is None:
                 with contextlib.suppress(InputError):  # nothing to grade it by
                     grade = await Grader(task, checkers, problem, target).grade(answer)
                     known[problem, answer] = bool(grade["correct"])

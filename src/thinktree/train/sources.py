@@ -1,5 +1,6 @@
 """Picks the source of the labels, and reads the user's files."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,45 +30,56 @@ def gather(
     before_long_work: Callable[[], object] = lambda: None,
 ) -> tuple[list[Label], dict[str, Any]]:
     """The labels, less what is held out for a test, and an account of them."""
-    if options.runs and options.rollouts:
-        raise InputError("Give one source of labels: --runs or --rollouts.")
-    for name, needs in (("rows", "data"), ("ray", "rollouts"), ("rollout_model", "rollouts"), ("base_url", "rollouts")):
-        if getattr(options, name) and not getattr(options, needs):
-            raise InputError(f"--{name.replace('_', '-')} needs --{needs}.")
+    _check_source(options)
     rows = _rows(task, options.data, options.rows, options) if options.data else []
     tests = {row.problem for row in _test_rows(task, options)}
-    barred, seed = labels.surroundings(task, tests), options.seed or 0
+    barred = labels.surroundings(task, tests)
+    seed = options.seed or 0
     targets = {row.problem: row.text("target", "answer") for row in rows}
     problems = [problem for problem in targets if labels.start(task, problem).key not in barred]
     labelled = any(row.cells.keys() & {"steps", *_LABEL_COLUMNS} for row in rows[:1])
     if options.rollouts or options.runs or not labelled:
         before_long_work()
     if options.rollouts:
-        source, model = "roll-outs", options.rollout_model or f"local:{options.model}"
-        if not (problems := problems or oracle.made_up(task, options.practice or 0, seed)):
+        source = "roll-outs"
+        problems = problems or oracle.made_up(task, options.practice or 0, seed)
+        if not problems:
             raise InputError("--rollouts needs problems to solve. Give --data, with their targets.")
         if not (any(targets.values()) or checkers or isinstance(task, (Checks, Grades))):
             raise InputError(f"Nothing could grade the roll-outs. Give {options.data} a 'target' column, or --check.")
+        model = options.rollout_model or f"local:{options.model}"
         search = dict(task_options, model=model, base_url=options.base_url, seed=seed)
         solved = solutions.rolled_out(problems, options.rollouts, search, options.store, options.ray)
         found = solutions.solution_labels(task, checkers, solved, targets)
     elif labelled and not options.runs:
-        source, found = "rows", [label for row in rows for label in _labels(task, row)]
+        source = "rows"
+        found = [label for row in rows for label in _labels(task, row)]
     elif isinstance(task, KnowsValues) and isinstance(task, ListsMoves) and not options.runs:
         problems = list(dict.fromkeys(problems + oracle.made_up(task, options.practice or 0, seed)))
         if not problems:
             raise InputError(f"The oracle of '{task.name}' needs problems to label. Give them with --data.")
-        source, found = "the oracle", list(oracle.oracle_labels(task, problems, barred, seed))
+        source = "the oracle"
+        found = list(oracle.oracle_labels(task, problems, barred, seed))
     else:
         solved, known = solutions.stored(task, options.runs or options.store, targets)
-        source, found = "stored runs", solutions.solution_labels(task, checkers, solved, known)
+        source = "stored runs"
+        found = solutions.solution_labels(task, checkers, solved, known)
     return labels.without(found, barred), {"source": source, "test_problems": len(tests), "test_states": len(barred)}
+
+
+def _check_source(options: Options) -> None:
+    if options.runs and options.rollouts:
+        raise InputError("Give one source of labels: --runs or --rollouts.")
+    for name, needs in (("rows", "data"), ("ray", "rollouts"), ("rollout_model", "rollouts"), ("base_url", "rollouts")):
+        if getattr(options, name) and not getattr(options, needs):
+            raise InputError(f"--{name.replace('_', '-')} needs --{needs}.")
 
 
 def _test_rows(task: Task, options: Options) -> list[Row]:
     if not options.hold_out and not options.hold_out_rows:
         return []
-    if not (path := options.hold_out or options.data):
+    path = options.hold_out or options.data
+    if not path:
         raise InputError("--hold-out-rows needs a file: --hold-out or --data.")
     return _rows(task, path, options.hold_out_rows, options)
 
@@ -94,20 +106,24 @@ def _labels(task: Task, row: Row) -> Iterator[Label]:
     except Illegal as error:
         raise InputError(f"{row.where}: a step breaks the rules ({error}). Fix or delete the row.") from None
     # A finished game's last state shows only its outcome, so the label speaks for the states on the way.
-    played_out = path[-1].own is not None and task.answer(path[-1].own) is not None
+    played_out = labels.is_finished(task, path[-1])
     return (Label(state, value) for state in (path if played_out else path[-1:]))
 
 
 def _steps(row: Row) -> list[str]:
     steps = row.cells.get("steps", row.text("answer", "solution"))
     if isinstance(steps, str):
-        try:
-            listed = json.loads(steps) if "steps" in row.cells and steps.lstrip().startswith("[") else None  # in CSV
-        except (ValueError, RecursionError):
-            listed = None
-        steps = listed if isinstance(listed, list) else [steps]
+        steps = _listed(steps) if "steps" in row.cells else [steps]
     if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
         raise InputError(f'{row.where}: \'steps\' must be a list of texts, as in ["First...", "Then..."].')
     if sum(step.count("\n") + 1 for step in steps) > MOST_STEPS:
         raise InputError(f"{row.where}: its steps pass the limit of {MOST_STEPS:,} lines. Shorten or delete the row.")
     return steps
+
+
+def _listed(cell: str) -> list[Any]:
+    """In a CSV file a list is written as JSON. Any other text is one step."""
+    if cell.lstrip().startswith("["):
+        with contextlib.suppress(ValueError, RecursionError):
+            return list(json.loads(cell))
+    return [cell]

@@ -44,7 +44,8 @@ def train(
         return _train(kind, out, given, arguments, task_options, on_progress or (lambda report: None))
     except Exception as error:
         path = None if isinstance(error, ThinktreeError) else arguments.files().get("task")
-        if blamed := path and blame(path, error):
+        blamed = blame(path, error) if path else None
+        if blamed:
             raise blamed from error
         raise
 
@@ -61,21 +62,22 @@ def _train(
     short = way_of_writing(task) == "wordings"
     folder = Folder(out, way_of_writing(task))
     earlier, memory = folder.earlier() or (None, {})
-    options = _settled(given.completed(kind == "judge", short), task, earlier)
+    options = _resolved(given.completed(kind == "judge", short), task, earlier)
     public = {name: value for name, value in options.given.items() if name != "base_url"}  # it may hold a password
     if earlier:
         folder.check_same(earlier, kind, task.name, public)
     found, account = sources.gather(task, checkers, options, task_options, lambda: _check_model(options))
     if kind == "judge" and account["source"] == "rows" and (not earlier or "forks" in earlier.data):  # 0.1.0 had none
         forks = labels.forks(found)
-        found, account["forks"] = found + forks, len(forks)
+        found += forks
+        account["forks"] = len(forks)
     if kind == "judge" and isinstance(task, Checks):  # a search never asks about what a rule decides
-        found = [label for label in found if label.state.own is None or task.answer(label.state.own) is None]
+        found = [label for label in found if not labels.is_finished(task, label.state)]
     split = labels.split(found, options.seed or 0, both_kinds=kind == "judge")
     data = account | split.counts | {"fingerprint": _fingerprint(split)}
     if earlier and earlier.data["fingerprint"] != data["fingerprint"]:
         raise InputError(f"{folder.path} holds a training on other labels. Choose another --out.")
-    if earlier and earlier.done >= 1 and earlier.curve[-1]["steps"] == earlier.steps and not _longer(options, earlier):
+    if earlier and _is_complete(earlier) and not _asks_for_longer(options, earlier):
         return earlier
 
     from thinktree.train.judge import JudgeLearner
@@ -90,6 +92,11 @@ def _train(
         else ProposerLearner(split, options, task, memory)
     )
     Loop(learner, options, report, folder).run(on_progress)
+    _warn_if_useless(report)
+    return report
+
+
+def _warn_if_useless(report: Report) -> None:
     if report.best.get("auc_siblings", 1) < TELLS_APART:
         logging.getLogger("thinktree").warning(
             f"The judge can hardly tell a good step from its siblings (AUC {report.best['auc_siblings']:.2f}, where "
@@ -97,15 +104,16 @@ def _train(
         )
     elif report.best[report.measure] <= report.curve[0][report.measure]:
         logging.getLogger("thinktree").warning(
-            f"The {kind} does no better on validation than it did untrained. Give it more --minutes or more labels."
+            f"The {report.kind} does no better on validation than it did untrained. "
+            "Give it more --minutes or more labels."
         )
-    return report
 
 
-def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
+def _resolved(options: Options, task: Task, earlier: Report | None) -> Options:
     """With the base model as peft names it, and what depends on the task and the machine."""
     model = str(options.model).removeprefix("local:")
-    if folder := folder_of(model):
+    folder = folder_of(model)
+    if folder:
         model = str(folder)
     elif ":" in model and not Path(model).drive:
         raise InputError(
@@ -129,7 +137,11 @@ def _settled(options: Options, task: Task, earlier: Report | None) -> Options:
     return replace(options, model=model, practice=practice, four_bit=four_bit)
 
 
-def _longer(options: Options, earlier: Report) -> bool:
+def _is_complete(report: Report) -> bool:
+    return report.done >= 1 and report.curve[-1]["steps"] == report.steps
+
+
+def _asks_for_longer(options: Options, earlier: Report) -> bool:
     return any(options.given.get(name, 0) > earlier.options.get(name, 0) for name in ("minutes", "epochs"))
 
 
