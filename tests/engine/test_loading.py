@@ -34,7 +34,7 @@ def folder(tiny, tmp_path):
 
 def test_building_a_model_imports_nothing_heavy():
     script = (
-        "import sys; from thinktree.engine import LocalModel; from thinktree.core.model import Request\n"
+        "import sys; from thinktree.models.local import LocalModel; from thinktree.core.model import Request\n"
         "model = LocalModel('owner/name'); model.identity; model.count(Request((), 1))\n"
         "print({'torch', 'transformers', 'huggingface_hub', 'numpy'} & set(sys.modules))"
     )

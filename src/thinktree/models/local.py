@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from thinktree.core.errors import InputError, require, unknown
 from thinktree.core.model import EMBEDDED, Capability, Model, Price, Reply, Request
+from thinktree.core.profiles import Profile
 from thinktree.engine.files import fingerprint
 from thinktree.engine.profile import read_profile
 from thinktree.engine.threads import SharedCall
@@ -55,13 +56,19 @@ class LocalModel(Model):
             raise unknown("reasoning effort", effort, THINKING_TOKENS)
         self.thinking_tokens = THINKING_TOKENS[effort]
         self.name = f"local:{source}"
-        self.profile = read_profile(source)
-        self.capabilities = _CAPABILITIES if self.profile.small else _CAPABILITIES - {"small"}
         self.source, self.precision, self.device, self.cache_mb = source, precision, device, cache_mb
         self.engine: Engine | None = None
         self._checkpoint: Checkpoint | None = None
         self._opening = SharedCall(self._open)
         self._loading = SharedCall(self._load)
+
+    @cached_property
+    def profile(self) -> Profile:  # type: ignore[override]
+        return read_profile(self.source)  # not when it is built: this may import the hub's client
+
+    @cached_property
+    def capabilities(self) -> frozenset[Capability]:
+        return _CAPABILITIES if self.profile.small else _CAPABILITIES - {"small"}
 
     @cached_property
     def identity(self) -> str:
