@@ -14,7 +14,7 @@ from thinktree.batch.values import Cells, Number, to_text
 from thinktree.core.errors import InputError
 from thinktree.data import delimited, packages, parquet, records, sheets, tables
 from thinktree.data.tables import LARGEST, column_name
-from thinktree.runtime.files import decode, read_bytes
+from thinktree.runtime.files import decode, encoding_of, read_bytes
 
 log = logging.getLogger("thinktree")
 
@@ -41,11 +41,12 @@ def open_source(path: Path, wanted: Sequence[str], encoding: str | None) -> Sour
         return Parquet(path, data)
     if suffix in sheets.SPREADSHEETS:
         return Sheet(path, data, wanted)
+    encoding = encoding or encoding_of(data, str(path))
     text = delimited.unfenced(decode(data, str(path), encoding, keep_line_ends=True))
     if records.is_json(suffix, text):
         return Json(path, text, wanted)
     if suffix in (".csv", ".tsv") and (header := tables.find_header(text, wanted)):
-        return Delimited(path, data, text, header)
+        return Delimited(path, data, encoding, text, header)
     return Lines(path, text)
 
 
@@ -116,7 +117,7 @@ def _is_deeper(value: Any, levels: int) -> bool:
 
 
 class Delimited(Source):
-    def __init__(self, path: Path, data: bytes, text: str, header: tables.Header) -> None:
+    def __init__(self, path: Path, data: bytes, encoding: str, text: str, header: tables.Header) -> None:
         super().__init__(path)
         if len(header.names) == 1 and self.suffix == ".tsv":
             header = header._replace(mark="\t")
@@ -126,6 +127,8 @@ class Delimited(Source):
         self.dialect = delimited.dialect_of(text, path, header.end, header.mark, len(header.names), header.text)
         self.title = "".join(itertools.islice(delimited.lines(text), header.line)).lstrip("\r\n")
         self.header = delimited.Record(header.line + 1, header.cells, header.text)
+        name = codecs.lookup(encoding).name
+        self.code_page = None if name.startswith("utf") else name
         self.had_bom = data.startswith(codecs.BOM_UTF8)
         self.was_bare_utf8 = not (self.had_bom or text.isascii()) and _is_utf8(data)
         self.width, filled = len(header.cells), _width(header.cells)  # with and without empty columns at the end

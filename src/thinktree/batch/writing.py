@@ -61,12 +61,24 @@ def _delimited(path: Path, table: Table, mark: str) -> None:
             return _copied_lines(table, source)
         return _new_lines(table, mark)
 
-    if isinstance(source, Delimited) and (source.had_bom or source.was_bare_utf8):
-        bom = source.had_bom
-    else:
-        bom = not all(map(str.isascii, lines()))  # it tells Excel that this is UTF-8
-    with path.open("w", encoding="utf-8-sig" if bom else "utf-8", errors="backslashreplace", newline="") as file:
+    with path.open("w", encoding=_encoding(source, lines), errors="backslashreplace", newline="") as file:
         file.writelines(lines())
+
+
+def _encoding(source: Source, lines: Callable[[], Iterator[str]]) -> str:
+    """In the input's code page its cells keep their bytes, even if that page was guessed wrongly."""
+    if isinstance(source, Delimited):
+        if source.code_page and all(_fits(line, source.code_page) for line in lines()):
+            return source.code_page
+        if source.was_bare_utf8:
+            return "utf-8"
+        if source.had_bom:
+            return "utf-8-sig"
+    return "utf-8" if all(map(str.isascii, lines())) else "utf-8-sig"  # the mark tells Excel that this is UTF-8
+
+
+def _fits(text: str, encoding: str) -> bool:
+    return text.encode(encoding, errors="replace").decode(encoding) == text
 
 
 def _new_lines(table: Table, mark: str) -> Iterator[str]:

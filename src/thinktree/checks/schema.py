@@ -55,6 +55,15 @@ class SchemaCheck:
             raise InputError(f"The schema refers to {error.ref}, which is not in it. Move that into $defs.") from None
         return not errors, "\n".join(f"{error.json_path}: {clip(error.message, 300)}" for error in errors[:5])
 
+    def misplaced_boolean(self, value: Any) -> str | None:
+        """Where the value has true or false and the schema allows neither."""
+        errors = list(self._validator.iter_errors(value))
+        for error in errors:
+            if isinstance(error.instance, bool):
+                return str(error.json_path)
+            errors.extend(error.context)
+        return None
+
 
 def _multiple_of(validator: Any, step: float, number: Any, schema: Any) -> Iterator[Exception]:
     """By the digits as written: in binary, 19.99 is no multiple of 0.01."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -33,6 +33,10 @@ class Shape:
 
     def value(self, answer: str) -> Any:
         return answer if self.is_text else json.loads(answer)
+
+    def ballot(self, answer: str) -> str:
+        """What the answer counts as in a vote."""
+        return answer
 
     def _allows_only_text(self) -> bool:
         listed = self.schema.get("enum", [None])
@@ -143,6 +147,24 @@ class Typed(Shape):
         return self._validated(answer if self.is_text else exact_json.decode(answer)[0])
 
     def _validated(self, given: Any) -> Any:
+        found = self._parsed(given)
+        if self._has_decimals:
+            with contextlib.suppress(ValueError):  # only as a string does 1.50 keep its last digit
+                return self._parsed(_at_decimals(given, self._dumped(found), str))
+        return found
+
+    def ballot(self, answer: str) -> str:
+        """The decimals 1.5 and 1.50 are one vote."""
+        if self._has_decimals and not self.is_text:
+            with contextlib.suppress(ValueError, ArithmeticError):
+                given, _ = exact_json.decode(answer)
+                return exact_json.encode(_at_decimals(given, self._dumped(self._parsed(given)), Decimal))
+        return answer
+
+    def _dumped(self, found: Any) -> Any:
+        return self._adapter.dump_python(found, by_alias=True, warnings=False)
+
+    def _parsed(self, given: Any) -> Any:
         import pydantic
 
         if self._has_decimals:  # pydantic reads a JSON number through a float, which would round it
@@ -160,6 +182,8 @@ class Typed(Shape):
         It does not where a validator converts, a secret is masked, or a field is left out or has a random default.
         """
         found = self._validated(value)
+        if place := self._check.misplaced_boolean(json.loads(exact_json.encode(value))):  # pydantic reads true as 1
+            raise ValueError(f"{place}: it must not be true or false")
         if self._is_foreign(value) and self._reads_as("{}", value):
             raise self._no_field()
         with contextlib.suppress(ValueError):
@@ -177,6 +201,18 @@ class Typed(Shape):
             return bool(self.value(answer) == self._validated(given))
         except Exception:  # the user's validators need not take their own output
             return False
+
+
+def _at_decimals(given: Any, found: Any, change: Callable[[Any], Any]) -> Any:
+    """What was given, with each part changed that was found to be a `Decimal`."""
+    if isinstance(given, Decimal | str) and isinstance(found, Decimal):
+        return change(given)
+    if isinstance(given, dict) and isinstance(found, dict):
+        by_name = {str(key): item for key, item in found.items()}
+        return {key: _at_decimals(item, by_name.get(key), change) for key, item in given.items()}
+    if isinstance(given, list) and isinstance(found, list | tuple | set | frozenset) and len(given) == len(found):
+        return [_at_decimals(item, typed, change) for item, typed in zip(given, found, strict=True)]
+    return given
 
 
 def of_choices(choices: Sequence[str]) -> Shape:

@@ -1,6 +1,7 @@
 """Reads Parquet files."""
 
 import contextlib
+import datetime
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from thinktree.core.errors import InputError, require
 from thinktree.core.text import clip
 from thinktree.runtime.files import check_size
+
+_PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}  # of a second, by Arrow's unit
 
 
 def batches(data: bytes, path: Path, limit: int) -> Iterator[Any]:
@@ -48,8 +51,40 @@ def _values(column: Any, where: str) -> list[Any]:
     for change in (_in_microseconds, lambda _: pyarrow.string()):
         with contextlib.suppress(ValueError, OverflowError, pyarrow.ArrowException):
             kind = _with_times(column.type, change)
-            return list((column if kind == column.type else column.cast(kind)).to_pylist())
+            values = (column if kind == column.type else column.cast(kind)).to_pylist()
+            if change is _in_microseconds:
+                return list(values)
+            return [_with_units(value, column.type) for value in values]
     raise InputError(f"{where}: cannot read values of the type {clip(str(column.type), 100)}. Save them as text.")
+
+
+def _with_units(value: Any, kind: Any) -> Any:
+    """Arrow's text for a duration is a bare count. `kind` is the type that the value had before."""
+    import pyarrow
+
+    if value is None:
+        return None
+    if pyarrow.types.is_duration(kind):
+        return _duration(int(value), _PLACES[kind.unit])
+    if pyarrow.types.is_struct(kind):
+        return {field.name: _with_units(value[field.name], field.type) for field in kind}
+    if pyarrow.types.is_map(kind):
+        return [(_with_units(key, kind.key_type), _with_units(item, kind.item_type)) for key, item in value]
+    if hasattr(kind, "value_field"):
+        return [_with_units(item, kind.value_type) for item in value]
+    return value
+
+
+def _duration(count: int, places: int) -> str:
+    """In the form of a `timedelta`, with more digits than that holds."""
+    seconds, fraction = divmod(abs(count), 10**places)
+    days, seconds = divmod(seconds, 24 * 60 * 60)
+    text = str(datetime.timedelta(seconds=seconds))
+    if days:
+        text = f"{days} {'day' if days == 1 else 'days'}, {text}"
+    if fraction:
+        text += f".{fraction:0{places}}"
+    return f"-{text}" if count < 0 else text
 
 
 def _in_microseconds(kind: Any) -> Any:

@@ -1,10 +1,12 @@
 """Reads a user's text file, however it was saved."""
 
+import codecs
 import gzip
 import logging
 import os
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from thinktree.core.errors import InputError
 
@@ -16,6 +18,12 @@ LARGEST = 4 * MEGABYTE
 # What editors and spreadsheets save. Given every encoding, a detector takes short text for a mainframe's.
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = (*(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5")
+_COMMONEST = "cp1252"
+
+# Of the detector's scores.
+_CHANCE = 0.01  # below this it has found nothing
+_LEAD = 8  # times the commonest page's score, at which another page is believed
+_CERTAIN = 0.25  # at which it is believed whatever the others score
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -45,16 +53,45 @@ def read_text(path: str | Path, limit: int = LARGEST, encoding: str | None = Non
     return decode(read_bytes(path, limit), str(path), encoding)
 
 
-def guess_encoding(data: bytes) -> str:
+class Guess(NamedTuple):
+    encoding: str
+    is_sure: bool
+
+
+def guess_encoding(data: bytes) -> Guess:
+    """A few letters fit many code pages, so another must be far ahead of the commonest."""
     import chardet
 
-    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, *_WINDOWS))["encoding"]
-    return guess or "utf-8"
+    found = chardet.detect_all(
+        data, ignore_threshold=True, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, *_WINDOWS)
+    )
+    scores = {codecs.lookup(each["encoding"] or "utf-8").name: each["confidence"] for each in found}
+    best = next(iter(scores))
+    enough = min(_CERTAIN, _CHANCE + _LEAD * scores.get(_COMMONEST, 0))
+    return Guess(best, is_sure=scores[best] >= enough)
+
+
+def encoding_of(data: bytes, source: str) -> str:
+    """It warns of a code page, and refuses where the text depends on a doubtful guess."""
+    name, is_sure = guess_encoding(data)
+    if name.startswith("utf"):
+        return name
+    if data.isascii():
+        return "utf-8"
+    if not is_sure and data.decode(name, errors="replace") != data.decode(_COMMONEST, errors="replace"):
+        raise InputError(
+            f"Cannot tell the encoding of {source}: its letters may be {_COMMONEST} or {name}. "
+            "Name it with --encoding, or save it as UTF-8."
+        )
+    if not is_sure:
+        name = _COMMONEST
+    log.warning("%s is read as %s. If its letters come out wrong, save it as UTF-8.", source, name)
+    return name
 
 
 def decode(data: bytes, source: str, encoding: str | None = None, keep_line_ends: bool = False) -> str:
     """Text with no byte order mark, and by default with plain newlines."""
-    name = encoding or guess_encoding(data)
+    name = encoding or encoding_of(data, source)
     try:
         text = data.decode(name)
     except LookupError:
@@ -63,7 +100,5 @@ def decode(data: bytes, source: str, encoding: str | None = None, keep_line_ends
         raise InputError(f"{source} is not text in {name}. Save it as plain text in UTF-8.") from None
     if "\0" in text:
         raise InputError(f"{source} is not text. Save it as plain text in UTF-8.")
-    if not (encoding or text.isascii() or name.lower().startswith("utf")):
-        log.warning("%s is read as %s. If its letters come out wrong, save it as UTF-8.", source, name)
     text = text.lstrip("\ufeff")
     return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from thinktree.core.answers.forms import LONGEST_FORM, read_form
 from thinktree.core.answers.notation import NUMBER, plain
+from thinktree.core.answers.units import unit_in
 from thinktree.core.text import without_bold, without_thinking
 
 MARKS = 20  # of each kind, the last ones that are read
@@ -29,7 +30,11 @@ _BLOCK = re.compile(
     r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```(?:\w*\n)?(.*?)```|\"((?:[^\"\\]|\\.)*)\"\s*[,}]|([-.\d]+),\s*\"", re.DOTALL
 )
 _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
-_REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
+_REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as(?! well)|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
+_EXPLAINS = re.compile(
+    r"(?:because|since|as(?! well)|so|which|that|this|these|it|they|he|she|we|there|see|i\.e|rounded|approx\w*"
+    r"|the (?:sum|total|number|result|product|difference|answer))\b|[^=()]*\d[^=()]*= ?\$?\d"
+)
 _GOES_ON = re.compile(r"\W*(?:then|next|after|afterwards|finally|second|secondly|lastly|also|once)\b", re.IGNORECASE)
 _ITEM = re.compile(r"(?:[-*+•]|\(?\d{1,3}[.)]|step \d{1,3}[:.])[ \t]+\S", re.IGNORECASE)
 _LETTERED_ITEM = re.compile(r"\(?[a-z]\)[ \t]+\S")
@@ -118,6 +123,20 @@ def _is_bare_value(line: str) -> bool:
     return bool(re.fullmatch(r"(?:\w{1,20} ?= ?)?-?\$?\d[\d.,:/%]*", line.strip()))
 
 
+def _is_remark(head: str, joint: str, tail: str) -> bool:
+    """Whether the tail plainly explains the head. It may be part of the answer, as in '221 - Baker Street'."""
+    words = tail.split()
+    if joint in (".", "!", "。"):
+        is_sentence = len(words) > 3 or (len(words) > 1 and _EXPLAINS.match(words[0].casefold()))
+        return bool(is_sentence) and not _GOES_ON.match(tail)
+    if joint.endswith("since"):
+        return len(words) > 2  # not 'since May 2019'
+    if joint[-1].isalpha():
+        return True
+    is_unit = len(words) == 1 and words[0].islower() and unit_in("", tail)
+    return bool(is_unit or _EXPLAINS.match(tail)) or read_form(head).kind == "option"
+
+
 def _after(text: str, at: int) -> str:
     """The answer that begins here: a list, a block, or else a line up to any remark."""
     rest = text[at:].lstrip()
@@ -135,6 +154,8 @@ def _after(text: str, at: int) -> str:
         has_more_steps = _GOES_ON.match(tail) or re.search(r"\. [A-Z]", tail)
         if remark[0] == "." and len(head.split()) > 3 and has_more_steps:
             break
+        if not _is_remark(head, remark[0], tail):
+            continue
         is_name = len(head.split()) <= 3 < len(tail.split()) and re.search(r"\w{4}$", head) and not _GOES_ON.match(tail)
         if is_name or read_form(head).definite:
             line = head

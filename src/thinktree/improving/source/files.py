@@ -34,7 +34,7 @@ class Source(NamedTuple):
     def of(cls, data: bytes, name: str) -> "Source":
         mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
         is_plain = data.isascii() and b"\0" not in data  # it fits any encoding, and new letters should be UTF-8
-        encoding = _MARKS.get(mark) or ("utf-8" if is_plain else guess_encoding(data))
+        encoding = _MARKS.get(mark) or ("utf-8" if is_plain else guess_encoding(data).encoding)
         text = data[len(mark) :].decode(encoding, errors="replace")
         if "\0" in text or mark + text.encode(encoding, errors="replace") != data:
             raise InputError(f"{name} is not a text file. Name only files of text.")
