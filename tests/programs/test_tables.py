@@ -268,3 +268,35 @@ def test_an_answer_is_written_as_its_value(options, value, cell):
         run("in.csv", out, json.dumps({"reasoning": "so", "answer": value}), **options)
     assert jsonl("out.jsonl")[0]["answer"] == value
     assert next(csv.DictReader(Path("out.csv").read_text().splitlines()))["answer"] == cell
+
+
+def test_a_duration_keeps_its_unit():
+    span = pa.duration("ns")
+    columns = {
+        "body": ["x"],
+        "span": pa.array([-1500], span),
+        "inner": pa.array([{"all": [86_401_000_000_001, None]}], pa.struct({"all": pa.list_(span)})),
+        "map": pa.array([[("k", 1)]], pa.map_(pa.string(), span)),
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    for out in ("out.jsonl", "out.csv"):
+        copy("in.parquet", out)
+    [row] = jsonl("out.jsonl")
+    assert row["inner"] == {"all": ["1 day, 0:00:01.000000001", None]} and row["map"] == [["k", "0:00:00.000000001"]]
+    assert row["span"] == "-0:00:00.000001500" and ",-0:00:00.000001500," in Path("out.csv").read_text()
+
+
+@pytest.mark.parametrize(("answer", "encoding"), [("thé", "cp1252"), ("茶", "utf-8-sig")])
+def test_a_code_page_is_kept_where_the_answers_fit_it(answer, encoding):
+    Path("in.csv").write_bytes("body\ncafé\n".encode("cp1252"))
+    copy("in.csv", "out.csv", answer)
+    assert Path("out.csv").read_bytes() == f"body,answer\ncafé,{answer}\n".encode(encoding)
+
+
+@pytest.mark.parametrize("cell", ["café 1", "à la", "naïve"])
+def test_a_doubtful_code_page_must_be_named(cell):
+    Path("in.csv").write_bytes(f"q\n{cell}\n".encode("cp1252"))
+    with pytest.raises(InputError, match="--encoding"):
+        run("in.csv", "out.csv", template="{q}")
+    run("in.csv", "out.csv", template="{q}", encoding="cp1252")
+    assert f"\n{cell},ok,".encode("cp1252") in Path("out.csv").read_bytes()

@@ -297,3 +297,32 @@ def test_no_part_of_a_plain_answer_is_dropped(reply, answer):
 def test_a_schema_checks_a_string_that_has_no_quotes(text, status):
     result = ask(envelope(json.dumps(text)), output_schema={"type": "string"}, schema={"maxLength": 4})
     assert result.status == status
+
+
+class Priced(pydantic.BaseModel):
+    prices: list[Decimal] = pydantic.Field(alias="Prices")
+    other: float | str
+
+
+def test_a_decimal_keeps_its_places_and_votes_by_its_value():
+    assert str(ask(envelope("1.50"), output_type=Decimal).value) == "1.50"
+    value = ask(envelope('{"Prices": [1.50, 2.00], "other": 1.50}'), output_type=Priced).value
+    assert ([*map(str, value.prices)], value.other) == (["1.50", "2.00"], 1.5)
+    model = ScriptedModel([envelope("1.50"), envelope("1.5")])
+    result = ask("", model=model, output_type=Decimal, method="self-consistency", samples=2)
+    assert result.agreement == 1 and {node.answer for node in result.tree.nodes} >= {'"1.50"', '"1.5"'}
+
+
+@pytest.mark.parametrize(
+    ("kind", "said", "value"),
+    [
+        (int, "true", None),
+        (float, "false", None),
+        (list[int] | None, "[1, true]", None),
+        (dict[str, int], '{"a": true}', None),
+        (int | bool, "true", True),
+        (int, '"5"', 5),
+    ],
+)
+def test_true_is_no_number(kind, said, value):
+    assert ask(envelope(said), output_type=kind).value is value

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.toy import cases, lines_of
 
 from thinktree import Model, Reply, Sample, solve
-from thinktree.core.answers import Ballots, equal, formulas, is_prose, same_answer
+from thinktree.core.answers import Ballots, equal, formulas, is_prose, marked_answer, same_answer
 from thinktree.tasks.code import Code
 from thinktree.tasks.game24 import Game24
 from thinktree.tasks.guardrail import guard
@@ -177,3 +177,26 @@ def test_a_huge_formula_is_given_up_on_any_thread(monkeypatch):
 def test_money_reads_alike_in_any_country(whole, cents, marks):
     written = f"{whole:,}".replace(",", marks[0]) + f"{marks[1]}{cents:02}"
     assert same_answer(f"Answer: {written} €", f"{whole}.{cents:02}")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "221 - Baker Street",
+        "221 (Baker Street)",
+        "221. Baker Street",
+        "1986 – It Follows",
+        "No - only on Sundays",
+        "Paris (the one in Lamar County)",
+        "J. K. Rowling",
+        "5, as well as 7",
+        "3 since May 2019",
+    ],
+)
+def test_an_answer_keeps_what_is_not_plainly_an_explanation(answer):
+    assert marked_answer(f"Answer: {answer}") == answer
+
+
+@pytest.mark.parametrize("rest", [" - that is all", " (so 3 * 4)", " (hours)", ". It is even.", " since 3 * 4 is 12"])
+def test_an_explanation_or_a_unit_is_left_out(rest):
+    assert marked_answer(f"Answer: 12{rest}") == "12"

@@ -120,6 +120,10 @@ class Task(Rules, Prompts):
         """What an unfinished state is worth returning as. Without one, the model is asked to finish the best path."""
         return None
 
+    def ballot(self, answer: str) -> str:
+        """What an exact answer counts as in a vote."""
+        return answer
+
     def grade(self, problem: str, answer: str, target: str | None) -> dict[str, bool | float]:
         """Whether an answer is "correct", and any other measures. Only a grader sees a target."""
         if target is None:

@@ -134,8 +134,11 @@ class Builder:
     def _vote(self, nodes: Sequence[Node]) -> None:
         """A checked answer, such as a program, counts to the letter."""
         for node in nodes:
-            answer, exact = node.answer or "", node.check or self._task.exact_answers
-            node.vote, node.prose = (answer, False) if exact else (self._ballots.cast(answer), is_prose(answer))
+            answer = node.answer or ""
+            if node.check or self._task.exact_answers:
+                node.vote, node.prose = self._task.ballot(answer), False
+            else:
+                node.vote, node.prose = self._ballots.cast(answer), is_prose(answer)
 
     def _verify(self, answer: str) -> Any:
         """The rules' verdict with the task's evidence for it, awaitable if a rule is."""

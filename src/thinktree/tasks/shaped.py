@@ -20,6 +20,9 @@ class Shaped(Reason):
         super().__init__(capabilities, reply="short")
         self.shape = shape
 
+    def ballot(self, answer: str) -> str:
+        return self.shape.ballot(answer)
+
     def goal(self, node: Node) -> str:
         schema = json.dumps(self.shape.schema, ensure_ascii=False)
         return f"{node.problem}\n\nThe answer must fit this JSON Schema: {schema}"

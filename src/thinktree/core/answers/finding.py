@@ -30,7 +30,9 @@ _BLOCK = re.compile(
     r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|```(?:\w*\n)?(.*?)```|\"((?:[^\"\\]|\\.)*)\"\s*[,}]|([-.\d]+),\s*\"", re.DOTALL
 )
 _WRAPPED = re.compile(r"\\\(((?:(?!\\\().)*)\\\)|\$([^$]+)\$|`([^`]+)`|\*([^*]+)\*|_([^_]+)_")
-_REMARK = re.compile(r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as(?! well)|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})")
+_REMARK = re.compile(
+    r"[.!。](?= [A-Z(])|,? (?:because|since)\b|, (?:which|as(?! well)|so)\b| \((?=\D)| [-–—] (?=[a-zA-Z]{3})"
+)
 _EXPLAINS = re.compile(
     r"(?:because|since|as(?! well)|so|which|that|this|these|it|they|he|she|we|there|see|i\.e|rounded|approx\w*"
     r"|the (?:sum|total|number|result|product|difference|answer))\b|[^=()]*\d[^=()]*= ?\$?\d"

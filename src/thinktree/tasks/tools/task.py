@@ -76,6 +76,9 @@ class WithTools(Task):
         marked = stated(reply)
         return _ANSWER + (marked if marked and not is_prose(marked) else reply.strip().removeprefix(_ANSWER))
 
+    def ballot(self, answer: str) -> str:
+        return self.shape.ballot(answer) if self.shape else answer
+
     def has_ended(self, step: str) -> bool:
         return step.startswith(_ANSWER)
 
