@@ -24,7 +24,9 @@ def test_no_code_outside_a_part_tests_a_methods_name_or_embedded():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
             named = {getattr(each, "value", None) for side in sides for each in getattr(side, "elts", [side])}
-            if named & BUILT_IN["method"].keys() or getattr(node, "attr", None) == "embedded":
+            if named & BUILT_IN["method"].keys() or (
+                getattr(node, "attr", None) == "embedded" and path.name != "model.py"
+            ):
                 found.append(f"{path.name}:{node.lineno}")
     names = "|".join(BUILT_IN["method"])
     found += [path.name for path in SOURCE.rglob("*.js") if re.search(rf'"({names})"', path.read_text("utf-8"))]

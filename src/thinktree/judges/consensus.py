@@ -36,7 +36,8 @@ class Consensus(Judge):
             if any(node.answer is None for node in nodes):
                 return Judgment([None] * len(nodes), why)
             return Judgment(await vote.score(run, nodes, [run.temperature] * vote.samples), why)
-        return Judgment([_score(node, tally, total) for node in nodes], "it is settled" * _settled(tally))
+        scores = [_score(node, tally, total) for node in nodes]
+        return Judgment(scores, "it is settled" if _settled(tally) else "")
 
 
 def _tally(run: Context) -> Counter[str]:
@@ -52,7 +53,9 @@ def _settled(tally: Counter[str]) -> bool:
 
 def _score(node: Node, tally: Counter[str], total: int) -> Score | None:
     def worth(end: Node) -> float:
-        return 0.0 if end.answer is None else end.check.value if end.check else tally[end.vote] / total
+        if end.answer is None:
+            return 0.0
+        return end.check.value if end.check else tally[end.vote] / total
 
     if node.answer is not None:
         return Score(worth(node), worth(node) * (1 - worth(node)))

@@ -10,7 +10,7 @@ from thinktree.core.prompts import Prompt, as_prompt
 from thinktree.core.tree import Node, Score
 from thinktree.judges.replies import read_label
 from thinktree.runtime.context import Context
-from thinktree.runtime.parts import Judge
+from thinktree.runtime.parts import Judge, TemperatureBatch
 from thinktree.runtime.sampler import RESAMPLES, Ask, Completion
 
 LABEL_TOKENS, REASONING_TOKENS = 24, 320
@@ -52,15 +52,26 @@ class Value(Judge):
                 elif node.score or prompt not in self._known:
                     questions[prompt] = _Question(self._instructed(run, prompt), [node], list(temperatures))
         if self._logprobs is not False and not self.judge_reasoning:
-            await self._read_logprobs(run, list(questions.values()), getattr(temperatures, "whole", temperatures))
+            full_range = temperatures.full_range if isinstance(temperatures, TemperatureBatch) else temperatures
+            await self._read_logprobs(run, list(questions.values()), full_range)
         for _ in range(1 + RESAMPLES):
-            if unanswered := [question for question in questions.values() if question.owed]:
+            unanswered = [question for question in questions.values() if question.owed]
+            if unanswered:
                 await self._sample(run, unanswered)
-        scores = {prompt: question.score for prompt, question in questions.items()}
-        for some in prompts:
-            if len(some) > 1:
-                self._known.update({prompt: score for prompt in some if (score := scores.get(prompt))})
-        return [_joined([s for p in some if (s := scores.get(p) or self._known.get(p))]) for some in prompts]
+        return [self._score_of(some, questions) for some in prompts]
+
+    def _score_of(self, prompts: Sequence[Prompt], questions: Mapping[Prompt, _Question]) -> Score | None:
+        """Where a state has several questions, other states share some, so their scores are kept."""
+        scores = []
+        for prompt in prompts:
+            question = questions.get(prompt)
+            score = question.score if question else None
+            if score and len(prompts) > 1:
+                self._known[prompt] = score
+            score = score or self._known.get(prompt)
+            if score:
+                scores.append(score)
+        return _joined(scores)
 
     def _instructed(self, run: Context, prompt: Prompt) -> Prompt:
         if prompt.max_tokens:  # the task has said how to reply
@@ -88,7 +99,8 @@ class Value(Judge):
             n = 1 if exact or self._logprobs or n > FEW else n
             asks.append(Ask(question.nodes, question.prompt, n, question.owed[0], names))
         for question, replies in zip(questions, await run.ask("judge", asks), strict=True):
-            if read := [r.logprobs for r in replies if r.logprobs and (exact or _is_bare(r.text, labels))]:
+            read = [reply.logprobs for reply in replies if reply.logprobs and (exact or _is_bare(reply.text, labels))]
+            if read:
                 question.exact, question.owed = _from_logprobs(read[0], labels, heats), []
                 continue
             temperature = question.owed[0]
@@ -107,13 +119,15 @@ class Value(Judge):
 
 def _is_bare(reply: str, labels: Mapping[str, float]) -> bool:
     """The odds of a first word are a verdict only if it is the whole reply: 'Sure, let me see' is none."""
-    return reply.strip(" \n*.`").casefold() in map(str.casefold, labels)
+    return reply in labels or reply.strip(" \n*.`").casefold() in map(str.casefold, labels)
 
 
 def _note(question: _Question, temperature: float, reply: Completion, labels: Mapping[str, float]) -> None:
     # Reasoning that was cut off has not reached its verdict, whatever words it used; a first line may have.
     first_line = reply.text.strip().partition("\n")[0]
-    label = read_label(reply.text if not reply.cut else first_line if len(first_line.split()) <= 2 else "", labels)
+    if reply.cut and len(first_line.split()) > 2:
+        return
+    label = read_label(first_line if reply.cut else reply.text, labels)
     if label is not None:
         question.verdicts.append(labels[label])
         question.owed.remove(temperature)
@@ -123,17 +137,22 @@ def _note(question: _Question, temperature: float, reply: Completion, labels: Ma
 
 def _from_logprobs(logprobs: Mapping[str, float], labels: Mapping[str, float], heats: Sequence[float]) -> Score:
     """The mean and variance that endless samples at these temperatures would give."""
-    top, odds = max(logprobs.values()), [0.0] * len(logprobs)
+    top = max(logprobs.values())
+    chances = dict.fromkeys(logprobs, 0.0)
     for heat in heats:
-        weights = [math.exp((logprob - top) / heat) for logprob in logprobs.values()]
-        total = sum(weights) * len(heats)
-        odds = [chance + weights[at] / total for at, chance in enumerate(odds)]
-    mean = variance = never = 0.0
-    for label, chance in (pairs := [*zip(logprobs, odds, strict=True)]):
-        mean, never = mean + labels[label] * chance, never + (labels[label] == 0) * chance
-    for label, chance in pairs:
-        variance += (labels[label] - min(1.0, mean)) ** 2 * chance
-    return Score(min(1.0, mean), variance, (), "", never > 0.5)
+        weights = {label: math.exp((logprob - top) / heat) for label, logprob in logprobs.items()}
+        total = sum(weights.values()) * len(heats)
+        for label, weight in weights.items():
+            chances[label] += weight / total
+    mean = variance = impossible = 0.0
+    for label, chance in chances.items():
+        mean += labels[label] * chance
+        if labels[label] == 0:
+            impossible += chance
+    mean = min(1.0, mean)
+    for label, chance in chances.items():
+        variance += (labels[label] - mean) ** 2 * chance
+    return Score(mean, variance, hopeless=impossible > 0.5)
 
 
 def _joined(scores: Sequence[Score]) -> Score | None:

@@ -58,14 +58,15 @@ class Vote(Judge):
         owed = [(group, temperature) for group in groups for temperature in temperatures]
         for _ in range(1 + RESAMPLES):
             ballots = [self._ballot(run, run.random.sample(group, len(group)), heat) for group, heat in owed]
-            spoilt = []
+            unreadable = []
             for due, ballot, replies in zip(owed, ballots, await run.ask("judge", ballots), strict=True):
-                if replies and (shares := shares_of(replies[0], ballot)):
+                shares = shares_of(replies[0], ballot) if replies else None
+                if shares:
                     for node, share in zip(ballot.about, shares, strict=True):
                         votes[node].append(share)
                 else:
-                    spoilt.append(due)
-            owed = spoilt
+                    unreadable.append(due)
+            owed = unreadable
         return votes
 
     def _ballot(self, run: Context, nodes: list[Node], temperature: float) -> Ask:

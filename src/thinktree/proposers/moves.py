@@ -59,7 +59,8 @@ def _ask(run: Context, node: Node, moves: list[str], n: int) -> Ask:
 
 
 def _in_order(moves: list[str], reply: Completion) -> list[str]:
-    if logprobs := reply.logprobs:
+    logprobs = reply.logprobs
+    if logprobs:
         return sorted(moves, key=lambda move: -logprobs.get(move, -math.inf))
     lines = ["".join(line.split()) for line in listed(reply)]
 

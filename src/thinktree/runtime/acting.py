@@ -67,7 +67,8 @@ class Actor:
                 calls.append(str(error))
         keys = [json.dumps(call, sort_keys=True) if isinstance(call, ToolCall) else "" for call in calls]
         for key in filter(None, keys):
-            self._made |= {key} if len(self._made) < self.task.most_calls else set()
+            if len(self._made) < self.task.most_calls:
+                self._made.add(key)
         found = await self.world.observe("tool", [key for key in keys if key in self._made], self._call)
         thoughts = []
         for reply, call, key in zip(replies, calls, keys, strict=True):

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from operator import add, sub
+from operator import add
 from typing import Any, NamedTuple
 
 from thinktree.core.errors import ModelError, TransientError
@@ -91,7 +91,8 @@ class Ledger:
 
     def halt(self, cost: Cost, hold: Cost = FREE) -> Halt | None:
         """Why `cost` cannot be paid, with the budget that would do."""
-        if (unit := self._short(cost, hold)) is None:
+        unit = self._short(cost, hold)
+        if unit is None:
             return None
         name, need = ("token", "dollar", "request")[unit], self._needs(unit, cost, hold)
         if name == "request" or self.passed:
@@ -108,17 +109,28 @@ class Ledger:
 
     def reserve(self, ticket: Any, worst: Cost) -> None:
         self._held[ticket] = worst
-        self._committed = [*map(add, self._committed, worst)]
+        self._commit(worst, FREE)
 
     def settle(self, ticket: Any, cost: Cost | None) -> None:
         """End a reservation. A request with no known cost may have been billed, and counts at its worst."""
-        if worst := self._held.pop(ticket, None):
-            self._committed = [*map(add, map(sub, self._committed, worst), cost or FREE)]
-            self._lost = self._lost if cost else [*map(add, self._lost, worst)]
-            self._untried &= cost == FREE
-            if cost and (cost.tokens > worst.tokens or cost.picodollars > worst.picodollars):
-                for unit in [unit for unit in self._caps if cost[unit] > worst[unit]]:
+        worst = self._held.pop(ticket, None)
+        if worst is None:
+            return
+        self._commit(cost or FREE, worst)
+        if cost != FREE:
+            self._untried = False
+        if cost is None:
+            self._lost = [*map(add, self._lost, worst)]
+        elif cost.tokens > worst.tokens or cost.picodollars > worst.picodollars:
+            for unit in self._caps:
+                if cost[unit] > worst[unit]:
                     self.overruns[unit] = self.overruns.get(unit, Overrun()).after(worst[unit], cost[unit])
+
+    def _commit(self, cost: Cost, refund: Cost) -> None:
+        committed = self._committed
+        committed[0] += cost.tokens - refund.tokens
+        committed[1] += cost.picodollars - refund.picodollars
+        committed[2] += cost.requests - refund.requests
 
     def admit(self, ticket: tuple[str, int], worst: Cost) -> bool | None:
         """Reserve for one of several holders. False if the budget is spent; None while refunds are still due."""

@@ -60,7 +60,8 @@ class Builder:
         try:
             return self._task.take(parent.state, thought)
         except Illegal:
-            if len(lines := items(thought)) < 2 or type(self._task).read_thought is not Task.read_thought:
+            lines = items(thought)
+            if len(lines) < 2 or type(self._task).read_thought is not Task.read_thought:
                 raise
             return self._task.take(parent.state, lines[0])  # the rest may be chatter
 
@@ -98,7 +99,8 @@ class Builder:
 
     async def check(self, nodes: Sequence[Node]) -> None:
         """Let the rules decide the finished ones among new nodes."""
-        if not (answers := {node: node.answer for node in nodes if node.answer is not None}):
+        answers = {node: node.answer for node in nodes if node.answer is not None}
+        if not answers:
             return
         new = {node: answer for node, answer in answers.items() if node.fate != "merged"}
         found = await self._world.observe(self._rules, new.values(), self._verify)
@@ -118,8 +120,10 @@ class Builder:
                 twin = self._tree.nodes[node.merged_into]
                 node.answer, node.check, node.metric = twin.answer, twin.check, twin.metric
         finished = [node for node in nodes if node.answer is not None]
-        slow = self._ballots.is_slow([node.answer or "" for node in finished if not node.check])
-        await in_thread(self._vote, finished) if slow else self._vote(finished)
+        if self._ballots.is_slow([node.answer or "" for node in finished if not node.check]):
+            await in_thread(self._vote, finished)
+        else:
+            self._vote(finished)
         self.finished += finished
         if new and isinstance(self._task, Weighs):
             values = self._task.weigh([node.answer or "" for node in self.finished])

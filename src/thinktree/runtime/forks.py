@@ -64,7 +64,8 @@ def probability(reply: Completion) -> float:
 
 async def likeliest(run: Context, role: str, wanted: Sequence[tuple[Node, Prompt, int]]) -> list[list[Completion]]:
     """At least n replies to each prompt, if it has as many, in the order found. A run buys each of them once."""
-    if "tokens" not in (model := run.model(role)).capabilities:
+    model = run.model(role)
+    if "tokens" not in model.capabilities:
         raise InputError(f"{model.name} gives no probabilities of tokens. Use --proposer list and --judge value.")
     leaves = [run.memo.setdefault((id(model), prompt), _Leaves()) for _, prompt, _ in wanted]
     while wave := [

@@ -81,8 +81,9 @@ class Gateway:
 
     async def send(self, wave: Sequence[Query], final: bool = False) -> list[list[Completion]]:
         """The completions of each query: fewer, or none, once the run has halted. A `final` wave writes answers."""
-        for sampler in dict.fromkeys([query.sampler for query in wave if not query.sampler.loaded]):
-            await self.load(sampler)
+        for query in wave:
+            if not query.sampler.loaded:
+                await self.load(query.sampler)
         results: list[list[Completion]] = [[] for _ in wave]
         hold = FREE if final or not wave else self.hold()
         async with self._turn:
@@ -110,10 +111,12 @@ class Gateway:
         return _Order(slot, query, request, key, tokens, first, ask.n)
 
     async def _round(self, orders: list[_Order], hold: Cost) -> None:
-        clock, flying, share = self.clock, self._flying, LAST_SHARE if hold is FREE else SEARCH_SHARE
+        clock, flying = self.clock, self._flying
+        share = LAST_SHARE if hold is FREE else SEARCH_SHARE
         try:
             for order in orders:
-                n, worst, sampler = order.n, order.worst(order.n), order.query.sampler
+                n, sampler = order.n, order.query.sampler
+                worst = order.worst(n)
                 lacks = self.ledger.lacks(worst, hold)
                 if flying and (lacks or sampler.flying >= sampler.model.concurrency):
                     await clock.wait(functools.partial(self._decided, sampler, worst, hold), share)
@@ -121,13 +124,16 @@ class Gateway:
                 if clock.left(share) == 0 or clock.halt:
                     break
                 if lacks:
-                    worst = order.worst(n := self._fit(order, hold))
-                    if halt := self.ledger.halt(worst, hold):
+                    n = self._fit(order, hold)
+                    worst = order.worst(n)
+                    halt = self.ledger.halt(worst, hold)
+                    if halt:
                         clock.stop(halt)
                         break
                 self.ledger.reserve(order, worst)
                 order.sent = n
-                if stored := self.journal.recall(order.key, order.first, n, order.request.max_tokens):
+                stored = self.journal.recall(order.key, order.first, n, order.request.max_tokens)
+                if stored:
                     self._settle(order, stored)
                     continue
                 self.journal.before_buying(order.query.role, self._drawn)
@@ -164,12 +170,15 @@ class Gateway:
         return has_room or not self._flying or self.clock.halt is not None
 
     async def _buy(self, order: _Order, worst: Cost) -> None:
-        base, (sampler, _, ask) = int(order.key[:7], 16), order.query
-        first, subtree, asked = base + order.first, ask.about[0].subtree if ask.about else 0, order.request
-        seeds, affinity = tuple(range(first, first + order.sent)), self._affinity + subtree
+        sampler, _, ask = order.query
+        first_seed = int(order.key[:7], 16) + order.first
+        seeds = tuple(range(first_seed, first_seed + order.sent))
+        affinity = self._affinity + (ask.about[0].subtree if ask.about else 0)
+        asked = order.request
         request = Request._make((*asked[:2], seeds, *asked[3:8], affinity, *asked[9:]))  # `_replace` is slow
         try:
-            if bought := await self._attempts(order, request, worst):
+            bought = await self._attempts(order, request, worst)
+            if bought:
                 self.journal.remember(order.key, order.first, bought)
                 self._settle(order, bought)
                 _count(self.paid, sampler, bought)
@@ -258,8 +267,11 @@ class Gateway:
         return [self._order(o.slot, o.query._replace(ask=o.query.ask._replace(n=o.n))) for o in starved + owed]
 
     def _record(self, order: _Order, bought: Bought) -> int:
-        (sampler, role, ask), request, reply, calls = order.query, order.request, bought.reply, self._tree.calls
-        messages = request.messages + (({"role": "assistant", "content": request.prefill},) if request.prefill else ())
+        sampler, role, ask = order.query
+        request, reply, calls = order.request, bought.reply, self._tree.calls
+        messages = request.messages
+        if request.prefill:
+            messages += ({"role": "assistant", "content": request.prefill},)
         usd = _count(self.usage, sampler, bought)
         calls.append(
             Call(role, order.key, messages, request.temperature, reply.samples, *reply[1:3], usd, bought.seconds)
@@ -274,7 +286,8 @@ class Gateway:
 
 
 def _split(order: _Order) -> list[_Order]:
-    if order.n <= (most := order.query.sampler.max_samples):
+    most = order.query.sampler.max_samples
+    if order.n <= most:
         return [order]
     return [replace(order, first=order.first + at, n=min(most, order.n - at)) for at in range(0, order.n, most)]
 

@@ -37,30 +37,43 @@ class Growth:
     async def grow(self, expansions: Sequence[Expansion]) -> list[list[Node]]:
         """The new children of each expansion, whatever their fate. Illegal and empty ones are asked for again."""
         grown: list[list[Node]] = [[] for _ in expansions]
-        todo, new, task = dict(enumerate(expansions)), list[Node](), self.context.task
+        todo = dict(enumerate(expansions))
+        new: list[Node] = []
         for _ in range(1 + RESAMPLES):
             if not todo:
                 break
-            written, again = await self._write(todo), {}
-            if programs := [at for at, expansion in todo.items() if expansion.program]:
-                ran = iter(await self.builder.run_programs([thought for at in programs for thought in written[at]]))
-                written |= {at: [next(ran) for _ in written[at]] for at in programs}
+            written = await self._write(todo)
+            await self._run_programs(todo, written)
+            again = {}
             for at, expansion in todo.items():
-                adding = expansion, written[at]
-                children, missing = (
-                    await call_in_thread(self._add, *adding) if waits_for_async(task) else self._add(*adding)
-                )
-                refused = [child for child in children if child.fate == "illegal" and child.attempt]
-                if refused and isinstance(task, Corrects):
-                    expansion = expansion._replace(prompt=task.correction_prompt(self.context.root, refused[0]))
-                    missing = len(refused)
+                if waits_for_async(self.context.task):
+                    children, missing = await call_in_thread(self._add, expansion, written[at])
+                else:
+                    children, missing = self._add(expansion, written[at])
                 grown[at] += children
                 new += children
-                if missing:
-                    again[at] = expansion._replace(n=missing)
+                retry = self._retry(expansion, children, missing)
+                if retry:
+                    again[at] = retry
             todo = again
         await self.builder.check(new)
         return grown
+
+    async def _run_programs(self, todo: dict[int, Expansion], written: dict[int, list[Thought]]) -> None:
+        """Give each reply that is a program what it finds. They all run together."""
+        programs = [at for at, expansion in todo.items() if expansion.program]
+        if programs:
+            ran = iter(await self.builder.run_programs([thought for at in programs for thought in written[at]]))
+            for at in programs:
+                written[at] = [next(ran) for _ in written[at]]
+
+    def _retry(self, expansion: Expansion, children: list[Node], missing: int) -> Expansion | None:
+        """What to ask for again, if anything. A task that can say why it refused a reply does so."""
+        task = self.context.task
+        refused = [child for child in children if child.fate == "illegal" and child.attempt]
+        if refused and isinstance(task, Corrects):
+            return expansion._replace(prompt=task.correction_prompt(self.context.root, refused[0]), n=len(refused))
+        return expansion._replace(n=missing) if missing else None
 
     def ask(self, expansion: Expansion) -> Ask:
         """For whole replies. The output limit is the expansion's, else the user's, the prompt's or the usual."""
@@ -90,11 +103,15 @@ class Growth:
 
     async def _write(self, todo: dict[int, Expansion]) -> dict[int, list[Thought]]:
         """Each proposer, with each model, writes its own share of the wave."""
+        if len(todo) == 1:
+            ((at, expansion),) = todo.items()
+            (thoughts,) = await self._write_share([expansion], self.context._send)
+            return {at: thoughts}
         shares: dict[tuple[int, str | None], dict[int, Expansion]] = {}
         for at, expansion in todo.items():
             shares.setdefault((id(self._proposer(expansion)), expansion.model), {})[at] = expansion
         writers = [functools.partial(self._write_share, list(share.values())) for share in shares.values()]
-        written = zip(shares.values(), await _together(writers, self.context._send), strict=True)
+        written = zip(shares.values(), await _in_one_wave(writers, self.context._send), strict=True)
         return {at: thoughts for share, some in written for at, thoughts in zip(share, some, strict=True)}
 
     async def _write_share(self, share: list[Expansion], send: Send) -> list[list[Thought]]:
@@ -104,7 +121,8 @@ class Growth:
             context = dataclasses.replace(context, _samplers=samplers, _send=send)
         if self._actor:
             return await self._actor.write(context, [each._replace(whole=not self._proposer(each)) for each in share])
-        if proposer := self._proposer(share[0]):
+        proposer = self._proposer(share[0])
+        if proposer:
             return await proposer.propose(context, [(each.parents[0], each.n) for each in share])
         final = not any(each.rollout for each in share)
         replies = await context.ask("attempt", [self.ask(each) for each in share], final=final)
@@ -115,7 +133,9 @@ class Growth:
 
     def _add(self, expansion: Expansion, thoughts: list[Thought]) -> tuple[list[Node], int]:
         """The new children, and how many to ask for again."""
-        (parent, *others), proposer, children = expansion.parents, self._proposer(expansion), list[Node]()
+        parent, *others = expansion.parents
+        proposer = self._proposer(expansion)
+        children: list[Node] = []
         if thoughts or not self.clock.halt:
             self.builder.open(parent)
         if proposer is None or proposer.whole:
@@ -131,14 +151,24 @@ class Growth:
             missing = 0 if proposer.exhaustive else sum(child.fate == "illegal" for child in children)
             if missing and proposer.listing:
                 missing = expansion.n if missing == len(children) else 0
-        names = ((expansion.proposer, proposer and self.plan.proposers), (expansion.model, self.plan.samplers))
-        author = expansion.author or ", ".join([name for name, among in names if name and among and len(among) > 1])
-        for child in children if others or author else ():
-            child.other_parents, child.author = tuple(other.id for other in others), author
+        author = expansion.author or self._author(expansion, proposer)
+        if others or author:
+            for child in children:
+                child.other_parents = tuple(other.id for other in others)
+                child.author = author
         return children, missing
 
+    def _author(self, expansion: Expansion, proposer: Proposer | None) -> str:
+        """Its proposer and its model, where the run has several to choose from."""
+        names = []
+        if expansion.proposer and proposer and len(self.plan.proposers) > 1:
+            names.append(expansion.proposer)
+        if expansion.model and len(self.plan.samplers) > 1:
+            names.append(expansion.model)
+        return ", ".join(names)
 
-async def _together(writers: Sequence[Callable[[Send], Awaitable[Any]]], send: Send) -> list[Any]:
+
+async def _in_one_wave(writers: Sequence[Callable[[Send], Awaitable[Any]]], send: Send) -> list[Any]:
     """Run writers side by side. Once each has asked or ended, their queries go as one wave, in the writers' order."""
     if len(writers) == 1:
         return [await writers[0](send)]

@@ -52,7 +52,8 @@ class Journal:
 
     def recall(self, key: str, first: int, n: int, limit: int) -> Bought | None:
         """Up to n stored samples from index `first` on, each of at most `limit` tokens, with their part of the bill."""
-        if not (found := self._read(key, first)):
+        found = self._read(key, first) if self.store else None
+        if not found:
             return None
         start, body = found
         stored = [Sample.read(*sample) for sample in body["samples"]]
@@ -62,7 +63,8 @@ class Journal:
         )
         if len(samples) < len(stored):  # a share by length is a guess, and must not look like an excess on the bill
             tokens = min(tokens, len(samples) * limit)
-        if (usd := body.get("usd")) and tokens < body["completion_tokens"]:
+        usd = body.get("usd")
+        if usd and tokens < body["completion_tokens"]:
             usd *= (body["prompt_tokens"] + tokens) / (body["prompt_tokens"] + body["completion_tokens"])
         reply = Reply(samples, body["prompt_tokens"], tokens, body["estimated"], usd)
         return Bought(reply, body["short"] and first == start and len(stored) < n, body["seconds"])
@@ -86,7 +88,8 @@ class Journal:
 
     def observed(self, key: str) -> Any:
         """What this run saw of the world before it was resumed, or None. It is stored as a reply of one sample."""
-        return found[1]["samples"][0] if self._resumed and (found := self._read(key, 0)) else None
+        found = self._read(key, 0) if self._resumed else None
+        return found[1]["samples"][0] if found else None
 
     def observe(self, key: str, found: Any) -> None:
         self._write(key, 0, {"samples": [found]})
@@ -118,7 +121,8 @@ class Journal:
         events = dict(enumerate(tree.events[self._events :], self._events))
         changed = range(len(tree)) if last else {event.node for event in events.values()}
         if not last:  # a visit counts all the way up
-            visited = [node for at in changed if (node := tree.nodes[at]).visits and node.children]
+            nodes = [tree.nodes[at] for at in changed]
+            visited = [node for node in nodes if node.visits and node.children]
             changed = {*changed, *(above.id for node in visited for above in node.lineage)}
         records = {
             "nodes": {at: node_record(tree.nodes[at]) for at in changed},

@@ -50,12 +50,12 @@ class Judgment(NamedTuple):
     settled: str = ""  # why more search would not change the answer; this ends the search
 
 
-class Instalment(list[float]):
-    """Some of the temperatures of a search that judges a little at a time. An exact judge can use them all at once."""
+class TemperatureBatch(list[float]):
+    """The next few temperatures of a search that judges in rounds. A judge by logprobs uses them all at once."""
 
-    def __init__(self, some: Sequence[float], whole: Sequence[float]) -> None:
-        super().__init__(some)
-        self.whole = whole
+    def __init__(self, batch: Sequence[float], full_range: Sequence[float]) -> None:
+        super().__init__(batch)
+        self.full_range = full_range
 
 
 class Proposer(ABC):

@@ -131,13 +131,7 @@ class Run:
             elif place <= width:
                 self.keep(node, standing)
             else:
-                own, cut = rank(node), rank(ranked[width - 1])
-                digits = 2 if round(own, 2) != round(cut, 2) else 4
-                self.prune(
-                    node,
-                    f"{standing}; "
-                    + (f"a tie at {own:.2f}" if own == cut else f"{own:.{digits}f} against {cut:.{digits}f}"),
-                )
+                self.prune(node, f"{standing}; {_against(rank(node), rank(ranked[width - 1]))}")
         return [node for node in ranked[:width] if node.alive]
 
     def keep(self, node: Node, why: str = "") -> None:
@@ -151,7 +145,8 @@ class Run:
 
     def _mark(self, node: Node, fate: Fate, event: EventKind, why: str) -> None:
         if node.fate != "answer":  # an answer stays in the running, wherever the search goes next
-            node.fate, node.why = fate, f"it fails the check; {why}".removesuffix("; ") if node.refuted else why
+            node.fate = fate
+            node.why = f"it fails the check; {why}".removesuffix("; ") if node.refuted else why
             self.tree.log(event, node)
 
     async def _end_wave(self) -> None:
@@ -167,5 +162,15 @@ def _oldest_first(grown: list[list[Node]]) -> list[Node]:
     return sorted([node for some in grown for node in some], key=lambda node: node.id)
 
 
+def _against(value: float, cut: float) -> str:
+    """With enough digits to tell the two apart."""
+    if value == cut:
+        return f"a tie at {value:.2f}"
+    digits = 2 if round(value, 2) != round(cut, 2) else 4
+    return f"{value:.{digits}f} against {cut:.{digits}f}"
+
+
 def _ordinal(n: int) -> str:
-    return f"{n}{'th' if n % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"
+    if n % 100 in (11, 12, 13):
+        return f"{n}th"
+    return str(n) + {1: "st", 2: "nd", 3: "rd"}.get(n % 10, "th")

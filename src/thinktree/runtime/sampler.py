@@ -115,7 +115,8 @@ class Sampler:
         Seeds come from its first half, which leaves out the model: a seed means the same on any server.
         """
         settings = (request.max_tokens, float(request.temperature), request.stop, request.labels, request.continuations)
-        added = () if (newer := request[9:]) == _UNSET else (newer,)  # so that older requests keep their keys
+        newer = request[9:]
+        added = () if newer == _UNSET else (newer,)  # so that older requests keep their keys
         text = json.dumps((scope, role, request.messages, request.prefill, settings, *added))
         return digest(text) + self._model_digest
 
@@ -141,8 +142,13 @@ class Sampler:
         if self.thinking_tokens:
             can_grow = self.thinking_tokens < MOST_THINKING and "thinks" not in self.model.capabilities
             return can_grow and all(s.cut and not without_thinking(s.text) for s in samples)
-        signs = [(s.cut, "<think>" in s.text, not without_thinking(s.text)) for s in samples]
-        return any(sum(each) > 1 for each in signs)  # of: cut off, having thought, and saying nothing
+        for sample in samples:
+            thought = "<think>" in sample.text
+            if sample.cut and thought:
+                return True
+            if (sample.cut or thought) and not without_thinking(sample.text):
+                return True
+        return False
 
     def make_room_to_think(self) -> None:
         room = self.thinking_tokens = min(max(2 * self.thinking_tokens, THINKING_TOKENS), MOST_THINKING)

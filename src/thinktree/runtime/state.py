@@ -13,7 +13,7 @@ from thinktree.runtime.builder import Builder
 from thinktree.runtime.context import Context
 from thinktree.runtime.gateway import Gateway
 from thinktree.runtime.growth import Growth
-from thinktree.runtime.parts import Expansion, Instalment, Judgment, Plan
+from thinktree.runtime.parts import Expansion, Judgment, Plan, TemperatureBatch
 from thinktree.runtime.world import World
 
 log = logging.getLogger("thinktree")
@@ -65,7 +65,7 @@ class RunState:
         judge, clock, calls = self.plan.judge, self.gateway.clock, len(self.tree.calls)
         started = clock.elapsed
         temperatures = temperatures or [self.context.temperature] * judge.samples
-        if isinstance(temperatures, Instalment) and not judge.absolute:
+        if isinstance(temperatures, TemperatureBatch) and not judge.absolute:
             raise InputError("This search adds up judgments of a state, and this judge cannot. Use --judge value.")
         if rollouts := judge.expansions(self.context, nodes, temperatures):
             await self.growth.grow(rollouts)

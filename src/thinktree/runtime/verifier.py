@@ -92,11 +92,14 @@ def none_fails(check: Checker) -> Checker:
     """The user's own check always decides: None, as from a pattern that does not match, is a no."""
 
     async def later(pending: Awaitable[Verdict]) -> Verdict:
-        return False if (verdict := await pending) is None else verdict
+        verdict = await pending
+        return False if verdict is None else verdict
 
     def decided(problem: str, answer: str) -> Verdict | Awaitable[Verdict]:
         verdict = check(problem, answer)
-        return later(verdict) if inspect.isawaitable(verdict) else False if verdict is None else verdict
+        if inspect.isawaitable(verdict):
+            return later(verdict)
+        return False if verdict is None else verdict
 
     return decided
 

@@ -26,11 +26,15 @@ class World:
         for subject, key in keys.items():
             if key in self._seen:
                 continue
-            if (stored := self._journal.observed(key)) is not None:
+            stored = self._journal.observed(key)
+            if stored is not None:
                 self._seen[key] = stored
             elif self._clock.left() != 0:
                 found = look(subject)
-                pending.append(self._await(key, found)) if inspect.isawaitable(found) else self._note(key, found)
+                if inspect.isawaitable(found):
+                    pending.append(self._await(key, found))
+                else:
+                    self._note(key, found)
         if pending:
             await self._clock.gather(pending)
         return {subject: self._seen[key] for subject, key in keys.items() if key in self._seen}

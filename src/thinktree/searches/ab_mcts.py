@@ -1,6 +1,7 @@
 """Adaptive-branching MCTS (Inoue et al. 2025): at each node, Thompson sampling chooses between wider and deeper."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -51,31 +52,48 @@ class _Branch:
 
     def select(self, run: Run) -> "_Branch":
         """The branch to widen. Whole answers follow the paper. A step must beat its best sibling, progress included."""
-        branch, random, steps = self, run.random, not run.task.whole_answers
-        bonus = PROGRESS ** (steps / run.depth)
-        while children := branch.children:
+        branch, random = self, run.random
+        in_steps = not run.task.whole_answers
+        bonus = PROGRESS ** (1 / run.depth) if in_steps else 1.0
+        while branch.children:
+            children = branch.children
             if branch.hold:
-                branch.hold, branch = branch.hold - 1, children[0]
+                branch.hold -= 1
+                branch = children[0]
                 continue
-            places = list(range(min(len(children), 2 * LEADERS)))
-            if len(children) > len(places):
-                places[LEADERS:] = random.sample(range(LEADERS, len(children)), LEADERS)
-            draws = {(c := children[at]): c.worth.draw(random) * bonus**c.height for at in places}
-            for at, child in zip(places, sorted(draws, key=draws.__getitem__, reverse=True), strict=True):
-                children[at] = child
-            if branch.tries and branch.wider.draw(random) > (
-                draws[children[0]] if steps else branch.deeper.draw(random)
-            ):
-                break
-            branch.hold, branch = branch.node.visits // PATIENCE, children[0]
+            best_draw = branch.rank_children(random, bonus)
+            if branch.tries:
+                wider = branch.wider.draw(random)
+                deeper = best_draw if in_steps else branch.deeper.draw(random)
+                if wider > deeper:
+                    break
+            branch.hold = branch.node.visits // PATIENCE
+            branch = children[0]
         return branch
+
+    def rank_children(self, random: Random, bonus: float) -> float:
+        """Draw for the leaders and for some others, and put them in that order. Returns the best draw."""
+        children = self.children
+        places = list(range(min(len(children), 2 * LEADERS)))
+        if len(children) > len(places):
+            places[LEADERS:] = random.sample(range(LEADERS, len(children)), LEADERS)
+        rivals = [children[at] for at in places]
+        draws = {child: child.worth.draw(random) * bonus**child.height for child in rivals}
+        rivals.sort(key=draws.__getitem__, reverse=True)
+        for at, child in zip(places, rivals, strict=True):
+            children[at] = child
+        return draws[rivals[0]]
 
     def relist(self) -> None:
         """Keep the way down to a branch open for just as long as something can be written in it."""
         branch = self
         while branch.parent and branch.listed != bool(branch.tries or branch.children):
-            branch.parent.children.remove(branch) if branch.listed else branch.parent.children.append(branch)
-            branch.listed, branch = not branch.listed, branch.parent
+            if branch.listed:
+                branch.parent.children.remove(branch)
+            else:
+                branch.parent.children.append(branch)
+            branch.listed = not branch.listed
+            branch = branch.parent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,13 +107,15 @@ class AdaptiveBranching(Search):
 
     async def search(self, run: Run) -> None:
         writers = {writer: _Arm() for writer in itertools.product(run.models, run.proposers)}
-        root, left = _Branch(run.root, None, dict.fromkeys(writers, STRIKES)), self.steps
+        root = _Branch(run.root, None, dict.fromkeys(writers, STRIKES))
+        left = self.steps
         untried = list(writers)  # each has a first turn, in the order given
         while left and (root.tries or root.children) and not run.done:
             wave = Counter[tuple[_Branch, Writer]]()
             while wave.total() < min(self.width, left) and (root.tries or root.children):
                 branch = root.select(run)
-                if first := next((writer for writer in untried if writer in branch.tries), None):
+                first = next((writer for writer in untried if writer in branch.tries), None)
+                if first:
                     untried.remove(first)
                 writer = first or max(branch.tries, key=lambda writer: writers[writer].draw(run.random))
                 wave[branch, writer] += 1
@@ -118,7 +138,8 @@ class AdaptiveBranching(Search):
         branch.wider.learn(scores if run.batch(writer[1]) == 1 else [0.0] * len(scores))  # a second list adds little
         best = sorted(scores, reverse=True)[:times]  # of a list, the thought to follow is its best
         writers[writer].learn(best)
-        trust, tip = 1 if run.task.whole_answers else TRUST, branch.node.depth + any(best)
+        trust = 1 if run.task.whole_answers else TRUST
+        reached = branch.node.depth + 1 if any(best) else branch.node.depth
         for child in children:
             if run.proven_hopeless(child):
                 run.prune(child, "it cannot lead to an answer")
@@ -132,16 +153,18 @@ class AdaptiveBranching(Search):
             branch.tries = {each: left for each, left in branch.tries.items() if left}
             branch.relist()
         won, lost = sum(best), len(best) - sum(best)
-        while parent := branch.parent:
+        while branch.parent:
+            parent = branch.parent
             branch.node.visits += times
-            branch.height = max(branch.height, tip - parent.node.depth)
+            branch.height = max(branch.height, reached - parent.node.depth)
             for arm in (branch.worth, parent.deeper):
-                arm.wins, arm.losses = arm.wins + won, arm.losses + lost
+                arm.wins += won
+                arm.losses += lost
             branch = parent
         branch.node.visits += times
 
     def size(self, depth: int) -> tuple[int, int]:
-        return -(-self.steps // self.width), self.steps * (self.branch or 1)
+        return math.ceil(self.steps / self.width), self.steps * (self.branch or 1)
 
 
 METHODS = {"ab-mcts": AdaptiveBranching}

@@ -30,7 +30,8 @@ class Aggregate(Search):
 
     def breed(self, run: Run, population: list[Node]) -> list[Expansion]:
         """The next generation. Until there are answers to build on, it is written from the problem alone."""
-        if not (distinct := list(dict.fromkeys(population))):
+        distinct = list(dict.fromkeys(population))
+        if not distinct:
             return [Expansion([run.root], self.width, whole=True, guarded=True)]
         families = (run.random.sample(distinct, min(self.parents, len(distinct))) for _ in range(self.width))
         # Equal families make one request, which pays for its prompt once.

@@ -1,5 +1,6 @@
 """The methods that write whole answers, and search no steps."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -72,7 +73,7 @@ class GuardedVote(Search):
         return None
 
     def size(self, depth: int) -> tuple[int, int]:
-        return -(-self.chains // self.branch), 0
+        return math.ceil(self.chains / self.branch), 0
 
 
 @dataclass(frozen=True, kw_only=True)

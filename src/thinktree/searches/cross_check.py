@@ -26,7 +26,10 @@ class CrossCheck(Search):
     async def search(self, run: Run) -> Node | None:
         ways = itertools.islice(_ways(run), self.paths)
         await run.grow([next(ways), next(ways)])
-        while not run.done and not _decided(run.finished) and (wave := list(itertools.islice(ways, self.branch))):
+        while not run.done and not _decided(run.finished):
+            wave = list(itertools.islice(ways, self.branch))
+            if not wave:
+                break
             await run.grow(wave)
         return await self.choose(run)
 
@@ -56,7 +59,8 @@ def _ways(run: Run) -> Iterator[Expansion]:
     chain = Expansion([root], whole=True, guarded=True, author="chain")
     yield chain._replace(temperature=0)
     further = [chain]
-    if isinstance(task, Computes) and (prompts := task.program_prompts(root)):
+    prompts = task.program_prompts(root) if isinstance(task, Computes) else ()
+    if prompts and isinstance(task, Computes):
         yield from (Expansion([root], prompt=each, temperature=0, program=True, author="program") for each in prompts)
         further.insert(0, chain._replace(prompt=task.careful_prompt(root)))
     yield from itertools.cycle(further)

@@ -20,7 +20,7 @@ class DepthFirst(Search):
 
     async def search(self, run: Run) -> None:
         stack, last, steps = [run.root], None, 0
-        leads = next(iter(run.proposers.values())).leads
+        by_confidence = next(iter(run.proposers.values())).leads
         while stack and steps < self.steps and not run.done:
             node = stack.pop()
             if node.parent and node.parent is not last:
@@ -33,7 +33,7 @@ class DepthFirst(Search):
             await self.judge(run, children)
             best_first = sorted(
                 self.survivors(run, children),
-                key=lambda child: (leads * (child.confidence or 0), child.value),
+                key=lambda child: ((child.confidence or 0) if by_confidence else 0, child.value),
                 reverse=True,
             )
             stack += reversed(best_first if self.backtrack else best_first[:1])
@@ -42,7 +42,8 @@ class DepthFirst(Search):
     def survivors(self, run: Run, children: Sequence[Node]) -> list[Node]:
         survivors = []
         for child in children:
-            if self.prune and (why := self.objection(child)):
+            why = self.objection(child) if self.prune else None
+            if why:
                 run.prune(child, why)
             else:
                 survivors.append(child)

@@ -74,9 +74,9 @@ class MonteCarlo(Search):
         if self.rollout and not run.done:
             for end in await run.attempt([node for node in nodes if node.answer is None], guarded=True, rollout=True):
                 ends[end.parent] = run.tree.twin(end)
-        judged = dict.fromkeys(ends.get(node, node) for node in nodes)
-        await run.judge([node for node in judged if node.alive and not node.score])
-        return [0.0 if (end := ends.get(node, node)).fate == "illegal" else end.value for node in nodes]
+        valued = [ends.get(node, node) for node in nodes]
+        await run.judge([node for node in dict.fromkeys(valued) if node.alive and not node.score])
+        return [0.0 if end.fate == "illegal" else end.value for end in valued]
 
     def grow(self, run: Run, leaf: _Arm, values: dict[Node, float]) -> None:
         leaf.extended = True

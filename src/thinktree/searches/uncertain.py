@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from thinktree.core.options import option
 from thinktree.core.tree import Node
-from thinktree.runtime.parts import Instalment
+from thinktree.runtime.parts import TemperatureBatch
 from thinktree.runtime.run import Run, Traits
 from thinktree.searches.beam import Beam
 from thinktree.searches.dfs import DepthFirst
@@ -49,15 +49,16 @@ class _Uncertain:
             fewest = min(taken[node] for node in doubtful)
             wave = [node for node in doubtful if taken[node] == fewest]
             batch = temperatures[fewest : fewest + max(FIRST_SAMPLES, fewest // 2)]
-            await run.judge(wave, Instalment(batch, temperatures))
+            await run.judge(wave, TemperatureBatch(batch, temperatures))
             taken.update(dict.fromkeys(wave, fewest + len(batch)))
             line = cut()
             doubtful = [n for n in nodes if taken[n] < self.samples and line is not None and _in_doubt(n, line)]
 
 
 def _in_doubt(node: Node, cut: float) -> bool:
-    if not node.score or not (n := len(node.score.samples)):
+    if not node.score or not node.score.samples:
         return False  # decided by a rule, or computed exactly
+    n = len(node.score.samples)
     variance = (n * node.score.variance + MAX_VARIANCE / 2) / (n + 1)  # a few equal judgments do not prove certainty
     return abs(node.value - cut) <= (DOUBT_ABOVE if node.value > cut else DOUBT_BELOW) * math.sqrt(variance / n)
 
