@@ -163,3 +163,10 @@ def test_a_batch_that_began_under_an_option_that_is_now_refused_goes_on(monkeypa
         assert command(*line, "--out", "out.csv", "--total-requests", 9).code == 0
         assert len(server.requests) == 2
         assert "--width is not an option" in command(*line, "--out", "other.csv").err
+
+
+def test_a_dry_run_of_improve_shows_a_proposer_that_reads_the_file_only_once():
+    Path("m.py").write_text("def f(x):\n    return x - 1\n")
+    line = ["m.py", "--check", "false", "--model", "local:no/such-1B", "--proposers", "rewrite,lines,edit"]
+    prompts = command("improve", *line, "--dry-run", "--json").json["prompts"]
+    assert [prompt["proposer"] for prompt in prompts] == ["rewrite", "lines", "edit"]

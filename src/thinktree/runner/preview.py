@@ -77,8 +77,11 @@ async def preview(job: Job) -> Record:
     with contextlib.closing(lifecycle_of(state)) as lifecycle:
         preparing = await dry.first_wave(lifecycle.prepare(dry=True))
         run = Run(state)
-        first = await dry.first_wave(job.search.search(run)) if lifecycle.needs_search else []
-        by_proposer = await _waves_by_proposer(job, dry, run, first)
+        first: _Wave = []
+        by_proposer: dict[str, _Wave] = {}
+        if lifecycle.needs_search:
+            by_proposer = await _waves_by_proposer(job, dry, run)  # before the search, as one may ask only once
+            first = await dry.first_wave(job.search.search(run))
     judging = await _judging_wave(job, dry, run, first)
 
     def scaled(size: tuple[int, int] | None) -> list[tuple[float, _Wave]]:
@@ -116,12 +119,14 @@ async def preview(job: Job) -> Record:
     }
 
 
-async def _waves_by_proposer(job: Job, dry: _DryGateway, run: Run, first: _Wave) -> dict[str, _Wave]:
+async def _waves_by_proposer(job: Job, dry: _DryGateway, run: Run) -> dict[str, _Wave]:
     """What each proposer would ask first, where the search chooses among several."""
-    if not first or len(job.plan.proposers) == 1 or effects.without_effect(job.plan, ["proposers"]):
+    if len(job.plan.proposers) == 1 or effects.without_effect(job.plan, ["proposers"]):
         return {}
     waves = {}
     for name, proposer in job.plan.proposers.items():
+        if proposer.exhaustive:  # it asks no model, and would grow the tree
+            continue
         thoughts = job.settings.get("branch") or (LISTED if proposer.listing else 1)
         waves[name] = await dry.first_wave(run.grow([Expansion([run.root], thoughts, proposer=name)]))
     return waves
