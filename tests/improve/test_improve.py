@@ -238,7 +238,8 @@ def test_a_resumed_run_buys_and_runs_nothing_again(project, tmp_path):
 @pytest.mark.parametrize("method", ["cot", "best-of-n", "refine", "beam", "dfs", "mcts", "particles", "aggregate"])
 def test_other_methods_work_on_files(project, method):
     project(FILES)
-    assert run(check=CHECK, model=writer(FIXED), method=method).status == "solved"
+    patience = None if method in ("cot", "best-of-n") else 4
+    assert run(check=CHECK, model=writer(FIXED), method=method, patience=patience).status == "solved"
 
 
 def test_a_bench_has_a_project_for_each_row(project):
