@@ -67,11 +67,13 @@ def test_two_runs_of_one_project_send_the_same_prompts(project):
     assert first == second and "Ran 1 test\n" in first[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"proposers": ["sample"]}, {"method": "best-of-n"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"proposers": ["sample"]}, {"method": "best-of-n", "patience": None, "steps": None}], ids=str
+)
 def test_a_reply_that_is_cut_in_its_second_block_never_runs(project, options):
     project({"m.py": BUGGY, "n.py": "def f():\n    x = 1\n    return x\n"})
     reply = f"m.py\n```python\n{FIXED}```\nn.py\n```python\ndef f():\n" + "    x = 2\n" * 4000
-    result, _ = run(["m.py", "n.py"], reply, check=is_fixed, steps=2, **options)
+    result, _ = run(["m.py", "n.py"], reply, check=is_fixed, **{"steps": 2} | options)
     assert {node.why for node in result.tree if node.parent} == {"the token limit cut it off"}
 
 

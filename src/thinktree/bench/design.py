@@ -19,7 +19,7 @@ from thinktree.config.models import sizes_of
 from thinktree.config.plan import Plan
 from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
-from thinktree.core.abilities import Checks, ChecksTargets, Grades
+from thinktree.core.abilities import Checks, ChecksTargets, Grades, RunsCommands
 from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
@@ -136,7 +136,9 @@ class Design:
     def _survey(self) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
-        ruled = isinstance(task, Checks) and bool(getattr(task, "checkers", True))  # a task file may name none
+        ruled = isinstance(task, Checks | RunsCommands) and bool(
+            getattr(task, "checkers", True)
+        )  # a file may name none
         self_graded = isinstance(task, Grades) or ruled or self.checkers
         for problem, row in self._selected():
             try:
