@@ -194,7 +194,7 @@ def hub(files):
         def do_GET(self):
             asked.append(self.path)
             body = files.get(self.path.removeprefix("/ours/tiny/resolve/main/"))
-            if self.path.startswith("/config/models/ours/tiny"):
+            if self.path.startswith("/api/models/ours/tiny"):
                 listed = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
                 body = json.dumps({"id": "ours/tiny", "sha": commit, "siblings": listed}).encode()
             self.send_response(404 if body is None else 200)
