@@ -49,3 +49,12 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"In CI a skipped test is a failure: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def platform(request, monkeypatch):
+    """The name of the one sandbox platform that a test has: see `platforms.on`."""
+    import platforms
+
+    platforms.choose(request.param, monkeypatch)
+    return request.param

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from platforms import COMMANDS, on
 
 from thinktree import InputError, ScriptedModel, improve
 from thinktree.improving.workspace.project import Project
@@ -71,6 +72,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"allow_network": True}, {"unsafe_no_sandbox": True}], ids=str)
+@on(*COMMANDS)
 def test_a_candidate_finds_no_secret(project, home, run, options):
     folder = project(IGNORED | {"m.py": BUGGY, "check.py": ASSERT})
     paths = [str(home / name) for name in LOGINS] + [str(folder / ".env")]
@@ -79,6 +81,7 @@ def test_a_candidate_finds_no_secret(project, home, run, options):
     assert ("[masked]" in seen) == ("unsafe_no_sandbox" in options)
 
 
+@on(*COMMANDS)
 def test_what_is_let_in_arrives_and_is_masked(project, home, run):
     project(IGNORED | {"m.py": BUGGY, "check.py": f"PATHS = []\n{SNOOP}assert len(os.environ['ODD']) == 11\n{ASSERT}"})
     result, seen = run(env=list(VARIABLES), read=[".env", "local.yaml", "~/.netrc", str(home / ".aws")])
@@ -87,6 +90,7 @@ def test_what_is_let_in_arrives_and_is_masked(project, home, run):
         assert f"{name}[masked]" in result.tree.nodes[0].shown
 
 
+@on(*COMMANDS)
 def test_a_test_that_only_looks_for_secrets_runs_without_them(project, home, run):
     tests = """
 import os, pathlib, pytest
@@ -114,6 +118,7 @@ def test_it(settings):
         ("if 'ODD' not in os.environ: raise SystemExit", "--env ODD"),
     ],
 )
+@on(*COMMANDS)
 def test_a_start_that_lacks_something_names_the_flag(project, home, run, need, flags):
     project(IGNORED | {"m.py": BUGGY, "check.py": f"import os\n{need}\n{ASSERT}", "../beside/table.csv": "1"})
     with pytest.raises(InputError, match=f"add: {flags}$"):
@@ -127,6 +132,7 @@ def test_so_does_one_without_a_sandbox_or_without_a_score(project, home, run):
             run(**options)
 
 
+@on(*COMMANDS)
 def test_the_network_needs_its_flag(project, run):
     with socket.create_server(("127.0.0.1", 0)) as server:
         project(
@@ -144,6 +150,7 @@ def test_flags_that_name_nothing_are_refused(project, run, options):
         run(**options)
 
 
+@on(*COMMANDS)
 def test_nothing_outside_the_copy_is_written(project, home, run, tmp_path):
     folder = project({"m.py": BUGGY, "../beside/a": ""})
     check = f"touch ~/out ../beside/out '{folder}/out' '{tmp_path}/out'; true"
@@ -151,6 +158,7 @@ def test_nothing_outside_the_copy_is_written(project, home, run, tmp_path):
     assert not list(tmp_path.rglob("out"))
 
 
+@on(*COMMANDS)
 def test_ignored_data_stays_readable_and_the_secrets_among_it_do_not(project, run):
     files = {f"big/{n}.csv": "password,7" for n in range(501)} | {"small/a.json": '{"token": "umbrella"}'}
     files |= {"big/deep/.env": "A=Zq81hidden", "small/keys.json": '{"api_key": "Zq82hidden"}', "../data/a.txt": "7"}
@@ -162,6 +170,7 @@ def test_ignored_data_stays_readable_and_the_secrets_among_it_do_not(project, ru
     assert "looked" in result.best.check.feedback and "Zq8" not in seen and "[masked]" not in seen
 
 
+@on(*COMMANDS)
 def test_a_script_outside_the_project_can_be_the_check(project, run, tmp_path):
     project({"m.py": BUGGY, "../check.py": f"import sys\nsys.path.insert(0, '.')\n{ASSERT}"})
     assert run(check=f"{sys.executable} {tmp_path}/check.py")[0].status == "solved"

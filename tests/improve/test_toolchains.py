@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from platforms import COMMANDS, on
 
 from thinktree import ScriptedModel, improve
 
@@ -34,6 +35,7 @@ def fixes(path, check, **options):
     assert sorted(Path().iterdir()) == before
 
 
+@on(*COMMANDS)
 def test_uv(project):
     need("uv")
     project(PYTHON)
@@ -41,6 +43,7 @@ def test_uv(project):
     fixes("m.py", "uv run python -m unittest")
 
 
+@on("bubblewrap")  # Poetry finds that environment by the path of the project
 def test_poetry_with_its_environment_in_the_home(project, tmp_path, monkeypatch):
     need("poetry")
     project(PYTHON | {"m.py": "import installed\n" + PYTHON["m.py"]})
@@ -69,6 +72,7 @@ def test_poetry_with_its_environment_in_the_home(project, tmp_path, monkeypatch)
     ],
     ids=["jest", "vitest"],
 )
+@on(*COMMANDS)
 def test_npm(project, files):
     need("npm")
     if not NODE_MODULES.is_dir():
@@ -79,6 +83,7 @@ def test_npm(project, files):
     assert not (folder / "node_modules/.vite-temp").exists()
 
 
+@on(*COMMANDS)
 def test_cargo(project):
     need("cargo")
     project(
@@ -99,6 +104,7 @@ def test_go(project):
     fixes("m.go", "go test ./...", check_seconds=300)
 
 
+@on(*COMMANDS)
 def test_make_may_build_again_what_was_built(project):
     need("cc")
     project(

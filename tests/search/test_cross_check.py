@@ -5,6 +5,7 @@ import itertools
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from platforms import remove_all
 
 from thinktree import ScriptedModel, resume, solve
 from thinktree.tasks import computing
@@ -82,7 +83,7 @@ def test_a_program_runs_in_the_sandbox(program, outcome):
 
 
 def test_without_a_sandbox_only_arithmetic_is_worked_out(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", "")
+    remove_all(monkeypatch)
     assert (
         ask(worker(["Answer: 42"], ["import math\nx = math.ceil(41.5)\nprint(f'It is {x:.2f}')"])).usage.requests == 2
     )

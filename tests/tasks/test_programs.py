@@ -3,9 +3,12 @@
 import asyncio
 
 import pytest
+from platforms import PROGRAMS
 
 from thinktree.sandbox import programs
 from thinktree.sandbox.programs import Ran
+
+pytestmark = [pytest.mark.usefixtures("platform"), pytest.mark.parametrize("platform", PROGRAMS, indirect=True)]
 
 
 def run(source, **options):
@@ -50,6 +53,11 @@ def test_an_error_shows_the_programs_own_lines(source, error):
 def test_the_time_limit_keeps_what_was_printed(line):
     ran = run(f"print(1)\n{line}", seconds=0.2)
     assert (ran.output, ran.timed_out) == ("1\n", True) and "time limit" in ran.error
+
+
+def test_a_cached_recursion_may_go_deep():
+    source = "import functools, sys\nsys.setrecursionlimit(10**5)\nf = functools.cache(lambda n: n and f(n - 1) + 1)"
+    assert run(f"{source}\nprint(f(900))") == Ran("900\n")
 
 
 def test_output_is_limited():

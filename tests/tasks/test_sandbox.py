@@ -1,10 +1,11 @@
-"""Misbehaving programs fail their tests and harm nothing. These run real bubblewrap."""
+"""Misbehaving programs fail their tests and harm nothing. These run the real sandboxes."""
 
 import asyncio
 import socket
 from pathlib import Path
 
 import pytest
+from platforms import COMMANDS, on, remove_all
 
 from thinktree.core.errors import InputError
 from thinktree.sandbox.bubblewrap import is_root
@@ -27,7 +28,12 @@ def holds(program, tests, runner=None):
     assert report.passed, report.feedback
 
 
-@pytest.mark.parametrize("suite", [PLAIN, PYTEST], ids=["plain", "pytest"])
+@pytest.mark.parametrize(
+    ("platform", "suite"),
+    [("bubblewrap", PLAIN), ("bubblewrap", PYTEST), ("landlock", PLAIN)],
+    ids=["plain", "pytest", "landlock"],
+    indirect=["platform"],
+)
 @pytest.mark.parametrize(
     ("program", "why"),
     [
@@ -44,7 +50,7 @@ def holds(program, tests, runner=None):
         (function("return int(input())"), "EOFError"),
     ],
 )
-def test_a_misbehaving_program_fails(suite, program, why):
+def test_a_misbehaving_program_fails(platform, suite, program, why):
     report = Runner().run(program, suite)
     assert not report.passed and report.share == 0
     assert why in report.feedback
@@ -61,6 +67,7 @@ def test_a_program_cannot_skip_the_test_that_it_would_fail(call):
     assert not Runner().run(function("import pytest, unittest", "if x == 1: return 2", call), suite).passed
 
 
+@on(*COMMANDS)
 def test_printed_reports_do_not_count():
     forged = """'["outcome", ""]\\n["outcome", ""]\\n["end", null]\\n'"""
     program = f"import os\nfor fd in (1, 2, 3):\n    os.write(fd, {forged}.encode())\nos._exit(0)"
@@ -75,21 +82,28 @@ def test_printed_reports_do_not_count():
         ["time.sleep(600)"],
     ],
 )
+@on(*COMMANDS)
 def test_the_time_limit_names_the_test_and_keeps_earlier_passes(lines):
     report = QUICK.run(function("if x == 1: return 2", *lines), PLAIN)
     assert report.share == 0.5
     assert "assert f(2) == 4\n  It ran past the time limit" in report.feedback
 
 
-def test_the_users_files_and_environment_are_out_of_reach(tmp_path, monkeypatch):
+@on(*COMMANDS)
+def test_the_users_files_and_environment_are_out_of_reach(platform, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "secret")
     (tmp_path / "notes.txt").write_text("mine")
     hidden = [str(tmp_path / "notes.txt"), __file__, str(Path(__file__).parents[2] / "pyproject.toml")]
-    holds("import os", f"assert not any(map(os.path.exists, {hidden}))\nassert 'MY_API_KEY' not in os.environ")
+    holds("import os", "assert 'MY_API_KEY' not in os.environ")
+    if platform == "bubblewrap":  # Landlock does not hide that a file exists
+        holds("import os", f"assert not any(map(os.path.exists, {hidden}))")
+    for path in hidden:
+        assert "Error: [Errno" in Runner().run(f"open({path!r})", PLAIN).error
     Runner().run(f"open({hidden[0]!r}, 'w').write('theirs')", PLAIN)
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@on("bubblewrap")
 def test_only_scratch_space_is_writable_and_it_is_small():
     program = """
 import os
@@ -105,14 +119,18 @@ def room(folder):
     holds(program, tests + "assert room('/') == room('/dev') == room(os.path.dirname(os.__file__)) == 0")
 
 
+@on(*COMMANDS)
 def test_there_is_no_network():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        program = f"import socket\ncode = socket.socket().connect_ex({server.getsockname()})"
+        program = (
+            f"import socket\ntry: code = socket.socket().connect_ex({server.getsockname()})\nexcept OSError: code = 1"
+        )
         holds(program, "assert code != 0")
         holds(program, "assert code == 0", Runner(sandboxed=False))  # so it is the sandbox that refuses
 
 
-def test_processes_are_limited_for_every_user_and_end_with_the_run():
+@on(*COMMANDS)
+def test_processes_are_limited_for_every_user_and_end_with_the_run(platform):
     program = """
 import ctypes, os, time
 started = 0
@@ -127,7 +145,11 @@ try:
 except OSError:
     pass
 """
-    holds(program, f"assert 20 < started < {PROCESSES}\nassert os.getuid() != 0 or {not is_root()}")
+    may_be_root = not is_root() or platform == "landlock"  # whose supervisor does the counting
+    holds(
+        program,
+        f"assert 20 < started < {PROCESSES}\nassert os.getuid() != 0 or {may_be_root}",
+    )
 
     def strays():
         names = []
@@ -145,6 +167,7 @@ except OSError:
     asyncio.run(asyncio.wait_for(gone(), 20))
 
 
+@on("bubblewrap")
 def test_threads_pools_and_installed_packages_work():
     program = """
 import concurrent.futures, multiprocessing, sqlite3, ssl, rich
@@ -155,8 +178,16 @@ def total(pool):
     holds(program, "assert total(multiprocessing.Pool) == total(concurrent.futures.ThreadPoolExecutor) == 6")
 
 
-@pytest.mark.parametrize("sandboxed", [True, False])
-def test_feedback_is_the_same_every_time(sandboxed):
+@on("landlock")
+def test_threads_installed_packages_and_pytest_work_without_namespaces():
+    program = "import concurrent.futures, sqlite3, ssl, rich\npool = concurrent.futures.ThreadPoolExecutor(4)"
+    holds(program, "import pytest\ndef test_it(tmp_path): assert sum(pool.map(abs, [-1, -2, -3])) == 6")
+
+
+@pytest.mark.parametrize(
+    ("platform", "sandboxed"), [("bubblewrap", True), ("landlock", True), ("bubblewrap", False)], indirect=["platform"]
+)
+def test_feedback_is_the_same_every_time(platform, sandboxed):
     program = function("import random", "return object(), random.random(), {'a', 'b', 'c'}, os.getcwd()")
     first, second = (Runner(sandboxed).run(program, PLAIN).feedback for _ in range(2))
     assert first == second and "object at ..." in first
@@ -173,7 +204,7 @@ def test_a_cancelled_check_frees_its_core():
 
 
 def test_without_a_sandbox_only_the_unsafe_flag_runs_programs(monkeypatch, tmp_path, caplog):
-    monkeypatch.setenv("PATH", str(tmp_path))
+    remove_all(monkeypatch)
     with pytest.raises(InputError, match=r"not installed.*--unsafe-no-sandbox"):
         Code().start("Double a number.")
     with pytest.raises(InputError, match="--unsafe-no-sandbox"):
@@ -185,6 +216,7 @@ def test_without_a_sandbox_only_the_unsafe_flag_runs_programs(monkeypatch, tmp_p
 
 
 def test_a_sandbox_that_cannot_start_says_why(monkeypatch, tmp_path):
+    remove_all(monkeypatch)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -72,7 +72,7 @@ class Edit(FileTask):
 
     def _shell(self, problem: Problem) -> Shell:
         sandboxed = bool(self.commands.lines) and not self.unsafe_no_sandbox
-        sandbox.platform(sandboxed).require()
+        sandbox.platform(sandboxed)  # refuses at once if there is none
         paths = readable_paths(self.read or (), self.folder)
         variables = list(secrets.named_variables(self.env or ()))
         programs = programs_in(self.commands.lines, problem.folder)

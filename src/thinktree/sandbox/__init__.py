@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from thinktree.core.errors import InputError
 from thinktree.runtime import processes
-from thinktree.sandbox import bubblewrap, unconfined
+from thinktree.sandbox import bubblewrap, landlock, unconfined
 from thinktree.sandbox.policy import Mount, Policy
 
 __all__ = ["Mount", "Platform", "Policy", "execute", "platform"]
 
 
 class Platform(Protocol):
-    def require(self) -> object:
-        """Raises `InputError`, with the remedy, if it does not work on this machine."""
+    MOVES_PATHS: bool  # whether it can show a folder at another path, as a policy's `mounts` ask
+
+    def fault(self) -> str:
+        """Why it does not work on this machine, or nothing."""
 
     def started(
         self, command: Sequence[str], policy: Policy, given: bytes
@@ -22,11 +25,31 @@ class Platform(Protocol):
         """The running command, which reads `given`. On leaving, it ends with all its children."""
 
 
-def platform(sandboxed: bool) -> Platform:
-    return bubblewrap if sandboxed else unconfined
+PLATFORMS: Sequence[Platform] = (bubblewrap, landlock)  # that run any command, the best first
 
 
-async def execute(command: Sequence[str], policy: Policy, seconds: float, sandboxed: bool = True) -> processes.Ended:
+def platform(sandboxed: bool, others: Sequence[Platform] = ()) -> Platform:
+    """The first of `PLATFORMS` and `others` that works here. If none does, raises `InputError` with the remedy."""
+    if not sandboxed:
+        return unconfined
+    faults = []
+    for each in (*PLATFORMS, *others):
+        fault = each.fault()
+        if not fault:
+            return each
+        faults.append(fault)
+    raise no_sandbox("; ".join(faults))
+
+
+def no_sandbox(cause: str) -> InputError:
+    return InputError(
+        f"This runs code that a model wrote, and there is no sandbox for it: {cause}. "
+        "Use Linux 6.2 or later, or install bubblewrap (apt install bubblewrap) and let it create user namespaces. "
+        "Or pass --unsafe-no-sandbox, which lets that code reach your files and the network."
+    )
+
+
+async def execute(command: Sequence[str], policy: Policy, seconds: float, platform: Platform) -> processes.Ended:
     """Raises `TimeoutError` after `seconds`."""
-    with platform(sandboxed).started(command, policy, b"") as process:
+    with platform.started(command, policy, b"") as process:
         return await processes.ended(process, seconds)

@@ -16,6 +16,7 @@ from thinktree.core.text import clip
 from thinktree.runtime import processes
 from thinktree.sandbox.policy import Policy
 
+MOVES_PATHS = True
 NOBODY = 65534
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
@@ -23,23 +24,9 @@ _ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-ses
 _EXPENDABLE = ("/bin/sh", "-c", '{ echo 1000 > /proc/self/oom_score_adj; } 2> /dev/null; exec "$@"', "sh")
 
 
-def no_sandbox(cause: str) -> InputError:
-    return InputError(
-        f"This runs code that a model wrote, and there is no sandbox for it: {cause}. "
-        "Install bubblewrap on Linux (apt install bubblewrap) and let it create user namespaces. "
-        "On Ubuntu 24.04, AppArmor needs a profile that grants /usr/bin/bwrap 'userns'. "
-        "Or pass --unsafe-no-sandbox, which lets that code reach your files and the network."
-    )
-
-
-def require() -> str:
-    """The path of a bubblewrap that works here."""
+def fault() -> str:
     bwrap = shutil.which("bwrap")
-    if bwrap is None:
-        raise no_sandbox("bubblewrap (bwrap) is not installed")
-    if fault := _fault(bwrap):
-        raise no_sandbox(fault)
-    return bwrap
+    return _fault(bwrap) if bwrap else "bubblewrap (bwrap) is not installed"
 
 
 def is_root() -> bool:
@@ -52,8 +39,8 @@ def is_root() -> bool:
 
 @contextlib.contextmanager
 def started(command: Sequence[str], policy: Policy, given: bytes) -> Iterator[subprocess.Popen[bytes]]:
-    """Under root, a policy's one `program` must make itself `NOBODY`."""
-    words = [*_EXPENDABLE, *_words(require(), policy)]
+    """Under root, a policy's one `program` must make itself `NOBODY`. It sets its own limit on processes."""
+    words = [*_EXPENDABLE, *_words(shutil.which("bwrap") or "bwrap", policy)]
     options: dict[str, Any] = {"given": given, "stderr": subprocess.PIPE, "env": policy.variables, "cwd": "/"}
     with contextlib.ExitStack() as stack:
         if policy.program and is_root():
@@ -67,6 +54,7 @@ def _words(bwrap: str, policy: Policy) -> list[str]:
     for path, size in policy.scratch.items():
         limit = ["--size", str(size)] if _limits_scratch(bwrap) else []
         steps.append((path, ["--perms", "1777", *limit, "--tmpfs", path]))
+    steps += [(path, ["--bind", path, path]) for path in policy.writable]
     for source, path, writable in policy.mounts:
         steps.append((path, ["--bind" if writable else "--ro-bind-try", source, path]))
     for path in policy.hidden:
@@ -130,5 +118,6 @@ def _start_with_nobody(
                 for name in ("uid_map", "gid_map"):
                     (child / name).write_text(f"0 0 1\n{NOBODY} {NOBODY} 1\n")
             except OSError as error:
-                raise no_sandbox(f"root cannot become another user here ({error.strerror})") from None
+                cause = f"root cannot become another user here ({error.strerror})"
+                raise InputError(f"The sandbox did not start: {cause}. Run this as an ordinary user.") from None
     return process

@@ -13,6 +13,7 @@ import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 from thinktree import sandbox
@@ -47,15 +48,13 @@ def package_folders() -> list[str]:
 
 
 @contextlib.contextmanager
-def python(script: str, stdin: bytes, sandboxed: bool) -> Iterator[subprocess.Popen[bytes]]:
+def python(script: str, stdin: bytes, platform: sandbox.Platform) -> Iterator[subprocess.Popen[bytes]]:
     """Run a script, and end it and all its children on leaving."""
-    if os.name != "posix":
-        raise InputError("The task 'code' cannot run programs on Windows. Use it inside WSL 2.")
     command = [_interpreter(), "-S", "-P", "-B", "-X", "utf8", "-c", scripts.text("limited")]
-    command += [json.dumps(_settings(sandboxed)), script]
+    command += [json.dumps(_settings(platform)), script]
     with contextlib.ExitStack() as stack:
-        home = "/tmp" if sandboxed else stack.enter_context(TemporaryFolder())
-        yield stack.enter_context(sandbox.platform(sandboxed).started(command, _policy(home), stdin))
+        home = "/tmp" if platform.MOVES_PATHS else stack.enter_context(_empty_folder())
+        yield stack.enter_context(platform.started(command, _policy(home, platform), stdin))
 
 
 async def on_a_core(work: Callable[[threading.Event], T]) -> T:
@@ -70,7 +69,7 @@ async def on_a_core(work: Callable[[threading.Event], T]) -> T:
 def cannot_start(cause: str, sandboxed: bool) -> InputError:
     cause = cause or "it gave no reason"
     if sandboxed:
-        return bubblewrap.no_sandbox(f"Python did not start in it ({cause})")
+        return sandbox.no_sandbox(f"Python did not start in it ({cause})")
     return InputError(f"Python did not start ({cause}). Check its installation.")
 
 
@@ -86,22 +85,33 @@ def _cores() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(count, 8), "thinktree-code")
 
 
-def _settings(sandboxed: bool) -> dict[str, object]:
+@contextlib.contextmanager
+def _empty_folder() -> Iterator[str]:
+    """Within a temporary one, whose record of its owner the program must not reach."""
+    with TemporaryFolder() as temporary:
+        folder = Path(temporary, "home").resolve()
+        folder.mkdir()
+        yield str(folder)
+
+
+def _settings(platform: sandbox.Platform) -> dict[str, object]:
     settings: dict[str, object] = {"packages": package_folders(), "user": None, "limits": LIMITS}
-    if sandboxed:  # elsewhere the kernel would count all the user's other processes against this limit
+    if platform is bubblewrap:  # elsewhere the kernel would count all the user's other processes against this limit
         settings["limits"] = LIMITS | {"RLIMIT_NPROC": PROCESSES}
         settings["user"] = bubblewrap.NOBODY if bubblewrap.is_root() else None
     return settings
 
 
-def _policy(home: str) -> sandbox.Policy:
+def _policy(home: str, platform: sandbox.Platform) -> sandbox.Policy:
+    scratch = [home, "/dev/shm"] if platform.MOVES_PATHS else [home]  # others share the real /dev/shm
     libraries = (f"{sys.base_prefix}/lib", sysconfig.get_path("stdlib"), *package_folders())
     return sandbox.Policy(
         folder=home,
         variables=_environment(home),
         readable=(*_SYSTEM, *_LINKER, *libraries, _interpreter()),
-        scratch=dict.fromkeys(("/tmp", "/dev/shm"), SCRATCH_BYTES),
+        scratch=dict.fromkeys(scratch, SCRATCH_BYTES),
         program=_interpreter(),
+        processes=PROCESSES,
     )
 
 

@@ -16,8 +16,10 @@ class Policy(NamedTuple):
     folder: str  # in which the command starts
     variables: Mapping[str, str]
     readable: Sequence[str] = ()  # paths that it finds where they are
-    mounts: Sequence[Mount] = ()
+    writable: Sequence[str] = ()  # and those that it may change too
+    mounts: Sequence[Mount] = ()  # only for a platform that moves paths
     hidden: Sequence[str] = ()  # files and folders, within those, that it cannot read
-    scratch: Mapping[str, int] = {}  # empty folders in memory, with their sizes in bytes
+    scratch: Mapping[str, int] = {}  # folders that start empty, with the bytes that each may hold
     network: bool = False
-    program: str | None = None  # if it needs no other program: it then gets no /proc, and never runs as root
+    program: str | None = None  # if it needs no other program: it then gets no /proc
+    processes: int | None = None  # the most that such a program may have, with threads

@@ -8,8 +8,9 @@ import threading
 import time
 from typing import IO, NamedTuple
 
+from thinktree import sandbox
 from thinktree.core.text import clip, well_formed
-from thinktree.sandbox import interpreter, scripts
+from thinktree.sandbox import interpreter, scripts, webassembly
 from thinktree.sandbox.scripts.program import READY
 
 OUTPUT_BYTES = 1_000_000
@@ -34,7 +35,8 @@ async def run(source: str, seconds: float = 3.0, stdin: str = "") -> Ran:
 def _run(source: str, seconds: float, stdin: str, cancelled: threading.Event) -> Ran:
     job = json.dumps({"source": well_formed(source), "seconds": seconds, "stdin": stdin})
     printed, errors = bytearray(), bytearray()
-    with interpreter.python(scripts.text("program"), job.encode(), sandboxed=True) as process:
+    platform = sandbox.platform(sandboxed=True, others=[webassembly])
+    with interpreter.python(scripts.text("program"), job.encode(), platform) as process:
         pipes = (process.stdout, printed), (process.stderr, errors)
         readers = [threading.Thread(target=_read, args=pipe, daemon=True) for pipe in pipes]
         for reader in readers:

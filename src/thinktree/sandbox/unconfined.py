@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager
 from thinktree.runtime import processes
 from thinktree.sandbox.policy import Policy
 
+MOVES_PATHS = False
 
-def require() -> None:
-    """It works anywhere."""
+
+def fault() -> str:
+    return ""
 
 
 def started(command: Sequence[str], policy: Policy, given: bytes) -> AbstractContextManager[subprocess.Popen[bytes]]:

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from thinktree import sandbox
@@ -25,6 +25,8 @@ class Shell:
     def __init__(self, project: Project, access: Access, sandboxed: bool, memory_mb: int, named: Sequence[str]) -> None:
         """`named` are the files that may change."""
         self.project, self.access, self.sandboxed = project, access, sandboxed
+        self._platform = sandbox.platform(sandboxed)
+        self._in_place = self._platform.MOVES_PATHS  # whether a command finds the copy at the project's own path
         self._memory_mb, self._named = memory_mb, named
         self._programs = access.programs
         self.hidden = [project.folder / path for path in project.withheld]
@@ -70,18 +72,18 @@ class Shell:
             source = self.project.folder / path
             if source.name == "node_modules":
                 self._link_packages(space, path)
-            elif self.sandboxed:
+            elif self._in_place:
                 space.make(path)
-            elif is_environment(source):
+            elif self.sandboxed or is_environment(source):
                 space.make(path, str(source))
 
     def _link_packages(self, space: Workspace, path: str) -> None:
         """Tools write caches inside node_modules, so a command gets a folder of links, in which it can."""
         source, place = self.project.folder / path, Path(path).parent / _PACKAGES
-        if self.sandboxed:
+        if self._in_place:
             space.make(place.parent.as_posix())
             space.make(place.as_posix())
-        real, folders = self.project.folder / place if self.sandboxed else source, [Path()]
+        real, folders = self.project.folder / place if self._in_place else source, [Path()]
         for folder in folders:
             space.make((path / folder).as_posix())
             for entry in (source / folder).iterdir():
@@ -95,21 +97,22 @@ class Shell:
 
     def scratch(self, space: Workspace) -> str:
         """Where a command finds `space.scratch`."""
-        return "/tmp" if self.sandboxed else str(space.scratch)
+        return "/tmp" if self._in_place else str(space.scratch)
 
     async def run(
         self, command: str | Sequence[str], space: Workspace, seconds: float, variables: dict[str, str] | None = None
     ) -> processes.Ended:
-        folder = self.project.folder if self.sandboxed else space.folder
+        folder = self.project.folder if self._in_place else space.folder
         line = _moved(command if isinstance(command, str) else shlex.join(command), self.project.folder, folder)
         policy = sandbox.Policy(str(folder), self.environment(space) | (variables or {}), network=self.access.network)
-        if self.sandboxed:
-            policy = self._confined(policy, space)
+        if self._in_place:
+            policy = self._mounted(policy, space)
         else:
-            self._link_home(space)
+            _link((*self._tools, *self.access.paths), Path.home(), space.home)  # the home holds nothing else
+            policy = self._linked(policy, space) if self.sandboxed else policy
         limits = f"ulimit -d {self._memory_mb * 1024} 2>/dev/null; ulimit -f {FILE_BYTES // 512} 2>/dev/null"
         words = ["/bin/sh", "-c", f"{limits}\n{line}"] if os.name == "posix" else ["cmd", "/c", line]
-        code, *texts = await sandbox.execute(words, policy, seconds, self.sandboxed)
+        code, *texts = await sandbox.execute(words, policy, seconds, self._platform)
         texts = [text.replace(f"{folder}{os.sep}", "").replace(_PACKAGES, "node_modules") for text in texts]
         return processes.Ended(code, *map(self.mask, texts))
 
@@ -117,21 +120,21 @@ class Shell:
         """The variables that a command gets."""
         project, scratch = self.project, self.scratch(space)
         env = toolchains.variables() | {"PYTHONDONTWRITEBYTECODE": "1", "NO_COLOR": "1", "TMPDIR": scratch}
-        env |= {"HOME": str(Path.home() if self.sandboxed else space.home)}
-        env |= {"GOCACHE": f"{scratch}/.go-build" if self.sandboxed else str(space.cache)}
+        env |= {"HOME": str(Path.home() if self._in_place else space.home)}
+        env |= {"GOCACHE": f"{scratch}/.go-build" if self._in_place else str(space.cache)}
         if not self.access.network:  # or these would try for minutes
             env |= {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline": "true"}
         if any((folder / ".venv").exists() for folder in (project.folder, *project.folder.parents)):
             env["UV_NO_SYNC"] = "1"  # the environment is read-only
         env |= {name: os.environ[name] for name in self.access.variables if name in os.environ}
-        if self.sandboxed:  # there, the copy stands at the project's own path
+        if self._in_place:
             return env
         # A package that is installed in editable mode points at the user's folder, so the copy must come first.
         roots = [str(space.folder / _import_root(project.folder, path)) for path in self._named if path.endswith(".py")]
         paths = dict.fromkeys(filter(None, [_moved(env.get("PYTHONPATH", ""), project.folder, space.folder), *roots]))
         return env | {"PYTHONPATH": os.pathsep.join(paths), "PWD": str(space.folder)}
 
-    def _confined(self, policy: sandbox.Policy, space: Workspace) -> sandbox.Policy:
+    def _mounted(self, policy: sandbox.Policy, space: Workspace) -> sandbox.Policy:
         """It may write to the copy, and to a home and a /tmp that start empty."""
         folder, allowed = self.project.folder, self.access.paths
         mounts = [Mount(str(space.scratch), "/tmp", True), Mount(str(space.cache), "/tmp/.go-build", True)]
@@ -154,12 +157,27 @@ class Shell:
         scratch = {str(home): FILE_BYTES for home in homes if not Path.home().is_relative_to(home)}
         return policy._replace(readable=[*map(str, readable)], mounts=mounts, hidden=hidden, scratch=scratch)
 
-    def _link_home(self, space: Workspace) -> None:
-        """Without a sandbox the home is empty too, but for links to the toolchains."""
-        wanted = {path for path in (*self._tools, *self.access.paths) if Path.home() in path.parents}
-        for path in wanted:
-            link = space.home / path.relative_to(Path.home())
-            if wanted.isdisjoint(path.parents) and path.exists() and not link.is_symlink():
+    def _linked(self, policy: sandbox.Policy, space: Workspace) -> sandbox.Policy:
+        """The copy stands at its own path. Of the real project, it may read only what the copy's links lead to."""
+        folder, allowed = self.project.folder, self.access.paths
+        _link(allowed, folder.parent, space.folder.parent)
+        readable = [*self.readable, *(folder / path for path in self.project.read_only), *allowed]
+        hidden = [folder, *(path for path in self.hidden if path not in allowed)]
+        writable = [space.folder, space.scratch, space.home, space.cache]
+        return policy._replace(
+            readable=[*map(str, readable)], hidden=[*map(str, hidden)], writable=[*map(str, writable)]
+        )
+
+
+def _link(paths: Iterable[Path], real: Path, copy: Path) -> None:
+    """Put links in `copy` to those of the paths that lie in `real`."""
+    wanted = {path for path in paths if real in path.parents}
+    for path in wanted:
+        link = copy / path.relative_to(real)
+        # An earlier command may have left a link on the way, which would lead us out of the copy.
+        is_inside = Path(os.path.realpath(link.parent)).is_relative_to(copy.resolve())
+        if is_inside and wanted.isdisjoint(path.parents) and path.exists():
+            with contextlib.suppress(OSError):  # something is there already
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(path)
 

@@ -175,7 +175,8 @@ class Plugin:
         vars(sys.modules["__main__"])["plugin"] = self
         Path("test_program.py").write_text("__import__('__main__').plugin.fill(globals())")
         options = ["-qqs", "--assert=plain", "--tb=no", "--disable-warnings", "--noconftest", "-c", os.devnull]
-        pytest.main([*options, "--rootdir=.", "-p", "no:cacheprovider", "test_program.py"], plugins=[self])
+        options += ["--rootdir=.", "--confcutdir=.", "-p", "no:cacheprovider"]
+        pytest.main([*options, "test_program.py"], plugins=[self])
         return self.failure
 
     def fill(self, namespace: Namespace) -> None:

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any, NamedTuple
 
+from thinktree import sandbox
+from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
 from thinktree.sandbox import interpreter
 from thinktree.sandbox.interpreter import START_SECONDS, TOO_SLOW, WAITING, steady
@@ -64,6 +66,8 @@ class Runner(NamedTuple):
         return await interpreter.on_a_core(functools.partial(self.run, program, suite))
 
     def run(self, program: str, suite: Suite, cancelled: threading.Event | None = None) -> Report:
+        if os.name != "posix":
+            raise InputError("The task 'code' cannot run programs on Windows. Use it inside WSL 2.")
         token = secrets.token_hex(16)
         job = {
             "token": token,
@@ -76,7 +80,7 @@ class Runner(NamedTuple):
         }
         script = resources.files(__package__).joinpath("harness.py").read_text(encoding="utf-8")
         report, running = Report(len(suite.checks) + len(suite.functions)), ""
-        with interpreter.python(script, json.dumps(job).encode(), self.sandboxed) as process:
+        with interpreter.python(script, json.dumps(job).encode(), sandbox.platform(self.sandboxed)) as process:
             try:
                 for kind, value in self._listen(process, token.encode(), cancelled or threading.Event()):
                     if kind == "begin":
