@@ -74,6 +74,7 @@ def test_the_command_keeps_the_judge_the_check_and_the_schema_but_no_secret(know
             header=["X-Team: very-secret"],
             judge_model="openai:judge",
             judge_base_url=judge.url + "?key=very-secret",
+            min_confidence=0.01,  # or a lone answer is never judged
             check="grep -q 1",
             output_schema="one.json",
         )

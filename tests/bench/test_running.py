@@ -198,7 +198,7 @@ def test_python_takes_functions_and_works_inside_a_running_loop():
 def test_a_dry_run_calls_and_writes_nothing_and_its_estimate_covers_the_bill(run, server, sums):
     options = ("--data", sums(4), "--price", "1,2", "--depth", 1, "--trees", 0, "--json")
     planned = run(*options, "--dry-run").json
-    assert planned["arms"] == ["cot", "self-consistency", "beam"]
+    assert planned["arms"] == ["cot", "self-consistency", "cross-check", "beam"]
     assert not server.requests and not Path("out").exists()
     bought = run(*options).json["bought"]
     assert 0 < bought["tokens"] <= planned["tokens"] and 0 < bought["usd"] <= planned["usd"]

@@ -4,17 +4,18 @@ import shlex
 
 from thinktree.bench.arms import listed
 from thinktree.config.arguments import Arguments
-from thinktree.config.effects import unused
+from thinktree.config.effects import unused, without_effect
 from thinktree.config.plan import Plan
 from thinktree.core.options import flag
 from thinktree.core.records import Record
 
 
 def solve_options(arguments: Arguments, plan: Plan) -> Record | None:
-    """None if the arguments holds Python objects: a command without them would ask something else, or someone else."""
+    """None if the arguments hold Python objects: a command without them would ask something else, or someone else."""
     if arguments.objects.keys() - {"api_key"}:
         return None
     given = arguments.settings.given | arguments.part_options
+    idle = without_effect(plan, [*given, "judge_base_url"])
     left_out = {"header", "seed", "base_url", "judge_base_url", "escalate_base_url", *unused(plan)}
     options = {name: value for name, value in given.items() if name not in left_out}
     if not plan.escalation:
@@ -22,7 +23,7 @@ def solve_options(arguments: Arguments, plan: Plan) -> Record | None:
     for name, path in arguments.files().items():
         class_name = str(options.get(name)).partition(".py:")[2]
         options[name] = f"{path}:{class_name}" if class_name else str(path)
-    return options | _addresses(arguments, plan)
+    return options | {name: urls for name, urls in _addresses(arguments, plan).items() if name not in idle}
 
 
 def _addresses(arguments: Arguments, plan: Plan) -> Record:

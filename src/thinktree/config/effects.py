@@ -75,6 +75,10 @@ def without_effect(plan: Plan, names: Collection[str]) -> dict[str, str]:
     found = dict(unused_by_any_search(plan, names))
     for name, reason in _unused_by_search(plan, names):
         found.setdefault(name, reason)
+    if "judge_model" in found:  # and so its address, its price and the like
+        for name, companions in _COMPANIONS.items():
+            if "judge_model" in companions:
+                found.setdefault(name, f"has no effect, since --judge-model {found['judge_model']}")
     return {name: reason for name, reason in found.items() if name in names}
 
 
