@@ -73,7 +73,7 @@ def test_samples_is_the_number_of_answers_and_leaves_the_judge_alone(method):
         ("--method cot --samples 6", "It is for --method self-consistency"),
         ("--method best-of-n --branch 2 --samples 6", "--branch has no effect beside --samples"),
         ("--method self-consistency --branch 2 --samples 6", "--branch has no effect beside --samples"),
-        ("--depth 3", "--depth is not an option of the method 'cross-check'. It is for --method refine, beam"),
+        ("--depth 3", "--depth is not an option of the method 'cross-check'. It is for --method refine"),
         ("--method best-of-n --patience 3", "--patience is not an option"),
         ("--method cot --judge value", "--judge has no effect"),
         ("--method refine --proposer list", "--proposer is not an option"),
