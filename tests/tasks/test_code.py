@@ -341,7 +341,7 @@ def test_an_embedded_model_continues_the_tests_and_the_docstring():
         lambda prompt, seed: ("3) == 6" if "Do not write" in prompt else "\n    return 2 * x") + "\n```\nSo it doubles."
     )
     model.embedded = True
-    result = thinktree.solve(BARE, task="code", model=model, store=False, depth=1)
+    result = thinktree.solve(BARE, task="code", model=model, store=False, method="beam", depth=1)
     assert [request.prefill for request in model.requests] == [
         "```python\nassert double(",
         f"```python\n{BARE.strip()}",
