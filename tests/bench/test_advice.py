@@ -98,7 +98,7 @@ def test_the_command_follows_a_moved_server_and_an_older_folder_gives_none(knowi
         db.execute("DELETE FROM notes WHERE name = 'commands'")
     old = read_report("out").summary
     assert old["verdict"]["use"] and old["verdict"]["command"] is None and "which server" in old["notes"][-1]
-    careful(8, model="openai:fake", base_url=knowing.url)
+    careful(8, model="openai:fake", base_url=knowing.url, moved=True)
     assert paste(read_report("out"), "Riddle 3.")["answer"] == "1" and len(knowing.requests) == 1
 
 

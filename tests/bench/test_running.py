@@ -140,13 +140,20 @@ def test_a_stopped_process_resumes_on_a_server_that_has_moved(run, server, sums,
             try:
                 while len(stalling.requests) < 12 and process.poll() is None:
                     time.sleep(0.02)
+                billed = stalling.tokens
                 assert "Another bench is using" in run(*options).err
             finally:
                 process.send_signal(how)
             assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == (130 if how == signal.SIGINT else -how)
-    assert read_report("out").summary["stopped"] == "interrupted"
-    assert run(*options, "--json").json["problems"] == 30
+    stopped = read_report("out")
+    assert stopped.summary["stopped"] == "interrupted"
+    if how == signal.SIGINT:
+        assert stopped.summary["bought"] == {"tokens": billed, "usd": None, "requests": 10}
+        assert "2 requests got no reply" in " ".join(str(stopped).split())
+    finished = run(*options, "--moved", "--json").json
+    assert finished["problems"] == 30
+    assert finished["unanswered"] == stopped.summary["unanswered"]
     assert server.billed == 20 and len(runs("out")) == 30
 
 
@@ -165,6 +172,25 @@ def test_a_folder_is_refused_for_other_settings(run, server, sums, change, named
     refused = run("--data", sums(3), "--method", "cot", *change)
     assert refused.code == 2 and named in refused.err and "another --out" in refused.err
     assert Path("out/report.json").read_text() == before and server.billed == 3
+
+
+def test_one_servers_results_are_not_reported_as_anothers(run, server, sums):
+    options = ("--data", sums(3), "--method", "cot")
+    run(*options)
+    before = Path("out/report.json").read_text()
+    with FakeServer(server.reply) as other:
+        refused = run(*options, url=other.url)
+        assert refused.code == 2 and all(part in refused.err for part in (server.url, other.url, "--moved"))
+        assert Path("out/report.json").read_text() == before
+        assert run(*options, "--moved", url=other.url).code == run(*options, url=other.url).code == 0
+    assert (server.billed, other.requests) == (3, [])
+
+
+def test_an_address_that_gave_no_result_can_be_corrected(run, server, sums):
+    options = ("--data", sums(3), "--method", "cot")
+    with FakeServer(fault=lambda request: refuse(404, "No such model.")) as wrong:
+        assert run(*options, url=wrong.url).code != 0
+    assert run(*options, "--json").json["bought"]["requests"] == server.billed == 3
 
 
 def test_a_folder_is_refused_for_edited_data_or_another_function():

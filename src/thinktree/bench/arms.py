@@ -85,7 +85,7 @@ def _own_options(method: Any) -> dict[str, Any]:
     if "method" not in own:
         raise InputError("A method given as a dictionary needs its name, as in {'method': 'beam', 'width': 5}.")
     of_tasks = {name for name, parts in registry.built_in_owners().items() if parts[-1].kind == "task"}
-    if common := sorted(own.keys() & (_COMMON | of_tasks)):
+    if common := sorted(own.keys() & (_COMMON | of_tasks) - {"task"}):
         raise InputError(f"All methods share '{common[0]}'. Give it as --{common[0].replace('_', '-')}.")
     return own
 

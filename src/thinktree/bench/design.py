@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from thinktree.bench import arms as arming
+from thinktree.bench import gym
 from thinktree.bench.arms import Arm, listed
 from thinktree.bench.command import has_credentials, solve_options
 from thinktree.bench.problems import Data, Problem, public_set, select
@@ -24,12 +25,14 @@ from thinktree.core.answers.comparing import ANY_OF
 from thinktree.core.errors import InputError
 from thinktree.core.model import Model
 from thinktree.core.records import Record
+from thinktree.core.task import Task
 from thinktree.core.text import clip
 from thinktree.data import Row, layouts
 from thinktree.data.tables import column_name
 from thinktree.engine.files import fingerprint
 from thinktree.runner.job import Job
 from thinktree.runner.preview import preview
+from thinktree.runtime.blocking import block
 
 ESTIMATED_FROM = 3  # problems
 
@@ -91,7 +94,8 @@ class Design:
         self.baselines = [arm.name for arm in self.arms if self.task.rated_for_coherence and self._is_plain(arm)]
         self.arms.sort(key=lambda arm: arm.name not in self.baselines)
         self.ungraded = 0  # rows that only the user's check decides
-        self.size, self._fingerprint, self._examples = self._survey()
+        tasks = {type(plan.task): plan.task for plan in (*built.values(), common)}
+        self.size, self._fingerprint, self._examples = self._survey(list(tasks.values()))
 
     def _refuse_unused(self, built: dict[str, Plan], axes: dict[str, list[Any]]) -> None:
         """An option that a method names for itself must suit it. One for all the arms must suit at least one."""
@@ -129,27 +133,37 @@ class Design:
         objects = {name: signature(value) for name, value in arguments.objects.items() if name not in _INCIDENTAL}
         if trained := arguments.files().get("judge"):
             objects["judge"] = fingerprint(str(trained))
+        if "task" in arm.options and arguments.files().get("task"):
+            objects["task"] = " ".join(sorted(arguments.fingerprints().values()))
         guessing = arm.modelless or plan.judge.control
         role = "ceiling" if plan.judge.infallible else "control" if guessing else "method"
         return {"role": role, "settings": settings, "objects": {} if arm.modelless else objects}
 
-    def _survey(self) -> tuple[int, str, list[Problem]]:
+    def _survey(self, tasks: Sequence[Task]) -> tuple[int, str, list[Problem]]:
         """Check every row before any is paid for."""
         task, size, digest, examples = self.task, 0, hashlib.sha256(), list[Problem]()
         ruled = isinstance(task, Checks | RunsCommands) and bool(
             getattr(task, "checkers", True)
         )  # a file may name none
         self_graded = isinstance(task, Grades) or ruled or self.checkers
+        gym_works = False
         for problem, row in self._selected():
             try:
-                task.start(problem.text)
+                for each in tasks:
+                    each.start(problem.text)
                 if problem.target is None and not self_graded:
                     found = ", ".join(name for name in row.cells if row.text(name))
                     raise InputError(
                         f"there is no target to grade against. Found: {clip(found, 300)}. Fill in a column named "
                         "target or answer, name another with --target-column, or give --check."
                     )
-                if isinstance(task, ChecksTargets):
+                source = gym.source_of(problem.target)
+                if source:
+                    gym.check_problem(source, problem.text)
+                    if not gym_works:
+                        block(gym.is_right(source, ""))  # raises if its grader cannot run here
+                        gym_works = True
+                elif isinstance(task, ChecksTargets):
                     task.check_target(problem.text, problem.target)
             except InputError as error:
                 raise InputError(f"{row.where}: {error}") from None
@@ -185,6 +199,10 @@ class Design:
             "sizes": sizes_of(self.models.values(), self._session.sizes),
             "settings": settings,
         }
+
+    def servers(self) -> dict[str, list[str]]:
+        """The addresses of each served model, without credentials."""
+        return {key: sorted(model.base_urls) for key, model in self.models.items() if hasattr(model, "base_urls")}
 
     def commands(self) -> Record:
         """The options of `solve` for each arm. They are no part of the manifest, since a server may move."""
@@ -238,6 +256,8 @@ def _reading(problem: Problem, row: Row, target_column: str | None) -> Record:
     assumed = [row.arranged.assumed] if row.arranged and row.arranged.assumed else []
     if (problem.target or "").startswith(f'{{"{ANY_OF}"'):
         assumed.append("An answer that is a list holds alternatives, of which any one is right.")
+    if gym.source_of(problem.target):
+        used |= {"family", "seed", "index"}
     left_out = [name for name in row.cells if name not in used and row.text(name) not in (None, "[]")]
     return {"problem": problem.text, "target": problem.target, "left_out": left_out, "assumed": assumed}
 

@@ -24,7 +24,7 @@ from thinktree.bench.worker import Work, run_arms
 from thinktree.config import registry
 from thinktree.config.models import former_sizes
 from thinktree.config.stores import store_path
-from thinktree.core.errors import require
+from thinktree.core.errors import InputError, require
 from thinktree.core.records import Record
 from thinktree.core.usage import Budget
 from thinktree.runner import transfer
@@ -72,13 +72,15 @@ def bench(
     controls: bool = True,
     match: bool = True,
     trees: int = TREES,
+    moved: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     **options: Any,
 ) -> Report:
     """Compare methods on a data set, and write the report into `out`. The same call again resumes.
 
     `options` are those of `solve`. Of them, method, judge, width, samples, budget_tokens, budget_usd and seed take
-    lists. `total` caps what the whole bench buys. A reached cap or Ctrl-C returns the report so far.
+    lists. `total` caps what the whole bench buys. A reached cap or Ctrl-C returns the report so far. `moved` says
+    that a bench's models are the same as before, though their addresses are not.
     """
     _require()
     options = (former_defaults(user_path(out)) if out else {}) | options
@@ -90,6 +92,7 @@ def bench(
         runner.parallel = min(runner.parallel, *(model.concurrency for model in design.models.values()))
     manifest = design.manifest() | {"store": _store_name(store)}
     with runner.connected(), contextlib.closing(Folder(path, manifest)) as folder:
+        _note_servers(folder, design, moved)
         folder.fill(design.problems())
         folder.note("commands", design.commands())
         if store is not None:
@@ -142,6 +145,24 @@ def _default_folder(design: Design) -> Path:
     return user_path(f"bench-{tag}")
 
 
+def _note_servers(folder: Folder, design: Design, moved: bool) -> None:
+    """A model's name does not say which model a server holds, so results at one address are not another's."""
+    before, now = folder.noted("servers"), design.servers()
+    identities = design.manifest()["identities"]
+    if before is None:
+        if any(folder.manifest["identities"].get(key) != identities[key] for key in now):
+            log.warning("%s began at another address, and goes on as if its server had moved.", folder.path)
+    elif before != now and not moved:
+        if Totals(folder).any_worked([arm.name for arm in design.arms if not arm.modelless]):
+            key = next(key for key in now if before.get(key) != now[key])
+            raise InputError(
+                f"{folder.path} holds results of the {key} at {', '.join(before[key])}, not at {', '.join(now[key])}. "
+                "Choose another --out. If the same model has only changed its address, add --moved."
+            )
+        folder.note("identities", identities)  # the first address gave no result
+    folder.note("servers", now)
+
+
 def _store_name(store: str | os.PathLike[str] | bool | None) -> str | None:
     if store in (None, True) and not os.environ.get("THINKTREE_STORE"):
         return "store.db"  # thousands of runs would bury the user's own
@@ -165,6 +186,7 @@ class _Experiment:
         self._on_progress = on_progress or (lambda _: None)
         self._progress = Progress({}, folder.path, 0)
         self._retried: set[tuple[int, int]] = set()
+        self._unanswered = Cost(*folder.noted("unanswered", FREE))  # in earlier calls
         self._seen: Counter[str] = Counter()
 
     def run(self, match: bool) -> None:
@@ -176,7 +198,7 @@ class _Experiment:
         self._folder.note("stopped", runner.stopped)
 
     async def _run_all(self, match: bool) -> None:
-        recorded = self._folder.manifest["identities"]  # as at first, so that a server may move
+        recorded = self._folder.noted("identities", self._folder.manifest["identities"])  # so that a server may move
         async with self._runner.working(
             functools.partial(run_arms, self._design.options),
             self._store or False,
@@ -193,6 +215,7 @@ class _Experiment:
 
     def _save(self, spent: Checkpoint) -> None:
         self._folder.note("spent", spent.at_worst)
+        self._folder.note("unanswered", [sum(pair) for pair in zip(self._unanswered, spent.unanswered, strict=True)])
         self._progress.tokens = spent.billed.tokens
         self._progress.usd = spent.billed.picodollars / PICO
         self._on_progress(self._progress)

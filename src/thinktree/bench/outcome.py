@@ -8,13 +8,15 @@ from thinktree.bench import diagnosis
 from thinktree.config import registry
 from thinktree.core.abilities import AnswersInPart, Grade, ListsMoves, RunsCommands
 from thinktree.core.records import Record
+from thinktree.core.task import Task
 from thinktree.core.tree import Node, Tree
 from thinktree.runner.grading import Grader
 from thinktree.runner.result import Result
 
 
-async def examine(result: Result, grader: Grader, samples_a_request: int) -> Record:
-    tree, traits, task = result.tree, registry.traits(result.settings["method"]), grader.task
+async def examine(result: Result, task: Task, grader: Grader, samples_a_request: int) -> Record:
+    """`task` is the run's own, which may not be the grader's."""
+    tree, traits = result.tree, registry.traits(result.settings["method"])
     answers = dict.fromkeys(node.answer for node in tree if node.answer is not None)
     if isinstance(task, RunsCommands):  # the run has measured its own answers, as a grader would
         right = {answer: answer == result.answer for answer in answers}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from thinktree.bench import gym
 from thinktree.core.errors import InputError
 from thinktree.core.text import clip, well_formed
 from thinktree.data import Row, arranged, read_rows
@@ -96,7 +97,7 @@ def select(
     number = 0
     for number, row in enumerate(_rows(data, problem_column, target_column, encoding), 1):
         if spans is None or any(number in span for span in spans):
-            target = row.target(target_column, alternatives)
+            target = row.target(target_column, alternatives) or gym.target_of(row)
             yield Problem(number, well_formed(row.problem), target and well_formed(target)), row
         if number == last:
             return

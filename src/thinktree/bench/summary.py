@@ -3,19 +3,22 @@
 import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from statistics import fmean
 
 from thinktree import stats
+from thinktree.bench import gym
 from thinktree.bench.candidates import RIGHT, Candidate, Field
 from thinktree.bench.coherence import WINS
 from thinktree.bench.command import flags
 from thinktree.bench.diagnosis import CAUSES
 from thinktree.bench.folder import Folder
 from thinktree.bench.notes import notes
+from thinktree.bench.problems import Problem
 from thinktree.bench.thresholds import Thresholds, escalated, is_kept
 from thinktree.bench.verdict import is_baseline, verdict
 from thinktree.config import registry
 from thinktree.core.records import Record
-from thinktree.runtime.budget import PICO
+from thinktree.runtime.budget import FREE, PICO
 from thinktree.stats import Moments
 
 FORMAT = 1  # of report.json
@@ -157,11 +160,32 @@ class Totals:
         return arm in self._seconds.values()
 
     def finished(self) -> Iterator[dict[str, list[Record]]]:
-        for _, outcomes in self._folder.problems():
+        return (runs for _, runs in self._finished_problems())
+
+    def _finished_problems(self) -> Iterator[tuple[Problem, dict[str, list[Record]]]]:
+        for problem, outcomes in self._folder.problems():
             ended = {key: each for key, each in outcomes.items() if each["state"] != "unfinished"}
             arms = [name for name in self.arms if all((name, seed) in ended for seed in self.seeds)]
             if arms[: len(self._planned)] == self._planned:
-                yield {name: [ended[name, seed] for seed in self.seeds] for name in arms}
+                yield problem, {name: [ended[name, seed] for seed in self.seeds] for name in arms}
+
+    def _families(self) -> Record:
+        """Each arm's accuracy on each family of reasoning-gym's problems."""
+        shares: defaultdict[str, defaultdict[str, Moments]] = defaultdict(lambda: defaultdict(Moments))
+        for problem, runs in self._finished_problems():
+            source = gym.source_of(problem.target)
+            if source:
+                for name in self.tallies:
+                    shares[source.family][name].add(fmean(run["correct"] for run in runs[name]))
+        return {
+            family: {name: stats.rate(share, len(self.seeds)) for name, share in by_arm.items()}
+            for family, by_arm in shares.items()
+        }
+
+    def _bill(self, cost: Sequence[int]) -> Record:
+        tokens, picodollars, requests = cost
+        usd = picodollars / PICO if self._folder.manifest["priced"] else None
+        return {"tokens": tokens, "usd": usd, "requests": requests}
 
     def any_worked(self, arms: Collection[str]) -> bool:
         everything = (pair for _, outcomes in self._folder.problems() for pair in outcomes.items())
@@ -311,7 +335,7 @@ class Totals:
             }
             for name in sorted(names, key=lambda name: ROLES.index(self.arms[name]["role"]))
         ]
-        tokens, picodollars, requests = self._folder.noted("spent", (0, 0, 0))
+        spent, unanswered = self._folder.noted("spent", FREE), self._folder.noted("unanswered", FREE)
         summary = {
             "format": FORMAT,
             "task": manifest["settings"]["task"],
@@ -323,15 +347,13 @@ class Totals:
             "problems": self.problems,
             "unfinished": manifest["settings"]["problems"] - self.problems,
             "stopped": self._folder.noted("stopped", "interrupted"),
-            "bought": {
-                "tokens": tokens,
-                "usd": picodollars / PICO if manifest["priced"] else None,
-                "requests": requests,
-            },
+            "bought": self._bill([whole - part for whole, part in zip(spent, unanswered, strict=True)]),
+            "unanswered": self._bill(unanswered),
             "overspent": self._folder.noted("overspent", None),
             "cot": cot,
             "command": {name: flags(options) for name, options in self._options.items() if options},
             "arms": arms,
+            "families": self._families(),
             "voting": self.curve,
         }
         field = self._field(arms, cot)

@@ -26,9 +26,13 @@ def heading(summary: Record) -> str:
 
 
 def bought(summary: Record) -> str:
-    spent = summary["bought"]
+    spent, lost = summary["bought"], summary["unanswered"]
     money = "price unknown" if spent["usd"] is None else dollars(spent["usd"])
-    return f"Bought in all: {count(spent['requests'], 'request')}, {count(spent['tokens'], 'token')}, {money}."
+    text = f"Bought in all: {count(spent['requests'], 'request')}, {count(spent['tokens'], 'token')}, {money}."
+    if lost["requests"]:
+        most = count(lost["tokens"], "token") + (f", {dollars(lost['usd'])}" if lost["usd"] else "")
+        text += f" Besides, {count(lost['requests'], 'request')} got no reply, and may be billed: at most {most}."
+    return text
 
 
 def title(arm: Record) -> str:
@@ -52,6 +56,7 @@ def tables(summary: Record) -> list[Table]:
             "Of the answer that a run returned. In brackets is the 95% interval: the range that the true figure "
             "likely lies in. A difference is real only if its interval leaves out 0.",
         ),
+        _families(summary),
         _thresholds(arms),
         _table(
             "Cost of a run",
@@ -134,6 +139,12 @@ def as_text(summary: Record) -> str:
             [*lines, "", *([f"To run the advice below: {command}"] if command else []), summary["verdict"]["sentence"]]
         )
     )
+
+
+def _families(summary: Record) -> Table:
+    arms, families = summary["arms"], summary["families"]
+    rows = [[family, *(_percent(rates[arm["name"]]) for arm in arms)] for family, rates in families.items()]
+    return Table("% right by family", ["", *map(title, arms)], rows, "As reasoning-gym grades the answers.")
 
 
 def _thresholds(arms: Sequence[Record]) -> Table:

@@ -1,14 +1,17 @@
 """Runs one problem through the arms. They take turns, so that each finds the samples of the others in the store."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from thinktree.bench import coherence
+from thinktree.bench import coherence, gym
 from thinktree.bench.arms import Arm
 from thinktree.bench.diagnosis import ERROR
 from thinktree.bench.outcome import examine, seconds
 from thinktree.bench.problems import Problem
 from thinktree.config.arguments import Arguments
+from thinktree.config.resolution import resolve
 from thinktree.config.session import Session
 from thinktree.core.errors import InputError, ThinktreeError
 from thinktree.core.model import Price
@@ -44,12 +47,12 @@ async def run_arms(options: dict[str, Any], work: Work, session: Session) -> dic
     if session.store:
         transfer.add_samples(session.store, "", work.samples)
     outcomes: dict[str, Record] = {}
-    graders: list[Grader] = []
+    grader = functools.cache(lambda: _grader(options, work.problem, session))
     baselines = dict(work.baselines)
     for arm in work.arms:
         arguments = arguments_of(options | {"seed": work.seed}, arm)
         earlier = {name: baselines[name] for name in itertools.takewhile(arm.name.__ne__, baselines)}
-        outcome = await _run(work.problem, arguments, session, graders, earlier)
+        outcome = await _run(work.problem, arguments, session, grader, earlier)
         outcomes[arm.name] = outcome
         if outcome["state"] == "unfinished":
             break
@@ -58,18 +61,23 @@ async def run_arms(options: dict[str, Any], work: Work, session: Session) -> dic
     return outcomes
 
 
+def _grader(options: dict[str, Any], problem: Problem, session: Session) -> Grader:
+    """One grades all the arms, by the bench's task, even where an arm has a task of its own."""
+    plan = resolve(Arguments.of(options), session)
+    kind = gym.GymGrader if gym.source_of(problem.target) else Grader
+    return kind(plan.task, plan.checkers, problem.text, problem.target)
+
+
 async def _run(
     problem: Problem,
     arguments: Arguments,
     session: Session,
-    graders: list[Grader],
+    grader: Callable[[], Grader],
     baselines: dict[str, Record | None],
 ) -> Record:
-    """`graders` holds the problem's grader, once the first arm has made it."""
     outcome: Record = {"state": "done", "run": None, "correct": False}
     try:
         job = Job(problem.text, arguments, session)
-        graders[:] = graders or [Grader(job.plan.task, job.plan.checkers, *problem[1:])]
         try:
             result = await job.run()
         except ThinktreeError as error:
@@ -78,7 +86,7 @@ async def _run(
         outcome |= _costs(result, job.saved) | {
             name: getattr(job.state, name) for name in ("judgments", "judge_seconds")
         }
-        examined = await examine(result, graders[0], job.plan.sampler.max_samples)
+        examined = await examine(result, job.plan.task, grader(), job.plan.sampler.max_samples)
         if job.plan.task.rated_for_coherence:
             examined["measures"] |= await coherence.measures(job, result.answer, baselines)
         return outcome | examined

@@ -36,6 +36,7 @@ def bench(
     controls: Annotated[bool, Parameter(help="Add the task's controls that need no model.")] = True,
     match: Annotated[bool, Parameter(help="Lengthen self-consistency to the dearest method's tokens.")] = True,
     trees: Annotated[int, Parameter(help="Runs whose trees get a page, failures first (300).")] = 300,
+    moved: Annotated[bool, Parameter(negative="", help="Go on with the same model at a new address.")] = False,
     dry_run: Annotated[bool, Parameter(negative="", help="Check the input and estimate the cost.")] = False,
     json: options.Json = False,
     store: Annotated[str | None, Parameter(help="The store's file, or 'off'. (THINKTREE_STORE, else in --out)")] = None,
@@ -75,6 +76,7 @@ def bench(
         return 0
     else:
         chosen |= {"out": out, "total": total, "parallel": parallel, "ray": ray, "store": store, "trees": trees}
+        chosen["moved"] = moved
         try:
             with _progress(total) as on_progress:
                 report = experiment.bench(data, on_progress=on_progress, **chosen, **given)

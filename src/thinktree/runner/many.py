@@ -33,6 +33,7 @@ class Checkpoint(NamedTuple):
 
     billed: Cost
     at_worst: Cost  # with the requests in flight. This is what to save, since a kill would leave them unknown
+    unanswered: Cost  # the part of that which is only a worst case. It is of this call alone
 
 
 class Runner:
@@ -143,7 +144,8 @@ async def _checkpoints(ledger: Remote, on_checkpoint: Callable[[Checkpoint], Non
     async def checkpoint() -> None:
         billed = Cost(*await ledger("spent", False))
         at_worst = Cost(*await ledger("spent", True))
-        on_checkpoint(Checkpoint(billed, at_worst))
+        unanswered = Cost(*await ledger("unanswered"))
+        on_checkpoint(Checkpoint(billed, at_worst, unanswered))
 
     async def repeat() -> None:
         while True:

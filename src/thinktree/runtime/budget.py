@@ -146,6 +146,10 @@ class Ledger:
         for ticket in [ticket for ticket in self._held if ticket[0] == holder]:
             self.settle(ticket, None)
 
+    def unanswered(self) -> list[int]:
+        """The worst case of the requests that were lost, or are in flight."""
+        return [lost + sum(cost[unit] for cost in self._held.values()) for unit, lost in enumerate(self._lost)]
+
     def spent(self, in_flight: bool) -> list[int]:
         held = () if in_flight else self._held.values()
         return [self._committed[unit] + lost - sum(cost[unit] for cost in held) for unit, lost in enumerate(self._lost)]
