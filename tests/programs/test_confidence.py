@@ -154,3 +154,18 @@ def test_choices_are_read_from_a_schema():
 def test_the_summary_gives_it_for_a_confirmed_answer_too():
     result = thinktree.solve("Which?", model=ScriptedModel(["Answer: 4"]), check=lambda *_: True, store=False)
     assert confidence_note(result) == " (confidence 1.00)"
+
+
+@pytest.mark.parametrize(("name", "by_tests", "expected"), [("queries", True, 0.9), ("code", False, 1.0)])
+def test_a_task_says_whether_its_check_is_only_tests_and_its_name_does_not(name, by_tests, expected):
+    rules = {"name": name, "checks_by_tests": by_tests, "check": lambda self, problem, answer: True}
+    result = vote(7, task=type("Own", (thinktree.Task,), rules)())
+    assert (result.status, result.confidence) == ("solved", expected)
+
+
+@pytest.mark.parametrize(("task", "expected"), [("code", 0.9), ("game24", 1.0), ("a plug-in that is gone", 1.0)])
+def test_a_run_stored_without_confidence_gets_that_of_its_task(task, expected):
+    record = vote(7, check=lambda problem, answer: True).to_dict(tree=True)
+    del record["confidence"]
+    record["settings"]["task"] = task
+    assert read_result(record).confidence == expected

@@ -99,6 +99,7 @@ class Task(Rules, Prompts):
     exact_answers: bool = False  # answers count as one in a vote only if they are the same to the letter
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
+    checks_by_tests: bool = False  # its check tries only some cases, so an answer that passes may still be wrong
     self_contained: bool = False  # it reads no file and runs no command, so a client of `serve` may choose it
     rated_for_coherence: bool = False  # a bench also has a model rate its answers, and compare them in pairs
     presets: Mapping[str, Mapping[str, Any]] = {}  # for --preset: options by a paper's name

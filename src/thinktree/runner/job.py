@@ -229,7 +229,8 @@ class Job:
         shapes = [getattr(self.plan.task, "shape", None), *self.plan.checkers]
         schema = next(filter(None, (getattr(each, "schema", None) for each in shapes)), None)
         only_shape = {type(each) for each in self.plan.checkers} == {SchemaCheck}
-        return confidence(ending, self.tree, self.settings, schema=schema, only_shape=only_shape)
+        by_tests = self.plan.task.checks_by_tests
+        return confidence(ending, self.tree, self.settings, schema=schema, only_shape=only_shape, by_tests=by_tests)
 
     def _explained(self, error: Exception) -> Exception:
         """A fault in the user's task file is bad input, with its line."""

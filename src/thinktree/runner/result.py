@@ -153,10 +153,7 @@ def read_result(record: Record) -> Result:
         best = None if record["best"] is None else tree.nodes[record["best"]]
         figures = {name: record[name] for name in _FIGURES if name in record}
         if "confidence" not in figures:  # an earlier release stored it
-            confirmed = TESTED if "before" in figures else None
-            ending = Ending(record["status"], record["reason"], best, record["answer"], figures, confirmed)
-            only_shape = "schema" in record["settings"] and "check" not in record["settings"]
-            figures["confidence"] = confidence(ending, tree, record["settings"], only_shape=only_shape)
+            figures["confidence"] = _missing_confidence(record, tree, best, figures)
         return Result(
             **{
                 name: record[name]
@@ -174,6 +171,17 @@ def read_result(record: Record) -> Result:
         raise StoreError(
             f"The stored run is damaged ({error!r}). 'thinktree resume' rebuilds it from its samples."
         ) from None
+
+
+def _missing_confidence(record: Record, tree: Tree, best: Node | None, figures: dict[str, Any]) -> float | None:
+    """Only a built-in task is asked, so that reading a run loads none of the user's code."""
+    settings = record["settings"]
+    confirmed = TESTED if "before" in figures else None
+    ending = Ending(record["status"], record["reason"], best, record["answer"], figures, confirmed)
+    only_shape = "schema" in settings and "check" not in settings
+    name = settings.get("task")
+    by_tests = name in registry.BUILT_IN["task"] and registry.factory("task", name).checks_by_tests
+    return confidence(ending, tree, settings, only_shape=only_shape, by_tests=by_tests)
 
 
 def load(run: str = "last", *, store: StoreArgument = None) -> Result:

@@ -28,7 +28,6 @@ CEILING = 0.99  # however many paths agree, they can share one mistake
 GUESSING = 4  # divided by the number of choices, further unseen weight: for two, about Laplace's rule of succession
 TESTED = 0.9  # code that passes the tests in sight can still fail others
 UNKNOWN = 0.5  # of prose that no judge valued
-TESTED_TASKS = ("code",)
 
 
 def chance(
@@ -55,11 +54,18 @@ def paths(nodes: Sequence[Node]) -> list[Node]:
 
 
 def confidence(
-    ending: Ending, tree: Tree, settings: Mapping[str, Any], *, schema: Any = None, only_shape: bool = False
+    ending: Ending,
+    tree: Tree,
+    settings: Mapping[str, Any],
+    *,
+    schema: Any = None,
+    only_shape: bool = False,
+    by_tests: bool = False,
 ) -> float | None:
     """None with no answer, and for the best of a score, which is neither right nor wrong.
 
     With `only_shape`, the one check is a schema, which a wrong answer passes as easily as a right one.
+    `by_tests` is the task's `checks_by_tests`.
     """
     best = ending.best
     if ending.answer is None:
@@ -70,7 +76,7 @@ def confidence(
         return 0.0
     if best.metric is not None:
         return 1.0 if best.solved else None
-    if best.solved and settings.get("task") in TESTED_TASKS:
+    if best.solved and by_tests:
         return TESTED
     if best.solved and not only_shape:
         return 1.0

@@ -41,6 +41,7 @@ class Code(Task):
     name = "code"
     max_depth = 3
     whole_answers = True
+    checks_by_tests = True
     tests: str | None = option("A file of pytest tests or plain asserts.")
     unsafe_no_sandbox: bool = option("Run generated programs with your own rights, unconfined.", default=False)
     test_seconds: float = option("Time limit of one test.", 0.001, 3600, default=3.0)
