@@ -96,7 +96,7 @@ PARTS = {
         "1-16:5",
         SERVED,
         ["io", "cot", "dfs steps=10"],
-        ["--no-match", "--parallel=1", "--price=0,0", "--timeout=900"],
+        ["--proposer=list", "--no-match", "--parallel=1", "--price=0,0", "--timeout=900"],
     ),
     "tune-writing": ("writing", "98-100", MEDIUM, ["io", "cot", "beam branch=3 samples=1"], UNSTEERED),
     "writing": ("writing", "1-20", DEFAULT, ["io", "cot", "beam"], WIDE),

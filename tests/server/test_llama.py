@@ -125,3 +125,12 @@ def test_a_token_tree_goes_on_from_the_servers_own_tokens(model):
     assert len({node.thought for node in (first, *others)}) == 4
     for node in (first, *others):
         assert "".join(token.text for token in node.tokens).strip().startswith(node.thought)  # less an unfinished line
+
+
+def test_every_word_proposed_for_a_crossword_fits(model):
+    clues = "It pumps blood|A glowing coal|To mistreat|Pine sap|A fashion|A card suit|Ash|Insults|Amber|A direction"
+    options = {"task": "crossword", "judge": "random", "steps": 3, "seed": 0, "store": False}
+    words = thinktree.solve(clues.replace("|", "\n"), model=model, **options).tree.nodes[1:]
+    assert [node.why for node in words if node.fate == "illegal"] == []
+    assert len(words) >= 7 and max(node.depth for node in words) == 3
+    assert all(0 < node.confidence < 1 for node in words)

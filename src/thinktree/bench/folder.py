@@ -139,9 +139,10 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
 
 
 def former_defaults(path: Path) -> Record:
-    """For a bench that version 0.1.0 began: the options under which it goes on as it was."""
+    """For a bench that an earlier version began: the options under which it goes on as it was."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        return _former(json.loads((path / "bench.json").read_bytes()))
+        manifest = json.loads((path / "bench.json").read_bytes())
+        return _former(manifest) | _former_proposer(manifest["settings"])
     return {}
 
 
@@ -151,6 +152,15 @@ def stored_sizes(path: Path) -> dict[str, str]:
         manifest = json.loads((path / "bench.json").read_bytes())
         return dict(manifest.get("sizes") or former_sizes(manifest["identities"]))
     return {}
+
+
+def _former_proposer(settings: Record) -> Record:
+    """Crosswords used to be proposed in lists on every server."""
+    arms = [arm["settings"] for arm in settings["arms"].values()]
+    proposers = {arm.get("proposer") for arm in arms}
+    listed = "list" in proposers and "fitting" not in proposers
+    takes_patterns = arms[0]["model"].startswith(("llamacpp:", "vllm:", "sglang:"))
+    return {"proposer": "list"} if settings["task"] == "crossword" and listed and takes_patterns else {}
 
 
 def _former(manifest: Record) -> Record:

@@ -41,6 +41,7 @@ BUILT_IN = {
         "sample": "proposers.written:Sampling",
         "list": "proposers.written:Listing",
         "likeliest": "proposers.likeliest:Likeliest",
+        "fitting": "tasks.crossword.proposer:Fitting",
         "legal": "proposers.moves:Legal",
         "ranked": "proposers.moves:Ranked",
         "edit": "improving.proposers:Editing",

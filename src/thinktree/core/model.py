@@ -17,6 +17,7 @@ Capability = Literal[
     "tokens",  # it gives each token's `rivals`, and goes on `after` any tokens; with "scores", in `given` text too
     "grammars",  # it keeps to a request's `grammar`
     "formats",  # it can be asked to keep to a `grammar` that is a schema, and may
+    "patterns",  # it can be asked to keep to a `grammar` that is a regex of plain characters and classes
     "tools",  # it has its own way to call a request's `tools`
     "thinks",  # stops, prefills and grammars apply only after its thinking
     "counts",  # once it is loaded, `count` is exact

@@ -9,6 +9,7 @@ from typing import Any
 from thinktree.core.model import Message, Request
 from thinktree.core.text import well_formed
 from thinktree.core.tool_calls import read_call, spelled_out
+from thinktree.models.server import patterns
 from thinktree.models.server.presets import Quirks
 from thinktree.models.server.tokens import text_of
 
@@ -54,7 +55,10 @@ def write(request: Request, model: str, quirks: Quirks, effort: str | None, extr
     if (request.labels or request.rivals) and "logprobs" not in quirks.refused:
         top = min(quirks.top_logprobs, request.rivals + 1) if request.rivals else quirks.top_logprobs
         optional |= {"logprobs": top} if quirks.logprobs_is_count else {"logprobs": True, "top_logprobs": top}
-    if request.grammar:
+    if request.grammar and "regex" in request.grammar:
+        assert quirks.pattern_field
+        optional |= patterns.fields(request.grammar["regex"], quirks.pattern_field)
+    elif request.grammar:
         optional["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", **request.grammar}}
     if request.tools:
         optional["tools"] = [{"type": "function", "function": tool} for tool in request.tools]

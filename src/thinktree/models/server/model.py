@@ -92,6 +92,7 @@ class ServerModel(Model):
             "formats": True,  # where either is refused, the prompt alone asks
             "tools": True,
             "tokens": all(each.continuing is not None for each in quirks),
+            "patterns": all(each.pattern_field for each in quirks),
             "small": self.profile.small,
         }
         return [name for name in has if has[name]]
@@ -108,12 +109,13 @@ class ServerModel(Model):
 
     async def complete(self, request: Request) -> Reply:
         branches = (request.rivals or request.after) and "tokens" not in self.capabilities
+        grammars = {"schema", "regex"} if "patterns" in self.capabilities else {"schema"}
         if (
             request.prefill
             or request.continuations
             or request.given
             or branches
-            or {*(request.grammar or ())} - {"schema"}
+            or {*(request.grammar or ())} - grammars
         ):
             raise InputError(
                 f"{self.name} is a server's model, and only an embedded one can score, continue or constrain a text."

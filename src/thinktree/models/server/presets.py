@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 from thinktree.core.model import Price
 from thinktree.core.profiles import profile_of
+from thinktree.models.server.patterns import Field
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Quirks:
     refused: frozenset[str] = frozenset()  # fields never to send
     truncates: bool = False  # it shortens a prompt that does not fit, and says nothing
     continuing: Mapping[str, bool] | None = None  # the fields that make it go on from a last assistant message
+    pattern_field: Field | None = None  # that keeps a reply to a regular expression
 
 
 @dataclass(frozen=True)
@@ -113,15 +115,23 @@ PRESETS: Mapping[str, Preset] = MappingProxyType(
         ),
         "ollama": Preset("http://127.0.0.1:11434/v1", "OLLAMA_API_KEY", Quirks(max_n=1, truncates=True), path="/v1"),
         "vllm": Preset(
-            "http://127.0.0.1:8000/v1", "VLLM_API_KEY", Quirks(greedy_n=False, continuing=_CONTINUE), path="/v1"
+            "http://127.0.0.1:8000/v1",
+            "VLLM_API_KEY",
+            Quirks(greedy_n=False, continuing=_CONTINUE, pattern_field="structured_outputs"),
+            path="/v1",
         ),
         "sglang": Preset(
             "http://127.0.0.1:30000/v1",
             "SGLANG_API_KEY",
-            Quirks(continuing={"continue_final_message": True}),
+            Quirks(continuing={"continue_final_message": True}, pattern_field="regex"),
             path="/v1",
         ),
-        "llamacpp": Preset("http://127.0.0.1:8080/v1", "LLAMA_API_KEY", Quirks(max_n=4, continuing={}), path="/v1"),
+        "llamacpp": Preset(
+            "http://127.0.0.1:8080/v1",
+            "LLAMA_API_KEY",
+            Quirks(max_n=4, continuing={}, pattern_field="grammar"),
+            path="/v1",
+        ),
         "lmstudio": Preset(
             "http://127.0.0.1:1234/v1", "LM_API_TOKEN", Quirks(max_n=1, refused=_NO_LOGPROBS), path="/v1"
         ),
@@ -149,6 +159,7 @@ def first_guess(provider: str, host: str, model: str, effort: str | None) -> Qui
         quirks = replace(quirks, ignores_temperature=True)
     if thinking_tokens(model, effort):  # a stop would end the reasoning, and leave no reply
         quirks = replace(quirks, refused=quirks.refused | {"stop"})
+        quirks = replace(quirks, pattern_field=None)  # a pattern may leave it no room to reason
         if _OPENAI_REASONER.search(model):
             quirks = replace(quirks, refused=quirks.refused | {"temperature", "logprobs"})
     return quirks

@@ -36,14 +36,16 @@ class Crossword(Task):
     labels: Mapping[str, float] = {"sure": 1.0, "maybe": 0.5, "impossible": 0.0}
 
     def __init__(self, backtrack: bool = True, capabilities: Collection[str] = ()) -> None:
-        self.backtrack, self._guesses = backtrack, {"tokens", "grammars"} <= set(capabilities)
+        self.backtrack = backtrack
+        self._guesses = {"tokens", "grammars"} <= set(capabilities)
+        self._proposer = "fitting" if "patterns" in capabilities else "list"
         self.max_depth = 10 if backtrack else 20
 
     def defaults(self, small: bool) -> dict[str, Any]:
         shape = {"branch": 3, "lists": 5, "samples": 1, "steps": 100 if self.backtrack and not small else 20}
         if small and self._guesses:
             return {"method": "dfs", "proposer": "likeliest", "judge": "fit", **shape}
-        return {"method": "dfs", "proposer": "list", "judge": "value", **shape}
+        return {"method": "dfs", "proposer": self._proposer, "judge": "value", **shape}
 
     # Rules
 
@@ -145,6 +147,13 @@ def word_prompt(board: Board, slot: str) -> Prompt:
     examples = tuple([(_ONE_WORD + _EXAMPLE.open[own], f"{own}: {_SOLVED[SLOTS[own]].lower()}") for own in _SHOWN])
     pattern = " " + board.letters(slot).lower().replace(BLANK, "[a-z]")
     return Prompt(_ONE_WORD + board.open[slot], 8, examples, prefill=f"{slot}:", pattern=pattern)
+
+
+def bare_word_prompt(board: Board, slot: str) -> Prompt:
+    """For a model that takes no prefill. The reply is the word alone, so its probability is the word's."""
+    examples = tuple((_ONE_WORD + _EXAMPLE.open[own], _SOLVED[SLOTS[own]].lower()) for own in _SHOWN)
+    pattern = board.letters(slot).lower().replace(BLANK, "[a-z]")
+    return Prompt(_ONE_WORD + board.open[slot], 8, examples, pattern=pattern)
 
 
 def _puzzle(board: Board) -> str:
