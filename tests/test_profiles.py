@@ -92,7 +92,8 @@ def test_a_run_resumes_in_the_size_class_that_it_began_with(server, tmp_path, mo
         run = thinktree.solve(QUESTION, model="ollama:llama3.2:1b", base_url=server.url, store=store).run
     if not stores_sizes:
         with sqlite3.connect(store) as database:
-            assert database.execute("UPDATE runs SET setup = json_remove(setup, '$.sizes')").rowcount == 1
+            as_stored = "UPDATE runs SET setup = json_remove(setup, '$.sizes', '$.format')"
+            assert database.execute(as_stored).rowcount == 1
         database.close()
     bought = len(server.requests)
     for _ in range(2):

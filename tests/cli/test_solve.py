@@ -118,7 +118,8 @@ def test_a_dry_run_shows_prompts_and_a_bound_and_calls_nothing(server, tmp_path)
 )
 def test_a_dry_run_loads_no_model(options):
     assert (
-        "Nothing was called" in thinktree("solve", "4 9 10 13", *options, "--model", "local:no/such", "--dry-run").out
+        "Nothing was called"
+        in thinktree("solve", "4 9 10 13", *options, "--model", "local:no/such-1B", "--dry-run").out
     )
 
 
@@ -212,7 +213,7 @@ def test_help_and_import_load_nothing_heavy():
 
 def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    outcome = thinktree("solve", "?", "--model", "local:some/model")
+    outcome = thinktree("solve", "?", "--model", "local:some/model-1B")
     assert outcome.code == 2
     assert "pip install 'thinktree[local]'" in outcome.err
 

@@ -1,6 +1,7 @@
 """How options are resolved, which are refused, and how what began under earlier rules goes on."""
 
 import contextlib
+import json
 import re
 import sqlite3
 from pathlib import Path
@@ -11,7 +12,11 @@ from support.fake_server import FakeServer
 from support.release import Player
 
 import thinktree
+from thinktree.bench import bench
 from thinktree.config import effects
+from thinktree.config.arguments import JUDGES_SAMPLES, Arguments
+from thinktree.config.resolution import resolve
+from thinktree.config.session import Session
 from thinktree.serve import Service
 
 SERVER = ["--model", "openai:x", "--base-url", "http://127.0.0.1:9/v1"]  # a dry run calls nothing
@@ -90,6 +95,12 @@ def test_samples_is_the_number_of_answers_and_leaves_the_judge_alone(method):
         ("--check-seconds 3", "without --check"),
         ("--own-words 3", "It is for --task writing"),
         ("--minimize wc --min-confidence 0.5", "a score has no confidence"),
+        ("--examples --check true", "--examples has no effect beside a check"),
+        ("--reply whole --choices a,b", "--reply has no effect beside a check"),
+        ("--method dfs --no-prune --threshold 0.3", "--threshold has no effect beside --no-prune"),
+        ("--method tout-dfs --no-use-uncertainty --max-uncertainty 0.1", "beside --no-use-uncertainty"),
+        ("--method aggregate --generations 1 --parents 2", "--parents has no effect with one generation"),
+        ("--encoding cp1251", "--encoding has no effect"),
     ],
 )
 def test_an_option_with_no_effect_is_refused(words, said):
@@ -170,3 +181,55 @@ def test_a_dry_run_of_improve_shows_a_proposer_that_reads_the_file_only_once():
     line = ["m.py", "--check", "false", "--model", "local:no/such-1B", "--proposers", "rewrite,lines,edit"]
     prompts = command("improve", *line, "--dry-run", "--json").json["prompts"]
     assert [prompt["proposer"] for prompt in prompts] == ["rewrite", "lines", "edit"]
+
+
+@pytest.mark.parametrize(
+    ("model", "price"), [("model", "price"), ("judge_model", "judge_price"), ("escalate_to", "escalate_price")]
+)
+def test_a_price_for_a_model_object_is_refused(model, price):
+    options = {"model": Player(False), model: Player(False), price: (1, 2)}
+    with pytest.raises(thinktree.InputError, match="price has no effect on a Model of your own"):
+        thinktree.solve("How many apples?", store=False, **options)
+
+
+def test_an_embedded_judge_gets_the_options_of_embedded_models():
+    options = {"model": "openai:x", "base_url": SERVER[-1], "judge_model": "local:no/such-1B"}
+    plan = resolve(Arguments.of(options | {"precision": "fp32", "device": "cpu", "cache_mb": 7}), Session())
+    judge = plan.judge_sampler.model
+    assert (judge.precision, judge.device, judge.cache_mb, effects.unused(plan)) == ("fp32", "cpu", 7, {})
+
+
+def test_an_option_that_does_not_reach_a_served_judge_is_refused():
+    line = ["solve", "Why?", "--model", "local:no/such-1B", "--judge-model", "openai:x", "--dry-run"]
+    line += ["--judge-base-url", SERVER[-1]]
+    assert "--rpm has no effect on local:" in command(*line, "--rpm", 5).err
+    assert command(*line, "--timeout", 5).code == 0
+
+
+def test_a_dry_run_gives_the_temperature_that_is_sent():
+    with FakeServer(lambda messages, seed: "Answer: 4") as server:
+        command("solve", "2 + 2?", "--model", "openai:x", "--base-url", server.url, "--store", "off")
+    prompts = dry("2 + 2?").json["prompts"]
+    sent = {body["messages"][-1]["content"]: body["temperature"] for body in reversed(server.bodies)}
+    assert prompts[0]["temperature"] == sent[prompts[0]["messages"][-1]["content"]] == 0
+
+
+@pytest.mark.parametrize(
+    ("meant", "typed"),
+    [
+        ({"method": ["cot", "self-consistency", "beam"], "depth": 2}, {"depth": 2}),
+        ({"method": "best-of-n", "branch": 2, JUDGES_SAMPLES: 4}, {"method": "best-of-n", "branch": 2, "samples": 4}),
+    ],
+)
+@pytest.mark.parametrize("out", ["results", None])
+def test_a_bench_of_an_earlier_version_goes_on_as_its_options_were_meant(meant, typed, out):
+    Path("in.csv").write_text("question,answer\nOne?,1\n")
+    with FakeServer(lambda messages, seed: "Answer: 1") as server:
+        common = {"model": "openai:x", "base_url": server.url, "out": out, "store": False, "trees": 0}
+        folder = bench("in.csv", **common, **meant).folder
+        manifest = json.loads((folder / "bench.json").read_text())
+        del manifest["sizes"]
+        (folder / "bench.json").write_text(json.dumps(manifest))
+        server.requests.clear()
+        assert bench("in.csv", **common, **typed).folder == folder
+        assert not server.requests

@@ -223,9 +223,17 @@ def python(script, home, address, **streams):
         "HF_ENDPOINT": address,
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": os.pathsep.join(str(Path(__file__).parents[2] / name) for name in ("src", "tests")),
     }
     return subprocess.Popen([sys.executable, "-c", preamble + script], env=env, text=True, **streams)
+
+
+def test_a_model_with_no_size_in_its_name_has_its_size_class_before_its_weights_are_fetched(folder, tmp_path):
+    script = "from thinktree.models.local import LocalModel\nprint(LocalModel('ours/tiny').profile.small)"
+    with hub({path.name: path.read_bytes() for path in folder.iterdir()}) as (address, asked):
+        with python(script, tmp_path, address, stdout=subprocess.PIPE) as process:
+            assert process.communicate()[0] == "True\n"
+        assert not [path for path in asked if path.endswith(".safetensors")]
 
 
 def test_a_download_has_a_bar_on_a_terminal_and_is_then_used_offline_and_quietly(folder, tmp_path):

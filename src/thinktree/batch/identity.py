@@ -46,12 +46,15 @@ def identify(plan: Plan, progress: ProgressFile) -> Identity:
 def planned(options: dict[str, Any], out: Path) -> tuple[dict[str, Any], Plan]:
     """A batch's options and plan. Options with no effect are refused, unless the batch has already begun under them."""
     plan = resolve(Arguments.of(options), Session())
-    if effects.unused(plan) and progress_path(out).exists():
+    if progress_path(out).exists():
         meant = migrations.as_they_were_meant(options, plan)
         former = dataclasses.replace(resolve(Arguments.of(meant), Session()), given=plan.given)
         with contextlib.closing(ProgressFile(out)) as progress:
-            if progress.get(f"settings {_key(former)}") or _of_format_1(former, progress):
-                return meant, former
+            key = _key(former)
+            known = progress.get(f"settings {key}")
+            identity = Identity(*known) if known else _of_format_1(former, progress)
+        if identity and (identity.name != key or effects.unused(plan)):  # only format 1 has another name
+            return meant, former
     effects.refuse_unused(plan)
     return options, plan
 

@@ -14,7 +14,7 @@ from thinktree.bench.arms import Arm, listed
 from thinktree.bench.command import has_credentials, solve_options
 from thinktree.bench.problems import Data, Problem, public_set, select
 from thinktree.bench.worker import arguments_of
-from thinktree.config import effects, registry
+from thinktree.config import effects, migrations, registry
 from thinktree.config.arguments import INCIDENTAL, Arguments, pinned, plain_options, signature
 from thinktree.config.models import sizes_of
 from thinktree.config.plan import Plan
@@ -50,8 +50,9 @@ class Design:
         controls: bool = True,
         encoding: str | None = None,
         sizes: Mapping[str, str] = {},
+        earlier: bool = False,
     ) -> None:
-        """`sizes` are the models' size classes, if the bench has begun."""
+        """`sizes` are the models' size classes, if the bench has begun. `earlier`: an earlier version began it."""
         named = isinstance(data, str | os.PathLike)
         self._selection = (data if named else list(data), rows, problem_column, target_column, encoding)  # type: ignore[arg-type]
         self.source = Path(data).name if isinstance(data, str | os.PathLike) else "a list"
@@ -75,9 +76,12 @@ class Design:
         tree = usual["method"] if traits.judged and not traits.independent else registry.TREE
 
         self.models: dict[str, Model] = {}
-        self.arms = arming.grid(methods or [registry.CHAIN, registry.VOTE, usual["method"], tree], axes)
+        default = tree if earlier and migrations.asked_for_a_tree(common) else usual["method"]
+        self.arms = arming.grid(methods or [registry.CHAIN, registry.VOTE, default, tree], axes)
+        if earlier:
+            self.arms = [self._as_it_was_meant(arm) for arm in self.arms]
         built = {arm.name: resolve(arguments_of(self.options, arm), self._session) for arm in self.arms}
-        if not sizes:  # one that has begun goes on under its options, and its folder refuses any others
+        if not sizes and not earlier:  # one that has begun goes on under its options, and its folder refuses any others
             self._refuse_unused(built, axes)
         second = common.escalation and common.escalation.sampler.model.name
         self._escalations = {arm.name: f"{arm.name} on {second}" for arm in self.arms if second}
@@ -96,6 +100,10 @@ class Design:
         self.ungraded = 0  # rows that only the user's check decides
         tasks = {type(plan.task): plan.task for plan in (*built.values(), common)}
         self.size, self._fingerprint, self._examples = self._survey(list(tasks.values()))
+
+    def _as_it_was_meant(self, arm: Arm) -> Arm:
+        plan = resolve(arguments_of(self.options, arm), self._session)
+        return arm._replace(options=migrations.as_they_were_meant(arm.options, plan))
 
     def _refuse_unused(self, built: dict[str, Plan], axes: dict[str, list[Any]]) -> None:
         """An option that a method names for itself must suit it. One for all the arms must suit at least one."""

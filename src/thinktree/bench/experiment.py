@@ -16,13 +16,12 @@ from typing import Any
 
 from thinktree.bench.arms import Arm
 from thinktree.bench.design import Design
-from thinktree.bench.folder import Folder, former_defaults, stored_sizes
+from thinktree.bench.folder import Folder, began_earlier, former_defaults, stored_sizes
 from thinktree.bench.problems import Data
 from thinktree.bench.report import TREES, Report, publish
 from thinktree.bench.summary import Totals
 from thinktree.bench.worker import Work, run_arms
 from thinktree.config import registry
-from thinktree.config.models import former_sizes
 from thinktree.config.stores import store_path
 from thinktree.core.errors import InputError, require
 from thinktree.core.records import Record
@@ -125,18 +124,18 @@ def _require() -> None:
 
 
 def _design_and_folder(
-    make: Callable[[Mapping[str, str]], Design], out: str | os.PathLike[str] | None
+    make: Callable[[Mapping[str, str], bool], Design], out: str | os.PathLike[str] | None
 ) -> tuple[Design, Path]:
-    """A bench that has begun goes on with its models in the same size classes."""
+    """A bench that has begun goes on with its models in the same size classes, and its options as they were meant."""
     if out:
-        return make(stored_sizes(user_path(out))), user_path(out)
-    design = make({})
-    sizes = design.manifest()["sizes"]
-    old_sizes = sizes | former_sizes(design.models)
-    if old_sizes != sizes:  # they decide the settings, and so the folder's name
-        old = make(old_sizes)
-        if sizes | stored_sizes(_default_folder(old)) == old_sizes:
-            design = old
+        path = user_path(out)
+        return make(stored_sizes(path), began_earlier(path)), path
+    earlier = [path for path in user_path(".").glob("bench-*") if began_earlier(path)]
+    for sizes in {tuple(stored_sizes(path).items()) for path in earlier}:
+        design = make(dict(sizes), True)  # both decide the settings, and so the folder's name
+        if began_earlier(_default_folder(design)):
+            return design, _default_folder(design)
+    design = make({}, False)
     return design, _default_folder(design)
 
 

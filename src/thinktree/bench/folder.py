@@ -146,6 +146,13 @@ def former_defaults(path: Path) -> Record:
     return {}
 
 
+def began_earlier(path: Path) -> bool:
+    """Whether a bench began there under a version that stored no size classes, and read some options otherwise."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return "sizes" not in json.loads((path / "bench.json").read_bytes())
+    return False
+
+
 def stored_sizes(path: Path) -> dict[str, str]:
     """The size classes of its models, if a bench has begun there."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -84,6 +84,8 @@ def _problem(words: tuple[str, ...], file: str | None, encoding: str | None) -> 
     if file is not None:
         return read_text(file, encoding=encoding)
     if words != ("-",):
+        if encoding:
+            raise InputError("--encoding has no effect on a problem in quotes. It is for --file and standard input.")
         return words[0]
     if sys.stdin is None:
         raise InputError("Standard input is closed. Give the problem in quotes, or with --file PATH.")

@@ -85,6 +85,8 @@ def _as_typed(value: Any) -> str:
 
 def _say_prompt(prompt: dict[str, Any]) -> None:
     size = f"{count(prompt['samples'], 'sample')} of up to {count(prompt['max_tokens'], 'token')}"
+    if prompt["temperature"] is not None:  # a method or a judge may choose another than --temperature
+        size += f", at temperature {prompt['temperature']:g}"
     writer = f" of the proposer '{prompt['proposer']}'" if prompt["proposer"] else ""
     say(f"\nFirst '{prompt['role']}' prompt{writer}, for {size}:", "bold")
     opening = [{"role": "assistant begins", "content": prompt["prefill"]}] if prompt["prefill"] else []

@@ -42,6 +42,8 @@ _PARTS = (
 )
 _SEVERAL = ("proposers", "models", "tools")  # lists of names or objects
 _PYTHON_ONLY = ("api_key", "history", "output_type")
+# No flag can have this name. It is for a bench or a batch begun when best-of-n gave --samples to the judge.
+JUDGES_SAMPLES = "the judge's stored samples"
 
 
 class Stored(NamedTuple):
@@ -59,10 +61,12 @@ class Arguments:
     folder: Path  # where a check command runs
     sources: Mapping[str, str] = field(default_factory=dict)  # of the settings that the user did not type
     stored: Stored | None = None
+    judges_samples: int | None = None
 
     @classmethod
     def of(cls, words: Mapping[str, Any], folder: Path | None = None) -> "Arguments":
         options = plain_options({name: value for name, value in words.items() if value is not None})
+        judges_samples = options.pop(JUDGES_SAMPLES, None)
         objects = {name: value for name, value in options.items() if _is_object(name, value)}
         plain = {name: value for name, value in options.items() if name not in objects}
         known = options_of(Settings)
@@ -74,7 +78,7 @@ class Arguments:
         if "model" not in objects and not options.get("models") and not settings.get("model"):
             settings["model"] = model_name(None)
             sources["model"] = "THINKTREE_MODEL" if os.environ.get("THINKTREE_MODEL") else "the default"
-        return cls(Settings(**settings), part_options, objects, folder or Path.cwd(), sources)
+        return cls(Settings(**settings), part_options, objects, folder or Path.cwd(), sources, None, judges_samples)
 
     def part(self, name: str) -> Any:
         """A setting that may be text or an object, such as a model or a check. None if it was not given."""
@@ -118,7 +122,8 @@ class Arguments:
         if not same_provider or settings.escalate_base_url:
             changes |= {"base_url": settings.escalate_base_url, "header": None, "rpm": None, "tpm": None}
             objects.pop("api_key", None)
-        return Arguments(dataclasses.replace(settings, **changes), self.part_options, objects, self.folder)
+        settings = dataclasses.replace(settings, **changes)
+        return Arguments(settings, self.part_options, objects, self.folder, judges_samples=self.judges_samples)
 
     def files(self) -> dict[str, Path]:
         """The user's files that the run depends on, by option."""

@@ -7,6 +7,7 @@ from thinktree.config import prices, registry
 from thinktree.config.arguments import COMMANDS, Arguments
 from thinktree.config.plan import Plan
 from thinktree.config.registry import Part
+from thinktree.config.session import FOR_EVERY_MODEL
 from thinktree.config.settings import Settings
 from thinktree.core.abilities import Acts, RunsCommands
 from thinktree.core.errors import InputError
@@ -15,6 +16,9 @@ from thinktree.core.options import flag, options_of
 from thinktree.core.task import Task
 from thinktree.judges.rules import FunctionJudge
 from thinktree.judges.trained import Trained
+from thinktree.tasks.shaped import Shaped
+from thinktree.tasks.tools import WithTools
+from thinktree.tasks.whole_answer import WholeAnswer
 
 Reasons = Iterator[tuple[str, str]]  # an option, and the rest of a sentence that says why it has no effect
 
@@ -33,6 +37,8 @@ _COMPANIONS = {
     "escalate_base_url": ("escalate_to",),
     "escalate_price": ("escalate_to",),
 }
+# Options of our methods that mean something only while some switches are on.
+_SWITCHES = {"threshold": ("prune",), "max_uncertainty": ("prune", "use_uncertainty")}
 _FOR_ANSWERS = ("schema", "output_schema", "output_type", "choices", "tools", "mcp", "min_confidence")
 
 # Options that only some kinds of model take.
@@ -128,14 +134,25 @@ def _unused_by_task(plan: Plan) -> Reasons:
 
 def _unused_by_models(plan: Plan) -> Reasons:
     arguments = plan.arguments
-    models = [*arguments.several("model"), arguments.part("judge_model"), arguments.part("escalate_to")]
-    kinds = {_kind_of(model) for model in models if model is not None}
+    first, *others = arguments.several("model")
+    others.append(arguments.part("judge_model"))
+    sharing = [first, arguments.part("escalate_to")]  # those that the first model's options may reach
+    if not isinstance(first, str):
+        sharing += [model for model in others if not isinstance(model, str)]
     for name, takers in _MODEL_KINDS.items():
+        models = [*sharing, *others] if name in FOR_EVERY_MODEL else sharing
+        kinds = {_kind_of(model) for model in models if model is not None}
         for_trained_judge = name == "device" and isinstance(plan.judge, Trained)
         if not kinds & set(takers) and not for_trained_judge:
             yield name, f"has no effect on {plan.sampler.model.name}. It is for {' or '.join(takers)}."
     for name in prices.strangers(arguments.settings.price, arguments.several("model")):
         yield "price", f"names {name!r}, which is not --model or one of --models. Write the name as it is there."
+    priced = {"judge_price": arguments.part("judge_model"), "escalate_price": arguments.part("escalate_to")}
+    if prices.of_each(arguments.settings.price, arguments.several("model"))[0]:
+        priced["price"] = first
+    for name, model in priced.items():
+        if isinstance(model, Model):
+            yield name, f"has no effect on {_OBJECT}. Set its `price` to a thinktree.Price(IN, OUT)."
 
 
 def _kind_of(model: Any) -> str:
@@ -159,6 +176,11 @@ def _unused_by_search(plan: Plan, names: Collection[str]) -> Reasons:
     if not traits.whole_answers and all(proposer.exhaustive for proposer in plan.proposers.values()):
         yield "step_tokens", f"has no effect on {proposers[0]}, which asks no model. It is for sample and list."
 
+    yield from _switched_off(plan, method)
+    if isinstance(plan.task, WholeAnswer | Shaped | WithTools) and task.name == registry.DEFAULT_TASK:
+        for name in task.options:
+            yield name, "has no effect beside a check, a score, a typed answer or tools. Leave it out."
+
     one_answer = traits.independent and plan.settings.get("chains") == 1
     judged = not one_answer or plan.arguments.settings.min_confidence
     if not judged:
@@ -181,6 +203,17 @@ def _unused_by_search(plan: Plan, names: Collection[str]) -> Reasons:
         if name not in taken and name not in options_of(Settings) and name not in plan.arguments.objects:
             idle = [part for part in plan.parts if name in part.options]
             yield name, _not_an_option(name, plan.parts, idle)
+
+
+def _switched_off(plan: Plan, method: Part) -> Reasons:
+    if method.name.lower() not in registry.BUILT_IN["method"]:
+        return
+    for name, switches in _SWITCHES.items():
+        for switch in switches:
+            if name in method.options and plan.settings.get(switch) is False:
+                yield name, f"has no effect beside {flag(f'no_{switch}')}. Leave one out."
+    if "parents" in method.options and plan.settings.get("generations") == 1:
+        yield "parents", "has no effect with one generation. Leave it out, or raise --generations."
 
 
 def _run_options(method: Part, task: Task) -> set[str]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from thinktree.config import effects, registry
+from thinktree.config.arguments import JUDGES_SAMPLES
 from thinktree.config.models import former_sizes
 from thinktree.config.plan import Plan
 from thinktree.config.registry import Part
@@ -41,14 +42,21 @@ def current_setup(setup: Record, began: Record) -> Record:
 
 
 def as_they_were_meant(options: Record, plan: Plan) -> Record:
-    """Options that are now refused, put so that they do what they did when they were taken."""
-    options, unused = dict(options), effects.unused(plan)
+    """The options of a bench or a batch, put so that they do what they did when it began. None unsets one."""
+    if asked_for_a_tree(plan):
+        return options | {"method": registry.TREE}
     traits = registry.traits(plan.search)
-    if traits.whole_answers and unused.keys() & _ASKED_FOR_A_TREE:
-        options.setdefault("method", registry.TREE)
-    if "branch" in unused and traits.independent and traits.judged:  # --branch counted, and not --samples
-        options.pop("samples", None)
+    has_both = {"branch", "samples"} <= plan.given.keys()
+    if has_both and traits.independent and traits.judged and "branch" in effects.unused(plan):
+        return options | {"samples": None, JUDGES_SAMPLES: plan.given["samples"]}  # --branch counted the answers
     return options
+
+
+def asked_for_a_tree(plan: Plan) -> bool:
+    """Whether these options used to choose the task's tree search."""
+    has_two_methods = "baseline" in plan.task.defaults(plan.sampler.small)
+    named = plan.arguments.part("method") is not None
+    return has_two_methods and not named and bool(plan.given.keys() & _ASKED_FOR_A_TREE)
 
 
 def _samples_are_answers(method: str) -> bool:

@@ -46,6 +46,9 @@ def resolve(arguments: Arguments, session: Session) -> Plan:
     parts = [method, judge, *proposers, task_setup.task_part(arguments, session)]
     given = arguments.settings.given | part_options.checked(arguments.part_options, parts, session)
     values |= given | names
+    judges_defaults = dict(arguments.stored_defaults(judge))
+    if arguments.judges_samples:
+        values["samples"] = judges_defaults["samples"] = arguments.judges_samples
 
     # A flag may set a field of another name, as --samples sets the chains of a vote. It then sets nothing else.
     flags = method.flags_by_field(given)
@@ -58,7 +61,7 @@ def resolve(arguments: Arguments, session: Session) -> Plan:
 
     search = method.build(values, arguments.stored_defaults(method))
     _check_needs(search, method, models[0])
-    judge_made = _build_judge(judge, for_judge, given, arguments.stored_defaults(judge))
+    judge_made = _build_judge(judge, for_judge, given, judges_defaults)
     proposers_made = [part.build(values, arguments.stored_defaults(part)) for part in proposers]
     for each in (*proposers_made, judge_made):
         each.suit(task)

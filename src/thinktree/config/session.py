@@ -22,6 +22,7 @@ from thinktree.runtime.store import Store
 
 T = TypeVar("T")
 
+FOR_EVERY_MODEL = ("timeout", "precision", "device", "cache_mb")  # the other options are the first model's
 _MODEL_OPTIONS = operator.attrgetter(*options_of(ModelOptions))
 
 
@@ -84,7 +85,8 @@ class Session:
             # The first model's address, headers and key go only to the first model's server.
             name, first_name = (each if isinstance(each, str) else "" for each in (thing, first))
             same = name.partition(":")[0] == first_name.partition(":")[0] and not base_url
-            options = settings if same else ModelOptions(base_url=base_url, timeout=settings.timeout)
+            shared = {option: getattr(settings, option) for option in FOR_EVERY_MODEL}
+            options = settings if same else ModelOptions(base_url=base_url, **shared)
             if name != first_name:
                 options = dataclasses.replace(options, reasoning_effort=None, extra_body=None)
             own = {option: value for option, value in own.items() if value is not None}

@@ -93,6 +93,22 @@ def cached(name: str) -> Path | None:
     return None
 
 
+def fetch_settings(name: str) -> tuple[Path, int] | None:
+    """A folder with only a hub model's config, and the bytes of its weights. None if loading it would fail too."""
+    from huggingface_hub import HfApi, hf_hub_download
+
+    if not _HUB_NAME.fullmatch(name):
+        return None
+    with contextlib.suppress(Exception):  # loading says what is wrong
+        listed = HfApi().model_info(name, files_metadata=True, timeout=10).siblings or []
+        configs = [
+            hf_hub_download(name, file.rfilename) for file in listed if file.rfilename in ("config.json", ADAPTER)
+        ]
+        size = sum(file.size or 0 for file in listed if _WEIGHTS.fullmatch(file.rfilename))
+        return Path(configs[0]).parent, size
+    return None
+
+
 def _is_whole(folder: Path, *, is_adapter: bool) -> bool:
     index = folder / "model.safetensors.index.json"
     shards = set(read_json(index).get("weight_map", {}).values()) if index.is_file() else set()

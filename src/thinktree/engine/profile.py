@@ -1,4 +1,4 @@
-"""An embedded model's profile, from its name and its config. Nothing is downloaded, and torch is not loaded."""
+"""An embedded model's profile, from its name and its config. No weights are downloaded, and torch is not loaded."""
 
 import contextlib
 import dataclasses
@@ -13,19 +13,19 @@ from thinktree.engine import files
 
 def read_profile(source: str) -> Profile:
     """A folder may have any name, so its config decides. A hub name decides where it can: it needs no download."""
+    found = _settings(source)
     with contextlib.suppress(InputError):  # loading reports a broken adapter
-        adapter = _folder(source)
-        source = (adapter and files.base_of(adapter)) or source
+        base = found and files.base_of(found[0])
+        if base:
+            source, found = base, _settings(base)
     profile = profile_of(source)
-    if profile.billions and not files.folder_of(source):
+    if found is None or _name_tells_size(source):
         return profile
-    folder = _folder(source)
-    if folder is None:
-        return profile
+    folder, weight_bytes = found
     try:
         parameters = count_parameters(files.read_json(folder / "config.json"))
     except (InputError, KeyError, TypeError, ZeroDivisionError):  # an unusual network: most are saved in 16 bits
-        parameters = sum(path.stat().st_size for path in files.weights(folder)) // 2
+        parameters = weight_bytes // 2
     return dataclasses.replace(profile, billions=parameters / 1e9 or profile.billions)
 
 
@@ -41,8 +41,17 @@ def count_parameters(config: dict[str, Any]) -> int:
     return int(config["num_hidden_layers"] * (attention + feed_forward) + embeddings)
 
 
-def _folder(source: str) -> Path | None:
+def _name_tells_size(source: str) -> bool:
+    return bool(profile_of(source).billions) and not files.folder_of(source)
+
+
+def _settings(source: str) -> tuple[Path, int] | None:
+    """The folder that holds its config, and the bytes of its weights."""
     folder = files.folder_of(source)
     if folder is None and importlib.util.find_spec("huggingface_hub"):
-        return files.cached(source)
-    return folder
+        folder = files.cached(source)
+        if folder is None and not _name_tells_size(source):  # or the first run would have other defaults than the next
+            return files.fetch_settings(source)
+    if folder is None:
+        return None
+    return folder, sum(path.stat().st_size for path in files.weights(folder))

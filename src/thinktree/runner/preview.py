@@ -160,6 +160,7 @@ def _prompt(sent: _Sent, proposer: str | None = None) -> Record:
         "prefill": sent.request.prefill,
         "samples": len(sent.request.seeds),
         "max_tokens": sent.request.max_tokens,
+        "temperature": sent.request.temperature,
     }
 
 
