@@ -27,8 +27,9 @@ _LACKS = {
 }
 
 
-def resolve(arguments: Arguments, session: Session) -> Plan:
+def resolve(arguments: Arguments, session: Session, problem: str = "") -> Plan:
     # The models and the task come first, since the defaults depend on them.
+    arguments = task_setup.with_task(arguments, problem)
     models, judge_model = session.models(arguments)
     capabilities = capabilities_of(models[0], session.sizes)
     task, checkers = task_setup.make_task(arguments, session, capabilities)

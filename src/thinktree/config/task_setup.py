@@ -1,5 +1,6 @@
 """Makes what decides an answer: the task, and the user's own checks."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -10,7 +11,7 @@ from thinktree.checks.command import CommandCheck, CommandMetric
 from thinktree.checks.metric import FunctionMetric
 from thinktree.checks.schema import SchemaCheck
 from thinktree.checks.shape import Shape, Typed, of_choices
-from thinktree.config import part_options
+from thinktree.config import part_options, registry
 from thinktree.config.arguments import COMMANDS, Arguments, signature
 from thinktree.config.registry import DEFAULT_TASK, Part
 from thinktree.config.session import Session
@@ -20,10 +21,36 @@ from thinktree.core.errors import InputError
 from thinktree.core.options import parameters_of
 from thinktree.core.task import Task
 from thinktree.runtime.verifier import Checker, none_fails
+from thinktree.tasks.puzzle import Puzzle
 from thinktree.tasks.shaped import Shaped
 from thinktree.tasks.tools import Toolbox, WithTools
 from thinktree.tasks.tools.mcp_server import McpServer
 from thinktree.tasks.whole_answer import WholeAnswer
+
+_OTHER_WAYS = {"preset", "proposer", "proposers", "models", "judge", "judge_model", "depth", "patience", "history"}
+_OTHER_WAYS |= {"minimize", "maximize", "choices", "output_schema", "output_type", "tools", "mcp"}
+
+
+def with_task(arguments: Arguments, problem: str) -> Arguments:
+    """With the task that the method or the problem's wording calls for, if the user named none."""
+    if arguments.part("task") is not None:
+        return arguments
+    method = arguments.part("method")
+    task, source = None, "the problem's wording"
+    if method is not None:
+        task, source = registry.traits(method).task, "the method"
+    elif _leaves_all_open(arguments) and Puzzle.suits(problem):
+        task = Puzzle.name
+    if task is None:
+        return arguments
+    settings = dataclasses.replace(arguments.settings, task=task)
+    return dataclasses.replace(arguments, settings=settings, sources={**arguments.sources, "task": source})
+
+
+def _leaves_all_open(arguments: Arguments) -> bool:
+    """Whether nothing that the user gave asks for some other way to work a question."""
+    named = {*arguments.settings.given, *arguments.objects}
+    return not (named & _OTHER_WAYS or arguments.part_options.keys() - {"samples"})
 
 
 def task_part(arguments: Arguments, session: Session) -> Part:
@@ -57,6 +84,8 @@ def make_task(arguments: Arguments, session: Session, capabilities: Collection[s
         task = WithTools(toolbox, shape, capabilities, settings.tool_calls or 50, settings.tool_seconds or 30)
     elif shape:
         task = Shaped(shape, capabilities)
+    elif fits and isinstance(task, Puzzle):
+        task = dataclasses.replace(task, answer_schema=fits.schema)
     elif checkers and task.is_plain_question():
         task = WholeAnswer(fits and fits.schema, capabilities)
     return task, checkers

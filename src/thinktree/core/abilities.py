@@ -78,6 +78,12 @@ class Computes(Ability):
         """The reply with its program's answer, as `read_attempt` reads it; and why there is none, if so."""
 
 
+class Varies(Ability):
+    @abstractmethod
+    def attempt_prompts(self, node: Node) -> Sequence[Prompt]:
+        """Ways to ask for a whole answer that tend to fail differently."""
+
+
 class SpotsCuts(Ability):
     @abstractmethod
     def is_cut_short(self, node: Node, reply: str) -> bool:

@@ -97,6 +97,7 @@ class Task(Rules, Prompts):
     labels: Mapping[str, float] = {"sure": 1.0, "likely": 0.5, "impossible": 0.0}
     whole_answers: bool = False  # a thought is a whole answer, and its children are revisions of it
     exact_answers: bool = False  # answers count as one in a vote only if they are the same to the letter
+    programs: bool = False  # a whole reply is a program, which `run_program` runs for its answer
     cumulative: bool = False  # such a revision builds on its parent's state, not on the first one
     judge_solved: bool = False  # answers that pass the check still differ in quality, so the judge picks one
     checks_by_tests: bool = False  # its check tries only some cases, so an answer that passes may still be wrong

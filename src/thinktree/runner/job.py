@@ -49,8 +49,9 @@ class Job:
         run: str | None = None,
     ) -> None:
         """`run` is the id to store it under, in place of any run of that id."""
-        self.problem, self.arguments, self.session = _checked(problem), arguments, session
-        self.plan = resolve(arguments, session)
+        self.problem, self.session = _checked(problem), session
+        self.plan = resolve(arguments, session, "" if resumed else self.problem)
+        self.arguments = self.plan.arguments
         self.search = self.plan.search
         self.settings = without_secrets(self.plan.settings, self.plan)
         self._about = {"method": registry.summary(type(self.search)), "judge": registry.summary(type(self.plan.judge))}

@@ -82,6 +82,8 @@ def confidence(
         return 1.0
     if best.check and not best.solved:
         return round(best.check.value * chance(1), 3)
+    if best.score and settings.get("judge") == "checker":  # it has weighed the agreement already
+        return best.score.value
     judged = best.score.value if best.score and settings.get("judge") not in ("consensus", "vote") else None
     if is_prose(best.answer) and not (schema or best.check):
         return UNKNOWN if judged is None else round(min(judged, chance(1)), 3)

@@ -61,7 +61,7 @@ class Growth:
 
     async def _run_programs(self, todo: dict[int, Expansion], written: dict[int, list[Thought]]) -> None:
         """Give each reply that is a program what it finds. They all run together."""
-        programs = [at for at, expansion in todo.items() if expansion.program]
+        programs = [at for at, expansion in todo.items() if expansion.program or self.context.task.programs]
         if programs:
             ran = iter(await self.builder.run_programs([thought for at in programs for thought in written[at]]))
             for at in programs:

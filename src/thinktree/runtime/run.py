@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     chooses: bool = False  # among several `models` and `proposers`
     bases: Sequence[Basis] = ("value", "vote", "agreement")  # a task's judge of another basis gives way to `value`
     judge: str | None = None  # its own, unless the user names one
+    task: str | None = None  # likewise
     needs: Sequence[Capability] = ()  # of its model
     defaults: Mapping[str, Any] = {}  # over the task's; None leaves an option to the method itself
 

@@ -1,0 +1,169 @@
+"""Judges a puzzle's answers by checkers that the model writes with no sight of any solver, and by their agreement."""
+
+import functools
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from thinktree.core.errors import InputError
+from thinktree.core.prompts import Prompt
+from thinktree.core.task import Task
+from thinktree.core.text import clip, count
+from thinktree.core.tree import Node, Score
+from thinktree.runtime.context import Context
+from thinktree.runtime.parts import Judge, Judgment
+from thinktree.runtime.sampler import Ask
+from thinktree.sandbox import programs as sandbox
+from thinktree.tasks.puzzle import programs
+from thinktree.tasks.puzzle.task import NO_SOLUTION, Puzzle
+
+CHECKERS = 2  # at most, in a run
+# The chance that an answer is right, by what backs it. docs/puzzles.md says how far these were checked.
+BOTH, ACCEPTED, AGREED, NONE_FOUND, ALONE = 0.9, 0.8, 0.7, 0.4, 0.3
+
+_REQUEST = (
+    "Do not solve this. Write a short Python function check(answer) that tests someone's answer, which is a string in "
+    "the format asked for. It holds the problem's data, parses the answer, and tests every rule with an assert whose "
+    "message names the rule."
+)
+_HARNESS = """
+
+import contextlib as _contextlib, io as _io, json as _json, sys as _sys
+def _verdict(answer):
+    try:
+        with _contextlib.redirect_stdout(_io.StringIO()):
+            found = check(answer)
+    except AssertionError as error:
+        return "refutes", str(error)
+    except Exception as error:
+        return "unread", f"{type(error).__name__}: {error}"
+    found = found[0] if isinstance(found, tuple) and found else found
+    return ("accepts" if found is None or found is True else "refutes" if found is False else "unread"), ""
+print("\\n" + _json.dumps([_verdict(answer) for answer in _json.load(_sys.stdin)]))
+"""
+
+
+class Verdict(NamedTuple):
+    kind: Literal["accepts", "refutes", "unread", "unsound"]  # unsound: it also accepts what is plainly wrong
+    why: str = ""
+
+
+@dataclass
+class Checker(Judge):
+    """A checker, written apart from the solvers, tests each answer. So does their agreement."""
+
+    absolute = False  # a score changes as more programs and checkers come
+
+    def suit(self, task: Task) -> None:
+        if not isinstance(task, Puzzle):
+            raise InputError(f"The judge 'checker' is for --task puzzle, not '{task.name}'. Use --judge value.")
+
+    async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> Judgment:
+        answers = [node for node in run.finished if node.vote != NO_SOLUTION and not node.check]
+        verdicts = await _verdicts(run, answers)
+        scores = [_score(run, node, verdicts.get(node.answer or "", [])) for node in nodes]
+        is_settled = any(score and score.value >= AGREED for score in scores)
+        return Judgment(scores, "its answer is backed" if is_settled else "")
+
+
+async def _verdicts(run: Context, answers: list[Node]) -> dict[str, list[Verdict]]:
+    """By answer, each checker's. Another checker is bought where those so far have accepted none of many."""
+    checkers: list[str] = run.memo.setdefault("checkers", [])
+    texts = list(dict.fromkeys(node.answer or "" for node in answers))
+    verdicts = await _run_all(run, checkers, texts)
+    accepted = any(verdict.kind == "accepts" for some in verdicts.values() for verdict in some)
+    if len(checkers) < CHECKERS and len(answers) > len(checkers) and not accepted:
+        checkers += await _write(run, answers, greedy=not checkers)
+        verdicts = await _run_all(run, checkers, texts)
+    return verdicts
+
+
+async def _write(run: Context, answers: list[Node], greedy: bool) -> list[str]:
+    assert isinstance(run.task, Puzzle)
+    prompt = Prompt(
+        f"{run.task.goal(run.root)}\n\n{_REQUEST}",
+        run.task.program_tokens,
+        prefill="```python\ndef check(answer):\n",
+        prefill_stop=(
+            "```",
+            "\n# Example",
+            "\n# Test",
+            "\nprint(",
+            "\ncheck(",
+            "\nassert ",
+            "\nanswer =",
+            "\nif __name__",
+        ),
+        instead="Give one code block, with no example of its use.",
+    )
+    (replies,) = await run.ask("judge", [Ask(answers, prompt, temperature=0 if greedy else None)])
+    return ["" if reply.cut else programs.with_imports(programs.program_in(reply.text)) for reply in replies]
+
+
+async def _run_all(run: Context, checkers: list[str], answers: list[str]) -> dict[str, list[Verdict]]:
+    verdicts: dict[str, list[Verdict]] = {answer: [] for answer in answers}
+    for checker in filter(None, checkers):
+        found = await run.observe(f"checker {checker}", answers, functools.partial(verdict_of, checker))
+        for answer, verdict in found.items():
+            verdicts[answer].append(Verdict(*verdict))
+    return verdicts
+
+
+async def verdict_of(checker: str, answer: str) -> Verdict:
+    """The checker is itself tested, on answers that are plainly wrong."""
+    ran = await sandbox.run(checker + _HARNESS, seconds=3, stdin=json.dumps([answer, *_spoilt(answer)]))
+    try:
+        own, *probes = [Verdict(kind, clip(why, 200)) for kind, why in json.loads(ran.output.splitlines()[-1])]
+    except (ValueError, IndexError, TypeError):
+        return Verdict("unsound")
+    return Verdict("unsound") if any(probe.kind == "accepts" for probe in probes) else own
+
+
+def _spoilt(answer: str) -> list[str]:
+    """Nothing, nonsense, the first half of its parts, and the same with all its numbers alike."""
+    parts = re.split(r"(?<=[,\n])", answer)
+    spoilt = ["", "lorem ipsum"]
+    if len(parts) > 3:
+        closing = answer[-1] if answer[-1] in "]}" else ""
+        spoilt.append("".join(parts[: len(parts) // 2]).rstrip(",\n") + closing)
+    numbers = re.findall(r'(?<![\w"])\d+(?![\w"])', answer)
+    if len(set(numbers)) > 2:
+        spoilt.append(re.sub(r'(?<![\w"])\d+(?![\w"])', numbers[0], answer))
+    return spoilt
+
+
+def _score(run: Context, node: Node, verdicts: list[Verdict]) -> Score | None:
+    if node.answer is None:
+        return None
+    backers = _backers(run, node)
+    agree = f"{count(backers, 'program')} written apart give this answer"
+    if node.vote == NO_SOLUTION:
+        if backers < 2:
+            return Score(0.0, feedback="It found no solution, but there should be one.", hopeless=True)
+        return Score(NONE_FOUND if _may_have_none(node) or backers > 2 else 0.1, feedback=f"{agree}.")
+    kinds = [verdict.kind for verdict in verdicts]
+    if "accepts" in kinds and backers > 1:
+        return Score(BOTH, feedback=f"{agree}, and the model's own checker accepts it.")
+    if "accepts" in kinds:
+        return Score(ACCEPTED, feedback="A program found this answer, and the model's own checker accepts it.")
+    if backers > max(kinds.count("refutes"), 1):  # a checker is as easily wrong as a solver
+        return Score(AGREED, feedback=f"{agree}, and no checker confirms it.")
+    if "refutes" in kinds:
+        why = next((each.why for each in verdicts if each.kind == "refutes" and each.why), "it breaks a rule")
+        return Score(0.0, feedback=f"A checker refutes the answer: {why}", hopeless=True)
+    return Score(
+        ALONE, feedback="One program gives this answer. No checker could read it: it may be in the wrong format."
+    )
+
+
+def _backers(run: Context, node: Node) -> int:
+    """Different programs with its answer. A repair shares the mistakes of its parent, so a line of them counts once."""
+    same = [each for each in run.finished if each.vote == node.vote and each.fate != "merged"]
+    return len({each.subtree for each in same})
+
+
+def _may_have_none(node: Node) -> bool:
+    """Whether the problem says what to answer if there is no solution."""
+    return node.answer != NO_SOLUTION

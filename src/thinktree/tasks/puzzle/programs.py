@@ -1,0 +1,71 @@
+"""Runs a model's solver, and reads its answer from what it prints."""
+
+import ast
+import json
+import re
+
+from thinktree.core.text import clip, fenced
+from thinktree.sandbox import programs
+
+SECONDS = 10  # of processor time. Ten things can be put in order in about that long
+LONGEST_ANSWER = 20_000  # characters
+
+# Models forget these, and adding them takes no request.
+_MODULES = ("collections", "copy", "functools", "heapq", "itertools", "json", "math", "random", "re", "string", "sys")
+_NAMES = {
+    "collections": ("deque", "defaultdict", "Counter"),
+    "itertools": ("permutations", "combinations", "product"),
+    "fractions": ("Fraction",),
+}
+_NOTHING = re.compile(
+    r"(?i)\W*(?:none|null|false|-1|\[\]|\{\}|infeasible|impossible|unsolvable|unreachable"
+    r"|(?:there (?:is|are) )?no (?:\w+ ){0,2}(?:solutions?|paths?|answers?|way|found|exists?|possible)\b.{0,30})\W*"
+)
+_LABEL = re.compile(r"(?i)\A(?:the |a |final |valid )*(?:solution|answer|result)(?: found| is)?:\s*")
+
+
+def program_in(reply: str) -> str:
+    """The longest block, since a reply may first quote the line at fault."""
+    return max(fenced(reply), key=len, default=reply).strip()
+
+
+def with_imports(program: str) -> str:
+    imported = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^(?:from \S+ )?import (.*)", program))))
+    lines = [f"import {name}" for name in _MODULES if name not in imported and re.search(rf"\b{name}\.\w", program)]
+    for module, names in _NAMES.items():
+        missing = [name for name in names if name not in imported and re.search(rf"(?<![\w.]){name}\(", program)]
+        if missing:
+            lines.append(f"from {module} import {', '.join(missing)}")
+    return "\n".join([*lines, program])
+
+
+async def answer_of(program: str, wants_json: bool) -> tuple[str, str]:
+    """Its answer, or else why it has none."""
+    ran = await programs.run(program, seconds=SECONDS)
+    if ran.timed_out:
+        return "", "It is too slow, or never ends. It must prune, and never visit a state twice."
+    if ran.error:
+        return "", f"It fails:\n{ran.error[-600:]}"
+    answer = _LABEL.sub("", "\n".join(line.rstrip() for line in ran.output.strip().splitlines()))
+    if not answer:
+        return "", "It printed nothing."
+    if len(answer) > LONGEST_ANSWER:
+        return "", "It printed far more than one answer."
+    if wants_json and not found_nothing(answer):
+        return _as_json(answer)
+    return answer, ""
+
+
+def found_nothing(answer: str) -> bool:
+    """Whether it says that there is no solution."""
+    return bool(_NOTHING.fullmatch(answer))
+
+
+def _as_json(answer: str) -> tuple[str, str]:
+    """On one line, also where Python's own notation was printed."""
+    for read in (json.loads, ast.literal_eval):
+        try:
+            return json.dumps(read(answer), ensure_ascii=False), ""
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return "", f"It must print JSON alone, and it printed: {clip(answer, 200)}"
