@@ -3,11 +3,12 @@
 import re
 import shlex
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 from thinktree.cli.output import say, spend
 from thinktree.core.options import flag
-from thinktree.core.text import amounts, clip, count, dollars
+from thinktree.core.text import amounts, clip, count, dollars, fenced
 from thinktree.core.usage import Budget
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ def say_result(result: "Result", saved: bool, store: str | None) -> None:
         beats_one = any(node.refuted and node.value < result.best.value for node in result.tree)
         which = "The closest attempt" if beats_one or not result.best.refuted else "One of the attempts"
         say(f"No answer. {which}:\n\n{result.best.answer}\n")
+    if result.best and result.answer is not None and result.best.author.endswith(("program", "repair")):
+        for program in fenced(result.best.thought)[:1]:
+            say(textwrap.indent(program.rstrip(), "    ") + "\n")
     if result.path not in ([], [result.answer]) and "```" not in result.path[0]:
         for number, step in enumerate(result.path, 1):
             say(f"{number:>3}. " + step.removeprefix(f"{number}. ").replace("\n", "\n     "))
