@@ -26,7 +26,7 @@ BOTH, ACCEPTED, AGREED, NONE_FOUND, ALONE = 0.9, 0.8, 0.7, 0.4, 0.3
 _REQUEST = (
     "Do not solve this. Write a short Python function check(answer) that tests someone's answer, which is a string in "
     "the format asked for. It holds the problem's data, parses the answer, and tests every rule with an assert whose "
-    "message names the rule."
+    "message names the rule. It has no comments."
 )
 _HARNESS = """
 
@@ -63,18 +63,18 @@ class Checker(Judge):
     async def score(self, run: Context, nodes: Sequence[Node], temperatures: Sequence[float]) -> Judgment:
         answers = [node for node in run.finished if node.vote != NO_SOLUTION and not node.check]
         verdicts = await _verdicts(run, answers)
-        scores = [_score(run, node, verdicts.get(node.answer or "", [])) for node in nodes]
+        scores = [_score(run, node, verdicts) for node in nodes]
         is_settled = any(score and score.value >= AGREED for score in scores)
         return Judgment(scores, "its answer is backed" if is_settled else "")
 
 
 async def _verdicts(run: Context, answers: list[Node]) -> dict[str, list[Verdict]]:
-    """By answer, each checker's. Another checker is bought where those so far have accepted none of many."""
+    """By answer, each checker's. Another checker is bought where answers differ, and none is accepted."""
     checkers: list[str] = run.memo.setdefault("checkers", [])
     texts = list(dict.fromkeys(node.answer or "" for node in answers))
     verdicts = await _run_all(run, checkers, texts)
     accepted = any(verdict.kind == "accepts" for some in verdicts.values() for verdict in some)
-    if len(checkers) < CHECKERS and len(answers) > len(checkers) and not accepted:
+    if len(checkers) < CHECKERS and len(texts) > len(checkers) and not accepted:
         checkers += await _write(run, answers, greedy=not checkers)
         verdicts = await _run_all(run, checkers, texts)
     return verdicts
@@ -82,10 +82,13 @@ async def _verdicts(run: Context, answers: list[Node]) -> dict[str, list[Verdict
 
 async def _write(run: Context, answers: list[Node], greedy: bool) -> list[str]:
     assert isinstance(run.task, Puzzle)
+    opening = '```python\ndef check(answer):\n    """Raises AssertionError if the answer is wrong."""\n'
+    if run.task.wants_json(run.root.problem):
+        opening += "    answer = json.loads(answer)\n"
     prompt = Prompt(
         f"{run.task.goal(run.root)}\n\n{_REQUEST}",
         run.task.program_tokens,
-        prefill="```python\ndef check(answer):\n",
+        prefill=opening,
         prefill_stop=(
             "```",
             "\n# Example",
@@ -134,7 +137,7 @@ def _spoilt(answer: str) -> list[str]:
     return spoilt
 
 
-def _score(run: Context, node: Node, verdicts: list[Verdict]) -> Score | None:
+def _score(run: Context, node: Node, by_answer: dict[str, list[Verdict]]) -> Score | None:
     if node.answer is None:
         return None
     backers = _backers(run, node)
@@ -143,12 +146,14 @@ def _score(run: Context, node: Node, verdicts: list[Verdict]) -> Score | None:
         if backers < 2:
             return Score(0.0, feedback="It found no solution, but there should be one.", hopeless=True)
         return Score(NONE_FOUND if _may_have_none(node) or backers > 2 else 0.1, feedback=f"{agree}.")
+    verdicts = by_answer.get(node.answer, [])
     kinds = [verdict.kind for verdict in verdicts]
     if "accepts" in kinds and backers > 1:
         return Score(BOTH, feedback=f"{agree}, and the model's own checker accepts it.")
     if "accepts" in kinds:
         return Score(ACCEPTED, feedback="A program found this answer, and the model's own checker accepts it.")
-    if backers > max(kinds.count("refutes"), 1):  # a checker is as easily wrong as a solver
+    rival_accepted = any(verdict.kind == "accepts" for some in by_answer.values() for verdict in some)
+    if backers > 1 and not rival_accepted:  # a checker that has never accepted anything may be the one at fault
         return Score(AGREED, feedback=f"{agree}, and no checker confirms it.")
     if "refutes" in kinds:
         why = next((each.why for each in verdicts if each.kind == "refutes" and each.why), "it breaks a rule")

@@ -26,8 +26,8 @@ _FORM = "It must print only the answer, exactly in the format asked for."
 _WAYS = (
     "Do not solve this by hand. Write a short Python program that finds the answer by trying every possibility: brute "
     f"force, backtracking, or breadth-first search over states. {_FORM}",
-    "Do not solve this by hand. Write the simplest Python program that solves it, with the standard algorithm if there "
-    "is one. Examples in the problem show only the format: use every move or value that the rules allow, and test "
+    "Do not solve this by hand. Write a short Python program, with no comments, that solves it by the standard "
+    "algorithm. Examples in the problem show only the format: use every move or value that the rules allow, and test "
     f"every rule. Build the text of each step as you go. {_FORM}",
 )
 
@@ -73,12 +73,15 @@ class Puzzle(Task):
     async def run_program(self, problem: str, reply: str) -> tuple[str, str]:
         """The program with its answer, as `read_attempt` reads it; and why there is none, if so."""
         program = programs.with_imports(programs.program_in(reply))
-        answer, fault = await programs.answer_of(program, self.answer_schema is not None or "JSON" in problem)
+        answer, fault = await programs.answer_of(program, self.wants_json(problem))
         if fault:
             return f"```python\n{program}\n```", fault
         if programs.found_nothing(answer) and answer.casefold() not in problem.casefold():
             answer = NO_SOLUTION
         return f"```python\n{program}{_PRINTS}{answer}", ""
+
+    def wants_json(self, problem: str) -> bool:
+        return self.answer_schema is not None or "JSON" in problem
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         program, prints, answer = reply.partition(_PRINTS)
@@ -106,7 +109,7 @@ class Puzzle(Task):
     def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
         program = programs.program_in(node.thought.partition(_PRINTS)[0])
         printed = "" if node.answer is None else f"It prints:\n{clip(node.answer, 300)}\n"
-        request = f"Say in one sentence what is wrong with it. Then give the whole corrected program. {_FORM}"
+        request = f"Say in one sentence what is wrong. Then give the corrected program, with no comments. {_FORM}"
         text = f"{self.goal(root)}\n\nThis program should solve that:\n```python\n{program}\n```\n{printed}{feedback}"
         return Prompt(
             f"{text}\n\n{request}", self.program_tokens + 100, prefill="The bug is", prefill_stop=("\n```\n",)
@@ -115,7 +118,7 @@ class Puzzle(Task):
     @property
     def program_tokens(self) -> int:
         """A small model that runs on is lost, and slow."""
-        return 520 if "small" in self.capabilities else 2048
+        return 560 if "small" in self.capabilities else 2048
 
 
 class _Lifecycle(Lifecycle):
