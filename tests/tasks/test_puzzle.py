@@ -1,0 +1,137 @@
+"""Problems that need search. The model is scripted, and its programs really run."""
+
+import asyncio
+import json
+
+import pytest
+from support.command import thinktree as command
+from support.fake_server import FakeServer
+
+from thinktree import ScriptedModel, resume, solve
+from thinktree.tasks.puzzle.checker import verdict_of
+from thinktree.tasks.puzzle.wording import needs_search
+
+PROBLEM = "Arrange the digits 1, 2 and 3, each exactly once, so that no digit is at its own place. Write them as a,b,c."
+SEARCHES = "for p in permutations('123'):\n    if all(int(d) != i for i, d in enumerate(p, 1)):\n"
+RIGHT = SEARCHES + "        print(','.join(p))\n        break"
+WRONG, CRASHES, NONE = "print('1,2,3')", "print(digits)", "print(None)"
+CHECKER = """def check(answer):
+    digits = answer.split(",")
+    assert sorted(digits) == ["1", "2", "3"], "each digit once"
+    assert all(int(d) != i for i, d in enumerate(digits, 1)), "no digit at its own place"
+"""
+
+
+def model(*fresh, repair=WRONG, checker=CHECKER):
+    """The last of the `fresh` programs repeats, each time in other words."""
+    turns = iter(range(100))
+
+    def script(prompt, seed):
+        turn = next(turns)
+        if "check(answer)" in prompt:
+            return f"```python\n{checker}```"
+        program = repair if "corrected program" in prompt else fresh[min(turn, len(fresh) - 1)]
+        return f"```python\n{program}  # {turn}\n```"
+
+    return ScriptedModel(script)
+
+
+def prompts(scripted):
+    return [request.messages[-1]["content"] for request in scripted.requests]
+
+
+def test_the_default_solves_it_by_programs_and_a_checker_never_makes_it_solved():
+    scripted = model(WRONG, RIGHT)
+    result = solve(PROBLEM, model=scripted, seed=0)
+    assert (result.status, result.answer, result.settings["method"]) == ("answered", "2,3,1", "solvers")
+    assert result.usage.requests == 3 and "permutations" not in prompts(scripted)[2]
+    again = resume(result.run, model=scripted)
+    assert (again.answer, again.confidence, again.paid.requests) == (result.answer, result.confidence, 0)
+
+
+def test_the_command_shows_the_answer_and_then_its_program():
+    with FakeServer(lambda messages, seed: f"```python\n{RIGHT}\n```") as server:
+        said = command("solve", PROBLEM, "--model", "openai:fake", "--base-url", server.url).out
+    assert said.startswith("2,3,1\n\n    from itertools import permutations\n    for p in permutations")
+
+
+def test_each_kind_of_backing_raises_the_confidence():
+    useless = "def check(answer):\n    return True\n"
+    models = model(RIGHT, CRASHES, repair=CRASHES, checker=useless), model(RIGHT, checker=useless), model(RIGHT)
+    results = [solve(PROBLEM, model=each) for each in models]
+    assert [result.answer for result in results] == ["2,3,1"] * 3
+    assert results[0].confidence < 0.5 < results[1].confidence < results[2].confidence < 1
+
+
+@pytest.mark.parametrize(("first", "told"), [(CRASHES, "NameError"), (WRONG, "no digit at its own place")])
+def test_a_repair_is_told_the_error_or_the_broken_rule(first, told):
+    scripted = model(first, "print()" if first == CRASHES else "print('1,3,2')", NONE, repair=RIGHT)
+    result = solve(PROBLEM, model=scripted)
+    assert (result.answer, result.best.author, result.best.depth) == ("2,3,1", "repair", 2)
+    assert told in next(prompt for prompt in prompts(scripted) if "corrected program" in prompt).replace(PROBLEM, "")
+
+
+def test_an_answer_that_its_checker_refutes_is_not_returned():
+    result = solve(PROBLEM, model=model(WRONG, CRASHES, repair=CRASHES))
+    assert (result.status, result.answer, result.best.answer) == ("no_answer", None, "1,2,3")
+
+
+def test_no_solution_needs_more_than_one_program():
+    assert solve(PROBLEM, model=model(NONE, CRASHES, repair=CRASHES)).status == "no_answer"
+    assert solve(PROBLEM, model=model(NONE, repair=NONE)).answer == "No solution"
+    own_word = solve(f"{PROBLEM} Else write 'impossible'.", model=model("print('impossible')", repair=CRASHES))
+    assert own_word.answer == "impossible"
+
+
+def test_the_users_check_outranks_the_checker_and_guides_the_repair():
+    scripted = model(RIGHT, repair="print('3,1,2')")
+    result = solve(PROBLEM, model=scripted, check=lambda _, answer: (answer[0] == "3", "Begin with 3."))
+    assert (result.status, result.answer) == ("solved", "3,1,2")
+    assert any("Begin with 3." in prompt for prompt in prompts(scripted))
+    assert not any("check(answer)" in prompt for prompt in prompts(scripted))
+
+
+def test_a_schema_is_shown_and_pythons_notation_becomes_json():
+    scripted = model("print({1: 'b'})")
+    result = solve(PROBLEM, model=scripted, schema={"type": "object", "required": ["1"]})
+    assert (result.status, json.loads(result.answer)) == ("solved", {"1": "b"})
+    assert '"required"' in prompts(scripted)[0]
+
+
+def test_a_method_that_the_user_names_is_kept():
+    assert solve(PROBLEM, model=ScriptedModel(["Answer: 2,3,1"]), method="cot").settings["task"] == "reason"
+    assert solve("Name it.", model=model(RIGHT), method="solvers").settings["task"] == "puzzle"
+
+
+@pytest.mark.parametrize(
+    ("checker", "kind"),
+    [
+        (CHECKER, "accepts"),
+        ("def check(answer):\n    return answer.count(',') > 5", "refutes"),
+        ("def check(answer):\n    return int(answer) > 0", "unread"),
+        ("def check(answer):\n    assert len(answer.split(',')) == 3", "unsound"),
+        ("def check(answer):\n    raise SystemExit", "unsound"),
+    ],
+)
+def test_a_checker_is_tested_on_answers_that_are_plainly_wrong(checker, kind):
+    assert asyncio.run(verdict_of(checker, "2,3,1")).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("question", "needed"),
+    [
+        ("Seat Ann, Bob, Cy and Di in a row. Ann must not sit next to Bob. Give the order.", True),
+        ("Place 8 queens on a chessboard so that no two attack each other.", True),
+        ("Plan the migration of a 2 TB database with at most 5 minutes of downtime. Give the steps in order.", False),
+        ("My order 1234 cannot be found. I must find it by Friday. What should I do?", False),
+        ("A puzzle has 500 pieces, and I place 20 a day. How many days does it take?", False),
+        ("Write a function that solves a 9x9 sudoku puzzle.", False),
+    ],
+)
+def test_the_wording_tells_which_questions_need_search(question, needed):
+    assert needs_search(question) is needed
+
+
+def test_word_problems_are_worked_as_before(shared_data):
+    rows = map(json.loads, (shared_data / "gsm8k_test.jsonl").read_text(encoding="utf-8").splitlines())
+    assert [row["question"] for row in rows if needs_search(row["question"])] == []
