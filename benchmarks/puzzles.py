@@ -1,0 +1,62 @@
+"""The default search on reasoning-gym's puzzles, beside its baselines. Run again, it goes on from the store.
+
+python benchmarks/puzzles.py --seed 2 --count 10 --arms default one-program one-chain
+"""
+
+import argparse
+import asyncio
+import csv
+import statistics
+import sys
+
+import reasoning_gym
+from scipy.stats import binomtest
+
+import thinktree
+from thinktree.bench import gym
+
+TUNED_ON = "countdown cryptarithm graph_color jugs knights_knaves mini_sudoku shortest_path tower_of_hanoi"
+HELD_BACK = "survo kakurasu"
+ARMS = {
+    "default": {},
+    "one-program": {"task": "puzzle", "method": "cot", "temperature": 0},
+    "program-vote": {"task": "puzzle", "method": "self-consistency", "samples": 6},
+    "one-chain": {"method": "cot", "temperature": 0},
+    "chain-vote": {"method": "self-consistency", "samples": 5},
+}
+
+
+async def outcome(source, arm, options, turns):
+    problem = reasoning_gym.create_dataset(source.family, size=source.number + 1, seed=source.seed)[source.number]
+    async with turns:
+        result = await thinktree.asolve(problem["question"], seed=0, **ARMS[arm], **options)
+        right = bool(result.answer) and await gym.is_right(source, result.answer)
+    figures = {"right": int(right), "confidence": result.confidence, "written": result.usage.completion_tokens}
+    return {"arm": arm, **source._asdict(), "task": result.settings["task"], "status": result.status, **figures}
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--count", type=int, default=10, help="problems of each family")
+    parser.add_argument("--families", nargs="+", default=f"{TUNED_ON} {HELD_BACK}".split())
+    parser.add_argument("--arms", nargs="+", default=list(ARMS), choices=ARMS)
+    parser.add_argument("--model")
+    parser.add_argument("--store")
+    given = parser.parse_args()
+    sources = [gym.Source(family, given.seed, number) for number in range(given.count) for family in given.families]
+    options, turns, rows = {"model": given.model, "store": given.store}, asyncio.Semaphore(10), []
+    for arm in given.arms:
+        own = await asyncio.gather(*(outcome(source, arm, options, turns) for source in sources))
+        right = sum(row["right"] for row in own)
+        low, high = binomtest(right, len(own)).proportion_ci(method="wilson")
+        written = statistics.mean(row["written"] for row in own)
+        print(f"{arm}: {right} of {len(own)} ({low:.0%} to {high:.0%}), {written:.0f} tokens written", file=sys.stderr)
+        rows += own
+    table = csv.DictWriter(sys.stdout, list(rows[0]), lineterminator="\n")
+    table.writeheader()
+    table.writerows(rows)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
