@@ -75,8 +75,8 @@ def _words(bwrap: str, policy: Policy) -> list[str]:
 
 def _readable(paths: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
     """A link stays a link, as /bin is on most systems, and what it leads to is readable too."""
-    there = [Path(path) for path in paths if os.access(path, os.F_OK)]
-    wanted = {*there, *(path.resolve() for path in there)}
+    there = {path for path in paths if os.access(path, os.F_OK)}
+    wanted = set(map(Path, {*there, *map(os.path.realpath, there)}))
     for path in sorted(wanted):
         if wanted.isdisjoint(path.parents):
             kind = "--symlink" if path.is_symlink() else "--ro-bind-try"

@@ -86,17 +86,17 @@ def toolchains(environments: Iterable[Path] = ()) -> list[Path]:
 
 def programs(folders: list[Path]) -> Iterator[Path]:
     """A program is often a link into its installation, and a virtual environment's Python into another."""
-    known, seen = system(), set[Path]()
+    known, seen = set(system()), set[Path]()
     while folders:
         folder = folders.pop()
         if folder in seen or not os.access(folder, os.R_OK) or not folder.is_dir():
             continue
         seen.add(folder)
-        if not any(map(folder.is_relative_to, known)):
+        if known.isdisjoint([folder, *folder.parents]):
             yield folder
             yield from _installation(folder.parent) if folder.name == "bin" else ()
-        for link in (Path(entry) for entry in os.scandir(folder) if entry.is_symlink()):
-            for target in {os.path.normpath(folder / link.readlink()), os.path.realpath(link)}:
+        for step in {folder / Path(entry).readlink() for entry in os.scandir(folder) if entry.is_symlink()}:
+            for target in {os.path.normpath(step), os.path.realpath(step)}:
                 if target.startswith(("/usr/bin/", "/usr/lib/", "/usr/share/", "/bin/", "/etc/")):
                     continue
                 if "/node_modules/" in target:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import math
 import random
 import re
 from collections.abc import Hashable, Iterator, Sequence
@@ -111,7 +112,7 @@ class Game24(Task):
     def oracle(self, state: Hand) -> float:
         if len(state.numbers) > MOST_FOR_ORACLE:
             raise InputError(f"The oracle takes states of at most {MOST_FOR_ORACLE} numbers. Use another judge.")
-        return float(_solvable(state.numbers, state.goal))
+        return float(_solvable(tuple(sorted(n.as_integer_ratio() for n in state.numbers)), state.goal))
 
     def wordings(self, state: Hand) -> list[str]:
         """For a trained judge: the bare numbers, in up to six orders."""
@@ -203,5 +204,20 @@ def _successors(
 
 
 @functools.lru_cache(maxsize=200_000)
-def _solvable(numbers: tuple[Fraction, ...], goal: int) -> bool:
-    return numbers == (Fraction(goal),) or any(_solvable(left, goal) for *_, left in _successors(numbers))
+def _solvable(numbers: tuple[tuple[int, int], ...], goal: int) -> bool:
+    """Each number is a numerator and a denominator, since a Fraction is several times as slow."""
+    if len(numbers) == 1:
+        return numbers[0][0] == goal * numbers[0][1]
+    for i, j in itertools.combinations(range(len(numbers)), 2):
+        (a, b), (c, d) = numbers[i], numbers[j]
+        rest = [number for at, number in enumerate(numbers) if at not in (i, j)]
+        x, y, common = a * d, c * b, b * d  # the two numbers are x / common and y / common
+        for top, bottom in ((x + y, common), (x - y, common), (y - x, common), (a * c, common), (x, y), (y, x)):
+            if bottom and _solvable(tuple(sorted([*rest, _reduced(top, bottom)])), goal):
+                return True
+    return False
+
+
+def _reduced(top: int, bottom: int) -> tuple[int, int]:
+    divisor = math.gcd(top, bottom) if bottom > 0 else -math.gcd(top, bottom)
+    return top // divisor, bottom // divisor

@@ -93,15 +93,16 @@ def _withheld(shell: Shell, output: str) -> list[_Thing]:
     listed = opened - {home / ".cache"}
     beside = [path for each in listed if os.access(each, os.R_OK | os.X_OK) for path in sorted(each.iterdir())[:200]]
     named = [Path(os.path.normpath(folder / word)) for word in re.findall(r"(?<![\w/])\.{0,2}/[\w./@+-]{3,}", output)]
-    seen = [*shell.readable, *shell.access.paths, folder]
+    seen = {*shell.readable, *shell.access.paths, folder}
+    holders = {above for each in (*opened, folder) for above in (each, *each.parents)}
 
     def is_withheld(path: Path) -> bool:
         real = Path(os.path.realpath(path))
         if not os.access(real, os.R_OK) or not (real.is_file() or real.is_dir()):
             return False
         is_the_kernels = real in _NEVER or real.parts[1:2] in (("proc",), ("dev",), ("run",), ("sys",))
-        holds_others = any(each.is_relative_to(real) for each in (*opened, folder))
-        return not (is_the_kernels or holds_others or any(map(path.is_relative_to, seen)))
+        is_seen = not seen.isdisjoint([path, *path.parents])
+        return not (is_the_kernels or real in holders or is_seen)
 
     paths = filter(is_withheld, dict.fromkeys([*named, *beside]))
     return [*shell.hidden, *_variables(shell), *paths]

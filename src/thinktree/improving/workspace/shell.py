@@ -153,7 +153,8 @@ class Shell:
                 mounts.append(Mount(str(path), str(path)))
         outside = [path for path in (*allowed, *map(Path.resolve, allowed)) if not path.is_relative_to(folder)]
         readable = [*self.readable, *outside]
-        homes = [home for home in toolchains.written_homes() if not any(map(home.is_relative_to, [*readable, folder]))]
+        seen = {*readable, folder}
+        homes = [home for home in toolchains.written_homes() if seen.isdisjoint([home, *home.parents])]
         scratch = {str(home): FILE_BYTES for home in homes if not Path.home().is_relative_to(home)}
         return policy._replace(readable=[*map(str, readable)], mounts=mounts, hidden=hidden, scratch=scratch)
 
