@@ -14,9 +14,11 @@ solve: override export PROBLEM := $(value PROBLEM)
 solve: .venv/local.installed
 	@$(BIN)/thinktree solve "$$PROBLEM"
 
+# The tests start hundreds of Pythons. Under PYTHONDONTWRITEBYTECODE each would compile our source again.
 test: .venv/dev.installed
 	@scripts/test-tools
-	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q src tests/support
+	PATH="$$PATH:$(CURDIR)/.cache/tools/bin" $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -19,6 +20,41 @@ os.environ["THINKTREE_CACHE"] = CACHE.name
 # A background job ignores these, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+# These take longest. Started first, they leave the short files to fill the gaps, and the workers end together.
+LONGEST = [
+    "bench/test_ray.py",
+    "train/test_training.py",
+    "search/test_published.py",
+    "improve/test_toolchains.py",
+    "improve/test_improve.py",
+    "test_real.py",
+    "test_docs.py",
+    "engine/test_kernels.py",
+    "improve/test_secrets.py",
+    "server/test_llama.py",
+    "runtime/test_store.py",
+    "improve/test_guards.py",
+    "bench/test_running.py",
+    "engine/test_loading.py",
+    "tasks/test_programs.py",
+    "viewer/test_page.py",
+    "release/test_frozen.py",
+    "engine/test_prepared.py",
+    "engine/test_exactness.py",
+    "cli/test_solve.py",
+    "train/test_judging.py",
+    "release/test_stored_runs.py",
+    "server/test_faults.py",
+    "train/test_labels.py",
+]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    ranks = {Path(__file__).parent / name: rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
+    gc.freeze()  # or each full collection of garbage would walk through all of torch and transformers
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Ordinary projects work inside the sandbox, with the real programs."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,13 @@ PYTHON = {
 def need(program):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
+
+
+def link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:  # they are on different disks
+        shutil.copy2(source, target)
 
 
 def fixes(path, check, **options):
@@ -78,7 +86,7 @@ def test_npm(project, files):
     if not NODE_MODULES.is_dir():
         pytest.skip("Jest and Vitest are not installed: run scripts/test-tools")
     folder = project(files | {".gitignore": "node_modules"})
-    shutil.copytree(NODE_MODULES, folder / "node_modules", symlinks=True)
+    shutil.copytree(NODE_MODULES, folder / "node_modules", symlinks=True, copy_function=link_or_copy)
     fixes("m.js", "npm test")
     assert not (folder / "node_modules/.vite-temp").exists()
 
