@@ -2,6 +2,7 @@
 
 import pytest
 from support.command import thinktree
+from support.options import taken
 
 from thinktree import Budget, InputError, load, solve
 from thinktree.config.registry import BUILT_IN
@@ -15,7 +16,7 @@ TASKS = {
     "checked": {"problem": "Name a colour.", "check": lambda problem, answer: answer == "ochre", "answer_tokens": 12},
     "toml": {"problem": "The lamp is dark.", "task": "examples/diagnose.toml", "answer_tokens": 24},
     "game24": {"problem": "2 3 4", "task": "game24", "answer_tokens": 40},
-    "crossword": {"problem": "\n".join(CLUES * 2), "task": "crossword", "lists": 1, "answer_tokens": 30},
+    "crossword": {"problem": "\n".join(CLUES * 2), "task": "crossword", "answer_tokens": 30},
     "writing": {"problem": "It rained. We ran. He sang. They slept.", "task": "writing", "answer_tokens": 24},
     "code": {
         "problem": 'def double(x):\n    """\n    >>> double(2)\n    4\n    """\n',
@@ -23,6 +24,8 @@ TASKS = {
         "answer_tokens": 24,
     },
 }
+SMALL = {"width": 1, "branch": 2, "depth": 2, "samples": 2, "steps": 2, "lists": 1}
+SMALL |= {"step_tokens": 16, "judge_reasoning": False}
 
 
 @pytest.fixture(autouse=True)
@@ -33,14 +36,15 @@ def in_the_project(monkeypatch, pytestconfig):
 @pytest.mark.parametrize("method", [name for name in BUILT_IN["method"] if name != "bfs"])
 @pytest.mark.parametrize("task", TASKS)
 def test_every_method_runs_on_every_task(task, method):
-    small = {"width": 1, "branch": 2, "depth": 2, "samples": 2, "steps": 2, "step_tokens": 16, "judge_reasoning": False}
-    result = solve(**TASKS[task], **small, method=method, model=MODEL, seed=0)
+    options = dict(TASKS[task])
+    problem = options.pop("problem")
+    result = solve(problem, **taken(SMALL, **options, method=method, model=MODEL, seed=0))
     assert (result.stopped, result.nodes > 1, result.usage.completion_tokens > 0) == ("finished", True, True)
     assert load(result.run).to_dict(tree=True) == result.to_dict(tree=True)
 
 
 def test_the_main_job_answers_from_the_command_line():
-    outcome = thinktree("solve", TASKS["reason"]["problem"], "--model", MODEL, "--seed", 0, "--depth", 1, "--json")
+    outcome = thinktree("solve", TASKS["reason"]["problem"], "--model", MODEL, "--seed", 0, "--json")
     assert (outcome.code, outcome.err, outcome.json["status"]) == (0, "", "answered")
 
 

@@ -13,6 +13,7 @@ from scipy.special import expit
 from support import player24
 from support.command import thinktree as command
 from support.fake_server import FakeServer
+from support.options import taken
 from support.release import FROZEN
 from support.toy import never
 from transformers import AutoModelForSequenceClassification
@@ -64,8 +65,9 @@ WHOLE_ANSWERS = {"io", "cot", "self-consistency", "guarded-vote", "refine", "cro
 @pytest.mark.parametrize("method", sorted(BUILT_IN["method"].keys() - WHOLE_ANSWERS))
 def test_every_method_takes_it_with_a_servers_moves(game_judge, method):
     with FakeServer(player24.reply) as server:
-        options = {"model": "openai:m", "base_url": server.url, "proposer": "list", "branch": 3, "samples": 2}
-        result = play(game_judge, method=method, steps=3, **options)
+        small = {"proposer": "list", "width": 2, "branch": 3, "samples": 2, "steps": 3}
+        options = taken(small, task="game24", method=method, judge=game_judge, model="openai:m", base_url=server.url)
+        result = thinktree.solve("2 3 4 9", store=False, seed=0, **options)
     assert result.stopped == "finished" and server.billed
     assert judged(result) or method in ("best-of-n", "aggregate")  # a rule decides their whole answers
     assert "judge" not in {call.role for call in result.tree.calls}
@@ -93,7 +95,7 @@ def test_loading_is_off_the_clock_and_scoring_off_the_loop(game_judge, tmp_path,
 
     monkeypatch.setattr(RewardNetwork, "trained", lambda *a: limits.append(clocks[0].limit) or load(*a))
     monkeypatch.setattr(RewardNetwork, "rewards", lambda *a: threads.add(threading.current_thread()) or rewards(*a))
-    assert judged(play(folder, method=Watched(), budget=thinktree.Budget(seconds=600)))
+    assert judged(play(folder, method=Watched(), width=None, budget=thinktree.Budget(seconds=600)))
     assert limits == [None] and threads and threading.current_thread() not in threads
 
 
