@@ -66,10 +66,12 @@ class Builder:
             return self._task.take(parent.state, lines[0])  # the rest may be chatter
 
     def add_attempt(self, parent: Node, reply: Thought, guarded: bool) -> Node:
-        """A whole reply. Under a finished node it is a revision, which starts from the root."""
+        """A whole reply. Under a finished or an unreadable node it is a revision, which starts from the root."""
         node = self._add(parent, reply.text.strip(), reply.call)
         node.attempt, node.tokens = True, reply.tokens
-        start = parent if parent.answer is None or self._task.cumulative else self._tree.root
+        finished = parent.answer is not None and not self._task.cumulative
+        unread = parent.fate == "illegal" and parent.state is None
+        start = self._tree.root if finished or unread else parent
         text = reply.text.rpartition("\n")[0] if reply.cut else reply.text
         try:
             if reply.fault or not text.strip():

@@ -44,6 +44,7 @@ def _repair(run: Run, written: list[Node]) -> list[Expansion]:
     """Of the program that is nearest to right, among those not yet repaired. An error says most of where to look."""
     failed = [node for node in written if not node.children and node.fate != "merged" and node.why != CUT]
     failed = [node for node in failed if node.depth < run.depth]
+    failed = [node for node in failed if node.fate == "illegal" or node.answer is not None]  # else it is unfinished
     if not failed:
         return []
     node = max(failed, key=lambda node: (node.fate == "illegal", node.value))
