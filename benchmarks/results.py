@@ -182,10 +182,11 @@ def measure(part, arguments):
             return skipped
         options = [f"--base-url={arguments.base_url}", *options]
     if arguments.smoke:
-        rows, options = (
-            rows.partition("-")[0],
-            [*options[:3], "--budget-requests=3", "--answer-tokens=24", "--step-tokens=12"],
-        )
+        rows = rows.partition("-")[0]
+        options = [*options[:3], "--budget-requests=3", "--answer-tokens=24"]
+        lists_moves = name == "game24" and not any("proposer=likeliest" in method for method in methods)
+        if not lists_moves:  # else no model writes a step
+            options.append("--step-tokens=12")
     data = arguments.data / FILES[name] if arguments.data else {"crossword": "crosswords"}.get(name, name)
     line = ["bench", f"--task={TASKS.get(name, name)}", f"--data={data}", f"--rows={rows}"]
     line += [f"--model={arguments.model or model}", *(f"--method={method}" for method in methods), *options]
