@@ -44,7 +44,7 @@ def test_every_method_runs_on_every_task(task, method):
 
 
 def test_the_main_job_answers_from_the_command_line():
-    outcome = thinktree("solve", TASKS["reason"]["problem"], "--model", MODEL, "--seed", 0, "--json")
+    outcome = thinktree("solve", TASKS["reason"]["problem"], "--model", MODEL, "--seed", 0, "--samples", 2, "--json")
     assert (outcome.code, outcome.err, outcome.json["status"]) == (0, "", "answered")
 
 
