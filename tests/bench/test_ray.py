@@ -130,8 +130,9 @@ def test_a_worker_dies_half_way_and_nothing_is_lost_or_counted_twice(cluster, se
     threading.Thread(target=kill_a_worker, daemon=True).start()
     capped, told = on_ray("--total-requests=34")
     assert [len(workers) for workers in found] == [1, 1] and "was lost" in told
-    assert capped["stopped"] == "cap" and len(server.requests) == capped["bought"]["requests"] == 34
-    assert capped["problems"] == 32  # two requests died with the worker, and count against the cap
+    assert capped["stopped"] == "cap" and len(server.requests) == 34
+    # Two requests died with the worker, and count against the cap.
+    assert (capped["bought"]["requests"], capped["unanswered"]["requests"], capped["problems"]) == (32, 2, 32)
 
     assert run(*options).json["problems"] == ROWS and len(server.requests) == ROWS + 2
     runs = list(read_report("out").runs())

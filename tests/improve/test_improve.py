@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from platforms import remove_all
 from support.command import thinktree as command
 from support.fake_server import FakeServer
 
@@ -130,7 +131,7 @@ def test_a_candidate_is_held_to_limits(project, code, why):
 
 def test_without_a_sandbox_it_needs_a_flag(project, monkeypatch):
     project(FILES)
-    monkeypatch.setattr("shutil.which", lambda name: None)
+    remove_all(monkeypatch)
     with pytest.raises(InputError, match="--unsafe-no-sandbox"):
         run(check=CHECK, model=writer(FIXED))
 

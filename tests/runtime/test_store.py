@@ -177,7 +177,9 @@ def test_eight_processes_writing_one_store_lose_nothing(path):
     assert sorted(run.problem for run in runs) == sorted(f"{n} {i}" for n in range(8) for i in range(10))
     assert {(run.stopped, run.nodes, len(run.tree.calls)) for run in runs} == {("finished", 9, 1)}
     with contextlib.closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT sum(count) FROM replies").fetchone() == (640,)
+        sizes = dict(db.execute("SELECT count, count(*) FROM replies GROUP BY count"))
+    # A run stores its one reply of 8 samples, and the judge's score of each different answer.
+    assert sizes == {8: 80, 1: 80 * 3}
 
 
 def sql(path, script):

@@ -16,6 +16,7 @@ from thinktree.serve.guard import Guard
 from thinktree.serve.policy import Policy
 
 USER = {"role": "user", "content": "2 + 2?"}
+MODEL = thinktree.ScriptedModel(["Answer: 4"])
 
 
 def refused(reply):
@@ -91,7 +92,7 @@ def test_a_request_can_only_lower_the_budget(start, upstream):
     spent = [server.ask(options={"budget_requests": n}).thinktree["usage"]["requests"] for n in (3, 1000)]
     assert 0 < spent[0] <= 3 < spent[1] <= 6
     chat = read_chat(json.dumps({"messages": [USER], "thinktree": {"budget": {"requests": 10**20}}}).encode())
-    options = Policy({}, "openai:fake").options(chat)
+    options = Policy({}, MODEL).options(chat)
     assert (options["budget_tokens"], options["budget_seconds"]) == (2_000_000, 540)
 
 
@@ -107,12 +108,12 @@ VALUES = st.recursive(
 
 @given(
     st.dictionaries(st.sampled_from(["messages", "model", "stop", "response_format", "n", "seed"]), VALUES, max_size=1),
-    st.dictionaries(st.sampled_from([*Policy({}, "").allowed, "budget"]), VALUES, max_size=1),
+    st.dictionaries(st.sampled_from([*Policy({}, MODEL).allowed, "budget"]), VALUES, max_size=1),
 )
 def test_any_body_is_refused_or_stays_under_the_caps(body, options):
     try:
         chat = read_chat(json.dumps({"messages": [USER], "thinktree": options} | body).encode())
-        options = Policy({"budget_tokens": 1000}, "openai:fake").options(chat)
+        options = Policy({"budget_tokens": 1000}, MODEL).options(chat)
     except ApiError as error:
         assert error.status in (400, 404)
     else:

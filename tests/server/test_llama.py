@@ -43,7 +43,8 @@ def tokens_written(url):
 def test_the_converted_model_makes_sense_and_stops(model):
     question = "What is the capital of France?"
     assert "Paris" in ask(model, question, temperature=0).samples[0].text
-    assert ask(model, question, temperature=0, stop=("France",)).samples[0] == ("The capital of ", False, None)
+    stopped = ask(model, question, temperature=0, stop=("France",)).samples[0]
+    assert (stopped.text, stopped.cut, stopped.logprobs) == ("The capital of ", False, None)
 
 
 def test_every_choice_is_counted_though_the_server_reports_only_the_first(url, model):

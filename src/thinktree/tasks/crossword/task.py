@@ -43,7 +43,7 @@ class Crossword(Task):
 
     def defaults(self, small: bool) -> dict[str, Any]:
         shape = {"branch": 3, "lists": 5, "samples": 1, "steps": 100 if self.backtrack and not small else 20}
-        if small and self._guesses:
+        if self._guesses:
             return {"method": "dfs", "proposer": "likeliest", "judge": "fit", **shape}
         return {"method": "dfs", "proposer": self._proposer, "judge": "value", **shape}
 
