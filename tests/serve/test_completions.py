@@ -56,6 +56,14 @@ def test_a_models_name_chooses_the_method(start):
             server.ask(model=name)
 
 
+def test_solvers_runs_the_models_programs_and_keeps_to_a_schema(start, upstream):
+    upstream.reply = lambda messages, seed: "```python\nimport json\nprint(json.dumps({'sum': 2 + 2}))\n```"
+    server = start()
+    for fields in ({}, {"response_format": {"type": "json_object"}}):
+        reply = server.ask(model="solvers", **fields)
+        assert json.loads(reply.choices[0].message.content) == {"sum": 4}
+
+
 def test_system_prompts_and_earlier_turns_reach_every_call(start, upstream):
     messages = [
         {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},

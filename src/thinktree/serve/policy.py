@@ -84,7 +84,8 @@ class Policy:
         if chat.schema is not None and "schema" in self.defaults and chat.schema != ANY_OBJECT:
             raise unsupported("response_format", "This server has a schema of its own. Leave response_format out.")
         system = "\n\n".join(filter(None, (self.defaults.get("system"), chat.system)))
-        task = registry.task_class(str(options.get("task", registry.DEFAULT_TASK)))
+        implied_task = registry.traits(options.get("method")).task or registry.DEFAULT_TASK
+        task = registry.task_class(str(options.get("task", implied_task)))
         plain = task.is_plain_question() and not options.keys() & {"schema", "check", "choices", "output_schema"}
         return (
             {"output_schema" if plain else "schema": chat.schema}
