@@ -23,7 +23,8 @@ def listing(folder: Path) -> Listing:
         if (folder / ".gitignore").exists():
             raise InputError(f"{folder} has a .gitignore, which takes git to read. Install git.")
         return Listing(set(), set())
-    tracked, ignored = _files(folder, "--cached"), _files(folder, *_IGNORED)
+    tracked = _files(folder, "--cached")
+    ignored = None if tracked is None else _files(folder, *_IGNORED)
     if tracked is not None and ignored is not None and "." not in ignored:
         return Listing(tracked, ignored)
     with tempfile.TemporaryDirectory() as empty:

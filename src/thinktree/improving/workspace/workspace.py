@@ -37,8 +37,10 @@ class Workspace:
         for path, data in files.items():
             file = self.folder / path
             mode = file.stat().st_mode
-            file.chmod(mode | stat.S_IWUSR)
-            file.write_bytes(data)
+            file.chmod(mode | stat.S_IRUSR | stat.S_IWUSR)
+            with file.open("r+b") as opened:  # emptying it first would make ext4 wait for the disk
+                opened.write(data)
+                opened.truncate()
             file.chmod(mode)
             self._stamps[path] = _stamp(file.lstat())
 
