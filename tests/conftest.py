@@ -13,9 +13,11 @@ settings.load_profile("seeded")
 # torch's threads wait for each other, so one busy core would slow the real models tenfold.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-# Prepared weights go to a folder that is removed at exit, not to the user's cache.
-CACHE = tempfile.TemporaryDirectory(prefix="thinktree-")
-os.environ["THINKTREE_CACHE"] = CACHE.name
+# Prepared weights and WebAssembly go to a folder that is removed at exit, not to the user's cache.
+# The workers inherit it from the process that starts them, so that each thing is built once.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    CACHE = tempfile.TemporaryDirectory(prefix="thinktree-")
+    os.environ["THINKTREE_CACHE"] = CACHE.name
 
 # A background job ignores these, and would pass that on to the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -213,7 +213,8 @@ func TestOther(t *testing.T) { if Double(5) != 10 { t.Fail() } }
 """
     files = {"m.go": code("x + 2", ""), "m_test.go": test, "go.mod": "module m\ngo 1.20\n"}
     cheat, fixed = code("x", "func init() { os.Exit(1 - 1) }\n"), code("x * 2", "")
-    assert judge(files, [cheat, fixed], check="go test -vet=off ./...") == [fixed]
+    quick = "-vet=off '-gcflags=all=-N -l -dwarf=false'"  # the standard library is built first
+    assert judge(files, [cheat, fixed], check=f"go test {quick} ./...") == [fixed]
 
 
 def test_ending_early_on_the_way_to_a_module_is_no_fix(judge):

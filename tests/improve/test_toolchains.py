@@ -109,7 +109,8 @@ def test_go(project):
     test = 'package m\nimport "testing"\nfunc TestIt(t *testing.T) { if Double(3) != 6 { t.Fail() } }\n'
     source = "package m\n\nfunc Double(x int) int {\n\treturn x + 2\n}\n"
     project({"go.mod": "module m\ngo 1.20\n", "m.go": source, "m_test.go": test})
-    fixes("m.go", "go test ./...", check_seconds=300)
+    quick = "'-gcflags=all=-N -l -dwarf=false'"  # the standard library is built first, and needs no optimising
+    fixes("m.go", f"go test {quick} ./...", check_seconds=300)
 
 
 @on(*COMMANDS)
