@@ -3,6 +3,7 @@ import itertools
 import json
 import random
 import shutil
+import sys
 
 import pytest
 import torch
@@ -196,6 +197,15 @@ def test_a_trained_proposer_writes_the_steps_that_worked(tmp_path, base, jsonl):
 def test_bad_input_is_refused_and_nothing_written(tmp_path, jsonl, rows, change, arguments, message):
     outcome = command("train", "judge", "--data", jsonl(change(rows)), "--out", tmp_path / "out", *arguments)
     assert outcome.code == 2 and message in outcome.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("arguments", [["--four-bit"], ["--preset", "mctot"]])
+def test_four_bits_without_bitsandbytes_is_refused_before_labels_are_read(tmp_path, jsonl, monkeypatch, arguments):
+    monkeypatch.setattr("thinktree.engine.hardware.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setitem(sys.modules, "bitsandbytes", None)
+    outcome = command("train", "judge", "--data", jsonl(["not a row"]), "--out", tmp_path / "out", *arguments)
+    assert outcome.code == 2 and "pip install bitsandbytes" in outcome.err
     assert not (tmp_path / "out").exists()
 
 

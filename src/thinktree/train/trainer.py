@@ -1,6 +1,7 @@
 """One training from start to end. Whatever can be refused is refused before the long work."""
 
 import hashlib
+import importlib.util
 import logging
 import os
 from collections.abc import Callable
@@ -133,6 +134,8 @@ def _resolved(options: Options, task: Task, earlier: Report | None) -> Options:
             raise InputError(
                 "--four-bit needs a CUDA device. Leave it out, and use a smaller model if memory is short."
             )
+        if cuda and not importlib.util.find_spec("bitsandbytes"):
+            raise InputError("4-bit loading needs bitsandbytes. Install with: pip install bitsandbytes")
         four_bit = cuda or None
     return replace(options, model=model, practice=practice, four_bit=four_bit)
 

@@ -10,7 +10,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from thinktree.core.errors import InputError, require
+from thinktree.core.errors import InputError
 from thinktree.engine import files, hardware, networks
 
 
@@ -29,7 +29,6 @@ def load(kind: Any, source: str, device_name: str, four_bit: bool = False, new_h
     dtype = torch.bfloat16 if half else torch.float32
     options: dict[str, Any] = {"num_labels": 1, "ignore_mismatched_sizes": True} if new_head else {}
     if four_bit:
-        require("train", "4-bit loading", "bitsandbytes")
         bits: Any = transformers.BitsAndBytesConfig
         options["quantization_config"] = bits(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
