@@ -14,7 +14,7 @@ from thinktree.tasks.puzzle.wording import needs_search
 PROBLEM = "Arrange the digits 1, 2 and 3, each exactly once, so that no digit is at its own place. Write them as a,b,c."
 SEARCHES = "for p in permutations('123'):\n    if all(int(d) != i for i, d in enumerate(p, 1)):\n"
 RIGHT = SEARCHES + "        print(','.join(p))\n        break"
-WRONG, CRASHES, NONE = "print('1,2,3')", "print(digits)", "print(None)"
+WRONG, CRASHES, NONE = "print('1,2,3')", "print(digits)", "print(None if 1 < 2 else 0)"
 CHECKER = """def check(answer):
     digits = answer.split(",")
     assert sorted(digits) == ["1", "2", "3"], "each digit once"
@@ -34,6 +34,11 @@ def model(*fresh, repair=WRONG, checker=CHECKER):
         return f"```python\n{program}  # {turn}\n```"
 
     return ScriptedModel(script)
+
+
+def prints(text):
+    """A program that tests something, and so is no guess."""
+    return f"if 1 < 2: print({text!r})"
 
 
 def prompts(scripted):
@@ -79,8 +84,40 @@ def test_an_answer_that_its_checker_refutes_is_not_returned():
 def test_no_solution_needs_more_than_one_program():
     assert solve(PROBLEM, model=model(NONE, CRASHES, repair=CRASHES)).status == "no_answer"
     assert solve(PROBLEM, model=model(NONE, repair=NONE)).answer == "No solution"
-    own_word = solve(f"{PROBLEM} Else write 'impossible'.", model=model("print('impossible')", repair=CRASHES))
+    own_word = solve(f"{PROBLEM} Else write 'impossible'.", model=model(prints("impossible"), repair=CRASHES))
     assert own_word.answer == "impossible"
+
+
+@pytest.mark.parametrize(
+    "guess", ["print('3,2,1')", "def main():\n    print(*[3, 2, 1], sep=',')\nif __name__ == '__main__': main()"]
+)
+def test_programs_that_only_print_a_guess_do_not_agree(guess):
+    result = solve(PROBLEM, model=model(guess, checker="pass"), samples=2)
+    assert result.answer == "3,2,1" and result.confidence < 0.5
+
+
+def test_guesses_do_not_back_no_solution():
+    assert solve(PROBLEM, model=model("print('No solution')"), samples=2).status == "no_answer"
+
+
+def test_agreement_says_that_a_checker_refutes_it():
+    assert "refutes" in solve(PROBLEM, model=model(prints("1,2,3"))).reason
+
+
+@pytest.mark.parametrize(
+    ("question", "printed", "answer"),
+    [
+        (PROBLEM, "Unable to find an order", "No solution"),
+        (PROBLEM, "Solution not found.", "No solution"),
+        (PROBLEM, "ValueError: bad input", None),
+        (PROBLEM, "<generator object search at 0x7f12>", None),
+        (f"{PROBLEM} Number the places 1-1000.", "-1", "No solution"),
+        ("Find the value of x where x * x * x + 1 = 0.", "-1", "-1"),
+        ("Ann says that both lie. Is Ann honest?", "False", "False"),
+    ],
+)
+def test_a_failure_is_told_from_an_answer(question, printed, answer):
+    assert solve(question, model=model(prints(printed)), task="puzzle", samples=2).answer == answer
 
 
 def test_the_users_check_outranks_the_checker_and_guides_the_repair():
@@ -108,6 +145,7 @@ def test_a_method_that_the_user_names_is_kept():
     [
         (CHECKER, "accepts"),
         ("def check(answer):\n    return answer.count(',') > 5", "refutes"),
+        ("def check(answer):\n    assert ',' in answer\n    print('Invalid order')", "refutes"),
         ("def check(answer):\n    return int(answer) > 0", "unread"),
         ("def check(answer):\n    assert len(answer.split(',')) == 3", "unsound"),
         ("def check(answer):\n    raise SystemExit", "unsound"),
@@ -122,6 +160,15 @@ def test_a_checker_is_tested_on_answers_that_are_plainly_wrong(checker, kind):
     [
         ("Seat Ann, Bob, Cy and Di in a row. Ann must not sit next to Bob. Give the order.", True),
         ("Place 8 queens on a chessboard so that no two attack each other.", True),
+        ("Schedule talks A, B and C in slots 1 to 3. A must be before C, and B can't be first.", True),
+        ("Make a rota for Jo, Kim and Lee. Jo can't do Monday, and nobody works two days in a row.", True),
+        ("Cy came right after Di. Ed was neither first nor last. Bo was ahead of Di. What was the order?", True),
+        ("Use 3, 3, 8 and 8, each exactly once, to make 24.", True),
+        ("I ordered a 1000 piece puzzle on May 3. Where is my order?", False),
+        ("Which country has exactly two official languages, Canada or Brazil? Find it.", False),
+        ("Is it true that no two snowflakes are alike? I read it in 2019 and cannot find the source.", False),
+        ("Ticket 8: a user cannot place an order. The card must be verified, and the rules block it.", False),
+        ("Rewrite this politely: Ann and Bob must not sit next to each other, so fix the seating.", False),
         ("Plan the migration of a 2 TB database with at most 5 minutes of downtime. Give the steps in order.", False),
         ("My order 1234 cannot be found. I must find it by Friday. What should I do?", False),
         ("A puzzle has 500 pieces, and I place 20 a day. How many days does it take?", False),

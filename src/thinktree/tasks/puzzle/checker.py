@@ -17,7 +17,7 @@ from thinktree.runtime.parts import Judge, Judgment
 from thinktree.runtime.sampler import Ask
 from thinktree.sandbox import programs as sandbox
 from thinktree.tasks.puzzle import programs
-from thinktree.tasks.puzzle.task import NO_SOLUTION, Puzzle
+from thinktree.tasks.puzzle.task import NO_SOLUTION, Puzzle, program_of
 
 CHECKERS = 2  # at most, in a run
 # The chance that an answer is right, by what backs it. docs/puzzles.md says how far these were checked.
@@ -30,15 +30,17 @@ _REQUEST = (
 )
 _HARNESS = """
 
-import contextlib as _contextlib, io as _io, json as _json, sys as _sys
+import contextlib as _contextlib, io as _io, json as _json, re as _re, sys as _sys
 def _verdict(answer):
     try:
-        with _contextlib.redirect_stdout(_io.StringIO()):
+        with _contextlib.redirect_stdout(_io.StringIO()) as printed:
             found = check(answer)
     except AssertionError as error:
         return "refutes", str(error)
     except Exception as error:
         return "unread", f"{type(error).__name__}: {error}"
+    if found is None and _re.match(r"(?i)invalid|incorrect|wrong|false", printed.getvalue()):
+        return "refutes", ""
     found = found[0] if isinstance(found, tuple) and found else found
     return ("accepts" if found is None or found is True else "refutes" if found is False else "unread"), ""
 print("\\n" + _json.dumps([_verdict(answer) for answer in _json.load(_sys.stdin)]))
@@ -154,7 +156,8 @@ def _score(run: Context, node: Node, by_answer: dict[str, list[Verdict]]) -> Sco
         return Score(ACCEPTED, feedback="A program found this answer, and the model's own checker accepts it.")
     rival_accepted = any(verdict.kind == "accepts" for some in by_answer.values() for verdict in some)
     if backers > 1 and not rival_accepted:  # a checker that has never accepted anything may be the one at fault
-        return Score(AGREED, feedback=f"{agree}, and no checker confirms it.")
+        doubt = "but the model's own checker refutes it" if "refutes" in kinds else "and no checker confirms it"
+        return Score(AGREED, feedback=f"{agree}, {doubt}.")
     if "refutes" in kinds:
         why = next((each.why for each in verdicts if each.kind == "refutes" and each.why), "it breaks a rule")
         return Score(0.0, feedback=f"A checker refutes the answer: {why}", hopeless=True)
@@ -164,9 +167,9 @@ def _score(run: Context, node: Node, by_answer: dict[str, list[Verdict]]) -> Sco
 
 
 def _backers(run: Context, node: Node) -> int:
-    """Different programs with its answer. A repair shares the mistakes of its parent, so a line of them counts once."""
+    """Programs that searched and found its answer. A repair shares its parent's mistakes, so a line counts once."""
     same = [each for each in run.finished if each.vote == node.vote and each.fate != "merged"]
-    return len({each.subtree for each in same})
+    return len({each.subtree for each in same if not programs.is_guess(program_of(each))})
 
 
 def _may_have_none(node: Node) -> bool:

@@ -18,9 +18,12 @@ _NAMES = {
     "fractions": ("Fraction",),
 }
 _NOTHING = re.compile(
-    r"(?i)\W*(?:none|null|false|-1|\[\]|\{\}|infeasible|impossible|unsolvable|unreachable"
+    r"(?i)\W*(?:none|null|false|-1|\[\]|\{\}|infeasible|impossible|unsolvable|unreachable|unsat\w*|fail(?:ed|ure)?"
+    r"|(?:\w+ ){0,2}not (?:found|possible|solvable)|(?:unable to|failed to|could not|cannot) (?:find|solve)\b.{0,40}"
     r"|(?:there (?:is|are) )?no (?:\w+ ){0,2}(?:solutions?|paths?|answers?|way|found|exists?|possible)\b.{0,30})\W*"
 )
+_BROKEN = re.compile(r"\A(?:\w*Error|Exception):|<[\w.<> ]+ at 0x[0-9a-fA-F]+>")  # a caught error, or a bare object
+_TESTS = (ast.If, ast.IfExp, ast.While, ast.Compare, ast.Assert, ast.Match)
 _LABEL = re.compile(r"(?i)\A(?:the |a |final |valid )*(?:solution|answer|result)(?: found| is)?:\s*")
 
 
@@ -51,6 +54,8 @@ async def answer_of(program: str, wants_json: bool) -> tuple[str, str]:
         return "", "It printed nothing."
     if len(answer) > LONGEST_ANSWER:
         return "", "It printed far more than one answer."
+    if _BROKEN.search(answer):
+        return "", f"It fails:\n{answer[-600:]}"
     if wants_json and not found_nothing(answer):
         return _as_json(answer)
     return answer, ""
@@ -59,6 +64,20 @@ async def answer_of(program: str, wants_json: bool) -> tuple[str, str]:
 def found_nothing(answer: str) -> bool:
     """Whether it says that there is no solution."""
     return bool(_NOTHING.fullmatch(answer))
+
+
+def is_guess(program: str) -> bool:
+    """Whether it tests nothing and works nothing out, so that it can only print what its author believed."""
+    try:
+        tree = ast.parse(re.sub(r"""__name__ == ['"]__main__['"]""", "True", program))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and isinstance(node.test, ast.Constant):
+            continue
+        if isinstance(node, (*_TESTS, ast.BinOp)) or (isinstance(node, ast.comprehension) and node.ifs):
+            return False
+    return True
 
 
 def _as_json(answer: str) -> tuple[str, str]:

@@ -76,7 +76,7 @@ class Puzzle(Task):
         answer, fault = await programs.answer_of(program, self.wants_json(problem))
         if fault:
             return f"```python\n{program}\n```", fault
-        if programs.found_nothing(answer) and answer.casefold() not in problem.casefold():
+        if programs.found_nothing(answer) and not _allows(problem, answer):
             answer = NO_SOLUTION
         return f"```python\n{program}{_PRINTS}{answer}", ""
 
@@ -107,7 +107,7 @@ class Puzzle(Task):
         return [like._replace(text=f"{self.goal(node)}\n\n{way}") for way in _WAYS]
 
     def revise_prompt(self, root: Node, node: Node, feedback: str) -> Prompt:
-        program = programs.program_in(node.thought.partition(_PRINTS)[0])
+        program = program_of(node)
         printed = "" if node.answer is None else f"It prints:\n{clip(node.answer, 300)}\n"
         request = f"Say in one sentence what is wrong. Then give the corrected program, with no comments. {_FORM}"
         text = f"{self.goal(root)}\n\nThis program should solve that:\n```python\n{program}\n```\n{printed}{feedback}"
@@ -119,6 +119,19 @@ class Puzzle(Task):
     def program_tokens(self) -> int:
         """A small model that runs on is lost, and slow."""
         return 560 if "small" in self.capabilities else 2048
+
+
+def program_of(node: Node) -> str:
+    return programs.program_in(node.thought.partition(_PRINTS)[0])
+
+
+def _allows(problem: str, answer: str) -> bool:
+    """Whether what often stands for "no solution" is, as it is written, an answer to this problem."""
+    if answer == "-1" and wording.asks_for_amount(problem):
+        return True
+    if answer.casefold() == "false" and wording.asks_yes_or_no(problem):
+        return True
+    return bool(re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", problem, re.IGNORECASE))
 
 
 class _Lifecycle(Lifecycle):
