@@ -81,7 +81,7 @@ def test_however_it_ends_the_work_in_flight_is_cancelled_before_the_last_checkpo
 
     runner.run(work)
     assert runner.stopped == stopped
-    assert events[-2:] == ["slow", (earlier, earlier)]
+    assert events[-2:] == ["slow", (earlier, earlier, Cost())]
 
 
 def test_the_rows_of_an_output_are_guarded_without_being_held_in_memory(tmp_path):

@@ -8,6 +8,7 @@ import functools
 import io
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ FIGURES = ("run", "status", "stopped", "answer", "agreement", "escalated", "befo
 def home(tmp_path, monkeypatch):
     """The user's folder as the release left it. The store there is the default one."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # its `python` must have mcp
     frozen.write_files(tmp_path)
     frozen.unpack("store.db", "store.db", tmp_path)
 
