@@ -1,6 +1,8 @@
 """The default search on reasoning-gym's puzzles, beside its baselines. Run again, it goes on from the store.
 
-python benchmarks/puzzles.py --seed 2 --count 10 --arms default one-program one-chain
+python benchmarks/puzzles.py --arms default one-program one-chain    # after: pip install reasoning-gym==0.1.25
+
+A problem is made from its seed plus its index, so near seeds share problems. The prompts were tuned on seeds 1 and 2.
 """
 
 import argparse
@@ -37,7 +39,7 @@ async def outcome(source, arm, options, turns):
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--count", type=int, default=10, help="problems of each family")
     parser.add_argument("--families", nargs="+", default=f"{TUNED_ON} {HELD_BACK}".split())
     parser.add_argument("--arms", nargs="+", default=list(ARMS), choices=ARMS)
