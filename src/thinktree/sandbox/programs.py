@@ -22,6 +22,11 @@ class Ran(NamedTuple):
     timed_out: bool = False
 
 
+def platform() -> sandbox.Platform:
+    """Where programs run on this machine. Raises `InputError`, with the remedy, if it has no sandbox."""
+    return sandbox.platform(sandboxed=True, others=[webassembly])
+
+
 async def run(source: str, seconds: float = 3.0, stdin: str = "") -> Ran:
     """`seconds` are of processor time. `random` and string hashes are seeded, so a program repeats itself.
 
@@ -35,8 +40,7 @@ async def run(source: str, seconds: float = 3.0, stdin: str = "") -> Ran:
 def _run(source: str, seconds: float, stdin: str, cancelled: threading.Event) -> Ran:
     job = json.dumps({"source": well_formed(source), "seconds": seconds, "stdin": stdin})
     printed, errors = bytearray(), bytearray()
-    platform = sandbox.platform(sandboxed=True, others=[webassembly])
-    with interpreter.python(scripts.text("program"), job.encode(), platform) as process:
+    with interpreter.python(scripts.text("program"), job.encode(), platform()) as process:
         pipes = (process.stdout, printed), (process.stderr, errors)
         readers = [threading.Thread(target=_read, args=pipe, daemon=True) for pipe in pipes]
         for reader in readers:

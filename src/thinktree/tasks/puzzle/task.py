@@ -6,7 +6,6 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from thinktree import sandbox
 from thinktree.core.ending import Ending
 from thinktree.core.errors import Illegal, InputError
 from thinktree.core.prompts import Prompt
@@ -15,7 +14,7 @@ from thinktree.core.text import clip
 from thinktree.core.tree import Node
 from thinktree.runtime.lifecycle import Lifecycle
 from thinktree.runtime.state import RunState
-from thinktree.sandbox import webassembly
+from thinktree.sandbox.programs import platform
 from thinktree.tasks.puzzle import programs, wording
 
 NO_SOLUTION = "No solution"
@@ -47,7 +46,7 @@ class Puzzle(Task):
         if not wording.needs_search(problem):
             return False
         try:
-            sandbox.platform(sandboxed=True, others=[webassembly])
+            platform()
         except InputError:
             return False
         return True
@@ -59,7 +58,7 @@ class Puzzle(Task):
         return _Lifecycle(state)
 
     def start(self, problem: str) -> Steps:
-        sandbox.platform(sandboxed=True, others=[webassembly])  # before anything is spent
+        platform()  # before anything is spent
         return Steps(problem)
 
     def key(self, state: Steps) -> Hashable:
