@@ -185,6 +185,22 @@ def test_a_fix_of_one_case_does_not_beat_a_fix_of_all(project):
     assert ">=" in result.answer and "`f(50)` gives 2 with this fix, and gives 1 with that one" in result.reason
 
 
+def test_a_call_with_equal_arguments_tells_a_fix_from_a_smaller_one(project):
+    source = "def cut(s, end):\n    return s[: -len(end)] if s.endswith(end) else s\n"
+    replies = source.replace("] if", "] or s if"), source.replace("if s", "if len(end) > 0 and s")
+    result = fix(project, source, "assert cut('name.py', '.py') == 'name'\nassert cut('name', '') == 'name'", *replies)
+    assert "len(end) > 0" in result.answer
+    assert "`cut('.py', '.py')` gives '' with this fix, and gives '.py' with that one" in result.reason
+
+
+def test_fixes_that_agree_beat_a_smaller_one_that_stands_alone(project):
+    source = "def f(x):\n    return x + 2\n"
+    replies = [source.replace("x + 2", new) for new in ("x + 3", "sum([x, x])", "int(2 * x)")]
+    result = fix(project, source, "assert f(3) == 6", *replies)
+    assert "x + 3" not in result.answer
+    assert re.search(r"but more of the fixes behave as #\d+ does", result.tree.nodes[1].why)
+
+
 TIERS = """def percent(n):
     return 5 if n > 10 else 0
 

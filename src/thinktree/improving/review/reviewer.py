@@ -28,6 +28,16 @@ class Opinion(NamedTuple):
     confidence: float = TESTED
 
 
+class Harm(NamedTuple):
+    """What speaks against a fix, the gravest first."""
+
+    failed_examples: int
+    doubts: int
+    changed_calls: int  # of the tests' own, that needed no change
+    changed_variations: int
+    dissent: int  # other fixes that behave differently
+
+
 class Reviewer:
     def __init__(self, state: RunState, task: Candidates) -> None:
         self._state, self._task = state, task
@@ -53,12 +63,11 @@ class Reviewer:
             return list(dict.fromkeys([shrunk, *self._passing]))
         return self._passing
 
-    def _harm(self, node: Node) -> tuple[int, int, int, int]:
-        """The examples that it fails, the doubts, and the calls that it changes: the tests' own, then those near."""
+    def _harm(self, node: Node) -> Harm:
         own, start = self._behaviours[node], self._of_start
         doubts = len(self._doubts(node))
         if not own.calls and not own.examples:  # as when it could not be replayed
-            return len(start.examples), doubts, len(start.calls), 0
+            return Harm(len(start.examples), doubts, len(start.calls), 0, 0)
         replayed = [each for each in self._behaviours.values() if each.calls]
         changes = [set(each.differences(start)) for each in replayed]
         of_the_bug = set.intersection(*changes) if changes else set()  # near these, more change may be more of a fix
@@ -66,7 +75,8 @@ class Reviewer:
         needless = [call for call in origins if origins[call] and not origins[call] & of_the_bug]
         exact = [call for call in needless if call in origins[call]]
         near = [call for call in needless if start.calls[call].seen.startswith("gives")]
-        return list(own.examples.values()).count(False), doubts, len(exact), len(near)
+        dissent = sum(bool(own.differences(each)) for each in replayed)
+        return Harm(list(own.examples.values()).count(False), doubts, len(exact), len(near), dissent)
 
     def objection(self, node: Node, winner: Node) -> str:
         """What put a candidate that passes behind the winner. Empty if it behaves no worse."""
@@ -77,7 +87,8 @@ class Reviewer:
             return ""
         changes_more = f"it changes more of what the code did than #{winner.id}"
         doubt = f"it is in more doubt than #{winner.id}. {' '.join(self._doubts(node))}".strip()
-        harms = f"it fails more of the docstrings' examples than #{winner.id}", doubt, changes_more, changes_more
+        fails_more = f"it fails more of the docstrings' examples than #{winner.id}"
+        harms = fails_more, doubt, changes_more, changes_more, f"more of the fixes behave as #{winner.id} does"
         compared = zip(harms, self._harm(node), self._harm(source), strict=True)
         return next((harm for harm, own, theirs in compared if own > theirs), "")
 

@@ -151,11 +151,17 @@ def near(value: Any, constants: list[Any], depth: int = 0) -> list[Any]:
 def variations(data: bytes, constants: list[Any]) -> Iterator[bytes]:
     """Of a call's arguments, each with one of them changed."""
     positional, named = pickle.loads(data)
+    plain = [each for each in (*positional, *named.values()) if type(each) in (int, float, str)]
+
+    def others(value: Any) -> list[Any]:
+        """That two arguments are equal is an edge too."""
+        return [each for each in plain if type(each) is type(value) and each != value][:2] + near(value, constants)
+
     columns: list[list[Any]] = []
     for at, value in enumerate(positional):
-        columns.append([([*positional[:at], other, *positional[at + 1 :]], named) for other in near(value, constants)])
+        columns.append([([*positional[:at], other, *positional[at + 1 :]], named) for other in others(value)])
     for key, value in named.items():
-        columns.append([(positional, {**named, key: other}) for other in near(value, constants)])
+        columns.append([(positional, {**named, key: other}) for other in others(value)])
     mixed = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*columns)))
     return map(pickle.dumps, itertools.islice(mixed, VARIATIONS))
 
