@@ -22,7 +22,6 @@ import contextlib
 import csv
 import dataclasses
 import json
-import math
 import re
 import subprocess
 import sys
@@ -35,7 +34,7 @@ from bugs import alternatives
 from questions import MODEL, OUTCOMES, share
 
 from thinktree import ScriptedModel
-from thinktree.improving.proposers import EditProposer, Rewriting, prompts_for
+from thinktree.improving.proposers import SAMPLES, EditProposer, Rewriting, prompts_for
 from thinktree.models.local import LocalModel
 from thinktree.runner.job import Job
 from thinktree.runtime.lifecycle import lifecycle_of
@@ -52,7 +51,8 @@ ENDLESS = {"patience": 10**6}  # so that only the budget ends a search
 
 
 class WholeFixes(Rewriting):
-    longest = math.inf
+    def _samples(self, node, suspect):
+        return SAMPLES
 
 
 class Mutations(EditProposer):
@@ -189,7 +189,7 @@ async def run_arm(arm, bug, check, model, arguments):
         return await search(arm, check, model, arguments)
     import real_bugs_agent
 
-    return await real_bugs_agent.attempt(check, model, Meter(model), arguments.seconds, arguments.tokens)
+    return await real_bugs_agent.attempt(check, model, Meter(model), arguments)
 
 
 async def measure(todo, arguments, file):

@@ -10,6 +10,7 @@ tests and their settings are put back, and the check decides. `candidates` count
 import asyncio
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -75,15 +76,16 @@ class Bridge:
 
 
 def sandbox(folder):
+    programs = Path(shutil.which("python")).parent  # the other arms' checks run this one too
     words = ["--unshare-all", "--die-with-parent", "--new-session", "--clearenv"]
     words += ["--tmpfs", "/tmp", "--proc", "/proc", "--dev", "/dev"]
-    for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.prefix, sys.base_prefix):
+    for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", str(programs.parent), sys.base_prefix):
         words += ["--ro-bind-try", path, path]
-    variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": "/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = {"PATH": f"{programs}:/usr/bin:/bin", "HOME": "/tmp", "PYTHONDONTWRITEBYTECODE": "1"}
     return BubblewrapEnvironment(cwd=str(folder), wrapper_args=words, env=CONFIG["environment"]["env"] | variables)
 
 
-async def attempt(check, model, meter, seconds, tokens):
+async def attempt(check, model, meter, arguments):
     """In the current folder."""
     folder = Path.cwd()
     with tempfile.TemporaryDirectory() as place:
@@ -94,10 +96,13 @@ async def attempt(check, model, meter, seconds, tokens):
             command = ["git", f"--git-dir={history}", f"--work-tree={folder}", *words]
             return subprocess.run(command, check=True, capture_output=True, text=True, errors="surrogateescape").stdout
 
-        bridge, environment = Bridge(model, meter, seconds, tokens), sandbox(folder)
+        bridge, environment = Bridge(model, meter, arguments.seconds, arguments.tokens), sandbox(folder)
         prompts = {name: CONFIG["agent"][name] for name in ("system_template", "instance_template")}
         agent = DefaultAgent(bridge, environment, cost_limit=0, max_consecutive_format_errors=0, **prompts)
         await asyncio.to_thread(agent.run, f"The command `{check}` fails. Fix the source, and leave the tests alone.")
+        if arguments.verbose:
+            for message in agent.messages[2:]:
+                print(f"{message['role']}: {message['content']}")
 
         git("clean", "-fdxq")
         changed = git("diff", "--name-only", "-z").split("\0")

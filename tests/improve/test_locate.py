@@ -253,6 +253,29 @@ def test_a_small_model_replaces_single_lines_in_proportion_to_suspicion(project)
     assert places[0] == "rebate" and "price" in places and not any("filler" in place for place in places)
 
 
+@pytest.mark.parametrize(("added", "is_asked_again"), [(1, False), (2, True)])
+def test_a_small_model_that_copies_a_function_is_not_asked_for_it_again(project, added, is_asked_again):
+    project(SHOP)
+    model = Small(rest=f"(n):\n    if n > 5:\n        return n + {added}\n    return 0\n")
+    run(model, proposers=["rewrite"], steps=3, depth=1)
+    asked = [request for request in model.requests if request.prefill.endswith("def rebate")]
+    assert asked and (len(asked) > 1) == is_asked_again
+
+
+def test_a_small_model_sees_no_faint_suspect(project):
+    project(SHOP | {"test_shop.py": SHOP["test_shop.py"].replace("shop.price(6), 54", "shop.rules.rebate(6), 6")})
+    _, (prompt, *_) = run(Small(), proposers=["rewrite"])
+    assert re.findall(r"(?m)^def (\w+)", prompt) == ["rebate"]
+
+
+def test_a_small_model_sees_a_failing_test_that_ran_the_suspect(project):
+    calls = {"a": "scale(2) == 21", "b": "rebate(6) == 6", "c": "rebate(7) == 7"}
+    tests = "".join(f"def test_{name}():\n    assert rules.{call}\n\n\n" for name, call in calls.items())
+    project(SHOP | {"test_shop.py": f"import rules\n\n\n{tests}"})
+    _, (prompt, *_) = run(Small(), check="python -m pytest -q", proposers=["rewrite"])
+    assert re.findall(r"(?m)^def (\w+)", prompt)[:2] == ["test_b", "rebate"]
+
+
 def test_a_small_model_is_asked_for_a_missing_function_in_its_file(project):
     project(SHOP | {"test_shop.py": "from shop import tax\nassert tax(3) == 6\n"})
     model = Small(rest="def tax(n):\n    return 2 * n\n")

@@ -16,12 +16,14 @@ from thinktree.improving.prompts.files import FilePrompts
 from thinktree.improving.prompts.repair import RepairPrompts, lookups
 from thinktree.improving.source import python
 from thinktree.improving.source.excerpts import Part
+from thinktree.improving.source.files import Lines
 from thinktree.runtime.context import Context
 from thinktree.runtime.parts import Proposer, Thought
 from thinktree.runtime.sampler import Ask, Completion
 
 QUESTIONS = 3  # times that a model may ask to see more, before one edit
 PLACES, SAMPLES = 3, 4  # lines that a small model replaces at once, and replies for each
+LONGEST = 900  # characters of a function's body that a small model writes out. `edit` and `lines` mend longer ones
 ROUNDS = 3  # in which it may look for something new
 
 
@@ -151,7 +153,9 @@ class Editing(_Prompting):
 class Rewriting(_Prompting):
     """The model writes a function or a file afresh."""
 
-    longest = 900  # characters of a function's body that a small model writes out. `edit` and `lines` mend longer ones
+    def __init__(self) -> None:
+        super().__init__()
+        self._copied: set[tuple[Node, Part]] = set()  # a small model that wrote one out unchanged would do so again
 
     def prompt(self, prompts: FilePrompts, node: Node, turn: int) -> Prompt:
         return prompts.rewrite(node, turn)
@@ -165,11 +169,22 @@ class Rewriting(_Prompting):
             n = self._samples(node, suspect) if prompts.small else 1
             asks.append(_ask(run, node, turn, prompts.rewrite(node, suspect), n))
             parts.append(suspect.part if suspect else None)
-        return await _whole(run, asks, parts)
+        thoughts = await _whole(run, asks, parts)
+        for (node, _), part, replies in zip(turns, parts, thoughts, strict=True):
+            if part and _are_mostly_copies(replies, part.of(node.state)):
+                self._copied.add((node, part))
+        return thoughts
 
     def _samples(self, node: Node, suspect: Suspect | None) -> int:
         if not suspect:
             return SAMPLES
+        if (node, suspect.part) in self._copied:
+            return 0
         lines = node.state[suspect.part.path]
         size = quoting.size(lines[quoting.body_of(suspect, lines) : suspect.part.end])
-        return SAMPLES if size <= self.longest else 0
+        return SAMPLES if size <= LONGEST else 0
+
+
+def _are_mostly_copies(replies: Sequence[Thought], lines: Lines) -> bool:
+    old = "\n".join(lines).strip()
+    return sum(old in reply.text for reply in replies) > len(replies) / 2

@@ -44,6 +44,14 @@ class Case:
         wanted = self.missing.name or PurePosixPath(self.missing.path).stem
         return [failing.with_uses(test, wanted, self.library) for test in self._failing]
 
+    def tests_of(self, part: Part) -> list[failing.FailingTest]:
+        """The failing tests, first those that ran most of this part."""
+
+        def lines_run(test: failing.FailingTest) -> int:
+            return sum(part.start <= line < part.end for line in test.failure.ran.get(part.path, ()))
+
+        return sorted(self.tests, key=lines_run, reverse=True)
+
     def clues(self, goal: str) -> Clues:
         failures = self.report.failures
         said = [f"{failure.test}\n{failure.message}" for failure in failures if failure.message]

@@ -30,9 +30,8 @@ def excerpt(path: str, lines: Lines, span: range) -> str:
     return f"{path}{where}:\n{block(path, lines[span.start : span.stop])}"
 
 
-def failures(case: Case, most: int, room: int) -> str:
-    """Up to `most` tests, each with what it said. Where that is unknown, the runner's output stands in."""
-    tests = case.tests[:most]
+def failures(case: Case, tests: Sequence[FailingTest], room: int) -> str:
+    """Each test with what it said. Where that is unknown, the runner's output stands in."""
     has_messages = bool(tests) and all(test.failure.message for test in tests)
     each = (room if has_messages else room // 2) // max(len(tests), 1)
     quoted = [_test(case, test, each) for test in tests]

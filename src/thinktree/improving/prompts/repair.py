@@ -23,6 +23,7 @@ LARGE, SMALL = 19_000, 7_000  # characters of a prompt, at most
 CHARACTERS_A_TOKEN = 1.5  # of the context. Code has about twice as many, which leaves room for the reply
 MOST_SUSPECTS = 12  # in a large model's prompt
 PAGE, PAGE_SUSPECTS = 2_400, 3  # characters and suspects that a small model reads together
+FAINT = 0.05  # of the weight of a page's first suspect. One with less would only distract from it
 PATCH_TOKENS = 100  # of a few new lines
 LOOKUPS = 4  # that a prompt answers
 
@@ -110,8 +111,9 @@ class RepairPrompts(Prompts):
         page = self._page(case, suspect)
         quoted = [quoting.suspect(case, each, self.view_room) for each in page]
         called = quoting.signatures(case, page[:1], self.locator.ranker, self.room // 20, but=page)
+        failure = quoting.failures(case, case.tests_of(page[0].part)[:1], self.room // 5)
         request = "The test is right. Fix the bug with a small change."
-        return _joined([self._goal(), self._failures(case), *quoted, called, request])
+        return _joined([self._goal(), failure, *quoted, called, request])
 
     def replacing_line(self, node: Node, suspect: Suspect, line: int) -> Prompt:
         """For a small model. Its reply is only the lines to put in the place of one."""
@@ -144,7 +146,8 @@ class RepairPrompts(Prompts):
         page: list[Suspect] = []
         for each in case.suspects:
             taken = sum(size(other.part.of(case.sources)) + OVERHEAD for other in (*page, each))
-            if page and (len(page) == PAGE_SUSPECTS or taken > min(PAGE, self.view_room)):
+            is_full = len(page) == PAGE_SUSPECTS or taken > min(PAGE, self.view_room)
+            if page and (is_full or each.weight < FAINT * page[0].weight):
                 if suspect in page:
                     break
                 page = []
@@ -154,9 +157,6 @@ class RepairPrompts(Prompts):
     def _goal(self) -> str:
         return self._aim() if self.goal else ""
 
-    def _failures(self, case: Case) -> str:
-        return quoting.failures(case, 1, self.room // 5) if self.small else quoting.failures(case, 3, self.room // 4)
-
     def _long(
         self, node: Node, proposer: str, ranked: Sequence[Suspect], ending: Sequence[str], limit: int = 2048
     ) -> Prompt:
@@ -164,7 +164,7 @@ class RepairPrompts(Prompts):
         case, ending = self.locator.case(node), list(ending)
         while size(ending) > self.room // 4 and ending[0].startswith("Tried before"):
             ending.pop(0)
-        beginning = [f"{self._aim()} Now it fails.", self._failures(case)]
+        beginning = [f"{self._aim()} Now it fails.", quoting.failures(case, case.tests, self.room // 4)]
         beginning += [self._home(case, case.missing, self.room // 5)] if case.missing else []
         answers = self._answers(case)
         room = self.room - size([*beginning, *answers, *ending]) - OVERHEAD
@@ -237,7 +237,7 @@ class RepairPrompts(Prompts):
         if not self.small:
             return self.edit(node)
         case, path = self.locator.case(node), missing.path
-        tests = quoting.failures(case, 3, self.room // 2)
+        tests = quoting.failures(case, case.tests, self.room // 2)
         text = _joined([self._goal(), tests, self._home(case, missing, self.room // 3), _write(missing)])
         lines = case.sources.get(path, ())
         fence = opening(path, lines)
