@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from thinktree import Budget, ScriptedModel, improve, load, resume
+from thinktree.improving.review.dead_code import without_dead_code
 from thinktree.improving.review.pieces import Pieces
 
 pytestmark = pytest.mark.real
@@ -223,6 +224,27 @@ def test_a_fix_that_singles_out_a_tests_value_is_doubted_and_loses_to_a_rival(pr
     result = fix(project, TIERS, asserts, fitted, longer)
     assert "==" not in result.answer
     assert re.search(r"but it is in more doubt than #\d+. It singles out 10", result.tree.nodes[1].why)
+
+
+def test_code_that_a_fix_leaves_unreachable_is_deleted(project):
+    old = "    y = x + 2\n\n    # The sum.\n    return y\n"
+    new = "    if x < 0:\n        raise ValueError\n    else:\n        return 2 * x\n"
+    result = fix(project, f"def f(x):\n{old}", "assert f(3) == 6", f"def f(x):\n{new}{old}", apply=True)
+    assert result.status == "solved" and Path("m.py").read_text() == f"def f(x):\n{new}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def f():\n    yield 1", "def f():\n    return\n    yield 1"),
+        ("def f():\n    return 1\n    draft()", "def f():\n    return 2\n    draft()"),
+        ("def f(x):\n    return 1", "def f(x):\n    if x:\n        return 2\n    return 1"),
+        ("def f():\n    return 1", "def f():\n    return 2; g(\n        1)"),
+    ],
+)
+def test_code_that_runs_or_matters_or_was_dead_before_stays(old, new):
+    start, version = ({"m.py": tuple(text.split("\n"))} for text in (old, new))
+    assert without_dead_code(start, version) == version
 
 
 GUARDED = "def mean(xs):\n    if not xs:\n        return 0\n    return sum(xs) / (len(xs) + 1)\n"

@@ -11,6 +11,7 @@ from thinktree.improving.candidates import Candidates
 from thinktree.improving.measure.baseline import Stopped
 from thinktree.improving.prompts.repair import RepairPrompts
 from thinktree.improving.review.behaviour import Behaviour, Replayer
+from thinktree.improving.review.dead_code import without_dead_code
 from thinktree.improving.review.shrinking import Shrinker
 from thinktree.improving.source import files
 from thinktree.improving.source.files import Version
@@ -107,7 +108,7 @@ class Reviewer:
 
     async def _shrink(self, node: Node, replayer: Replayer) -> Node:
         shrinker = Shrinker(self._task.problem.start, node.state, self._passes, replayer)
-        version = await shrinker.shrunk()
+        version = await self._reachable(await shrinker.shrunk())
         self._left_out = shrinker.left_out
         diff = self._task.register(version)
         if diff == node.answer:
@@ -121,6 +122,13 @@ class Reviewer:
             with contextlib.suppress(Stopped):
                 self._behaviours[shrunk] = await replayer.behaviour(version)
         return shrunk
+
+    async def _reachable(self, version: Version) -> Version:
+        reachable = without_dead_code(self._task.problem.start, version)
+        with contextlib.suppress(Stopped):
+            if reachable != version and await self._passes(reachable):
+                return reachable
+        return version
 
     async def _passes(self, version: Version) -> bool:
         """The limit follows from the start's stored time, so a resumed run has the same."""
