@@ -7,12 +7,14 @@
 Each job, arm and seed is a line of benchmarks/outcomes/climbing.csv. Stop it at any time: the same command goes on with
 the lines that are missing. Every arm may ask the same model for the same number of candidates, and gets the same goal,
 scores and feedback. None sees the held-out examples. Requests that score a prompt are not limited.
-The column `scorings` counts them, without those that an earlier line of the same sitting has bought.
+The column `scorings` counts them, without those that another line of the same sitting has bought.
+Several lines run at once, since a model writes ten replies together far sooner than in turn.
 """
 
 import argparse
 import asyncio
 import contextlib
+import copy
 import csv
 import itertools
 import json
@@ -20,8 +22,8 @@ import secrets
 import subprocess
 import tempfile
 import threading
-import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import fmean
@@ -29,14 +31,16 @@ from statistics import fmean
 from climbing_jobs import JOBS, Broken, outcome
 from questions import MODEL, OUTCOMES
 
-import thinktree
 from thinktree import Budget, Expansion, Model, Request, Search
 from thinktree.config.models import make_model
 from thinktree.config.settings import ModelOptions
 from thinktree.core.text import without_thinking
+from thinktree.improving.api import write_back
+from thinktree.runner.job import Job
+from thinktree.solving.api import run_job
 
 KEY = ("model", "budget", "job", "arm", "seed")
-COLUMNS = (*KEY, "start", "held_out", "tuned", "characters", "requests", "read", "written", "scorings", "seconds")
+COLUMNS = (*KEY, "start", "held_out", "tuned", "characters", "requests", "read", "written", "scorings")
 PEERS = ("gepa", "openevolve")
 REPLY_TOKENS, LABEL_TOKENS = 1024, 12  # of a peer's reply, and of one that labels a message
 
@@ -74,6 +78,12 @@ class Metered(Model):
             setattr(self, name, getattr(model, name))
         self.used = Counter()
 
+    def afresh(self):
+        """The same model, with a count of its own."""
+        other = copy.copy(self)
+        other.used = Counter()
+        return other
+
     def _start(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
@@ -104,7 +114,7 @@ def mean(outcomes):
     return fmean(each["score"] for each in outcomes)
 
 
-def run_ours(arm, job, model, seed, requests):
+def run_ours(arm, job, model, seed, requests, project):
     def score(folder):
         try:
             outcomes = job.score((folder / job.file).read_text(), job.tuning)
@@ -112,12 +122,12 @@ def run_ours(arm, job, model, seed, requests):
             return None, str(error)
         return mean(outcomes), outcomes
 
-    options = {"budget": Budget(requests=requests), "patience": 10**5, "check_seconds": 3600, "store": False}
-    Path(job.file).write_text(job.start)
-    thinktree.improve(
-        job.file, maximize=score, goal=job.goal, model=model, seed=seed, apply=True, **options, **OURS[arm]
-    )
-    return Path(job.file).read_text()
+    options = {"task": "edit", "maximize": score, "model": model, "seed": seed, "budget": Budget(requests=requests)}
+    options |= {"patience": 10**5, "check_seconds": 3600, **OURS[arm]}
+    (project / job.file).write_text(job.start)
+    search = Job.alone(f"{project}/\n{job.file}\n\n{job.goal}", options, False, None)
+    write_back(search, run_job(search))
+    return (project / job.file).read_text()
 
 
 @contextlib.contextmanager
@@ -157,7 +167,7 @@ def serving(job, model, seed, requests):
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:  # one request at a time, so that a timing runs alone
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/{token}"
@@ -165,37 +175,33 @@ def serving(job, model, seed, requests):
             server.shutdown()
 
 
-def run_peer(arm, job, model, seed, requests, python):
+def run_peer(arm, job, model, seed, requests, python, project):
     with serving(job, model, seed, requests) as url:
         # It gets none of our variables, and so no key. Any address that it might fall back on is ours.
-        variables = {"CLIMBING_URL": url, "OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "HOME": str(Path.cwd())}
+        variables = {"CLIMBING_URL": url, "OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "HOME": str(project)}
         variables |= {"DO_NOT_TRACK": "1", "WANDB_MODE": "disabled", "PYTHONDONTWRITEBYTECODE": "1"}
         command = [python, Path(__file__).with_name("climbing_peers.py"), arm]
-        ended = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+        ended = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True, check=False)
     # A peer may swallow the errors of its requests. It would then lose for a fault of this script's.
     if ended.returncode or not model.used["requests"]:
         raise SystemExit(f"{arm} failed:\n{ended.stdout[-2000:]}{ended.stderr[-2000:]}")
-    return Path("best").read_text()
+    return (project / "best").read_text()
 
 
 def measure(job, arm, seed, model, requests, python):
     """The figures of one line."""
+    job = copy.copy(job)
+    job.model = model = model.afresh()
     start = mean(job.score(job.start, job.held_out))
-    model.used.clear()
-    began = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
         if arm in PEERS:
-            text = run_peer(arm, job, model, seed, requests, python)
+            text = run_peer(arm, job, model, seed, requests, python, Path(folder))
         else:
-            text = run_ours(arm, job, model, seed, requests)
+            text = run_ours(arm, job, model, seed, requests, Path(folder))
     costs = {name: model.used[name] for name in ("requests", "read", "written", "scorings")}
-    costs["seconds"] = round(time.monotonic() - began)
     scores = {"held_out": mean(scored(job, text, job.held_out)), "tuned": mean(scored(job, text, job.tuning))}
-    return (
-        {name: f"{value:.5g}" for name, value in (scores | {"start": start}).items()}
-        | costs
-        | {"characters": len(text)}
-    )
+    scores = {name: f"{value:.5g}" for name, value in (scores | {"start": start}).items()}
+    return scores | costs | {"characters": len(text)}
 
 
 def read(file):
@@ -203,22 +209,37 @@ def read(file):
 
 
 def complete(file, model, arguments):
-    """Add the lines that the file lacks, a whole seed at a time."""
-    done, jobs, metered = {tuple(line[name] for name in KEY) for line in read(file)}, {}, None
-    for seed, name, arm in itertools.product(range(arguments.seeds), arguments.jobs, arguments.arms):
-        key = model.name, str(arguments.requests), name, arm, str(seed)
-        if key in done:
-            continue
-        metered = metered or Metered(model)
-        if name not in jobs:
-            jobs[name] = JOBS[name](arguments.data, metered)
-        figures = measure(jobs[name], arm, seed, metered, arguments.requests, arguments.peers)
-        with file.open("a", newline="") as out:
-            writer = csv.DictWriter(out, COLUMNS, lineterminator="\n")
-            if not out.tell():
-                writer.writeheader()
-            writer.writerow(dict(zip(KEY, key, strict=True)) | figures)
-        print(*key[2:], figures, flush=True)
+    """Add the lines that the file lacks, the first seeds first."""
+    done, requests = {tuple(line[name] for name in KEY) for line in read(file)}, arguments.requests
+    lines = itertools.product(range(arguments.seeds), arguments.jobs, arguments.arms)
+    keys = [(model.name, str(requests), name, arm, str(seed)) for seed, name, arm in lines]
+    keys = [key for key in keys if key not in done]
+    if not keys:
+        return
+    model = Metered(model)
+    jobs = {name: JOBS[name](arguments.data, model) for name in {key[2] for key in keys}}
+    for job in jobs.values():  # or each line would buy these at the same time
+        job.score(job.start, [*job.tuning, *job.held_out])
+
+    def line(key):
+        *_, name, arm, seed = key
+        return dict(zip(KEY, key, strict=True)) | measure(jobs[name], arm, int(seed), model, requests, arguments.peers)
+
+    pool = ThreadPoolExecutor(arguments.parallel)
+    try:
+        for finished in as_completed([pool.submit(line, key) for key in keys]):
+            append(file, finished.result())
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def append(file, line):
+    with file.open("a", newline="") as out:
+        writer = csv.DictWriter(out, COLUMNS, lineterminator="\n")
+        if not out.tell():
+            writer.writeheader()
+        writer.writerow(line)
+    print(*line.values(), flush=True)
 
 
 def report(file):
@@ -243,6 +264,7 @@ def main():
     parser.add_argument("--arms", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=20, help="for candidates, in each line")
+    parser.add_argument("--parallel", type=int, default=10, help="lines at a time")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--base-url", help="of the model's server, if it has one")
     parser.add_argument("--outcomes", type=Path, default=OUTCOMES)

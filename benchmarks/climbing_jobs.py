@@ -45,7 +45,7 @@ class Intents:
     goal = "Improve this system prompt, so that a model that follows it gives each message its right label."
 
     def __init__(self, data, model):
-        self._model, self._replies = model, {}
+        self.model, self._replies = model, {}
         tuning, held_out = self._draw(data / "banking77_train.csv", 3), self._draw(data / "banking77_test.csv", 10)
         self._rows = {str(at): row for at, row in enumerate([*tuning, *held_out])}
         self.tuning, self.held_out = [*self._rows][: len(tuning)], [*self._rows][len(tuning) :]
@@ -61,7 +61,7 @@ class Intents:
         """Replies are greedy, so each is bought once."""
         text = text.strip()
         new = [name for name in names if (text, name) not in self._replies]
-        replies = self._model.label(text, [self._rows[name]["text"].strip() for name in new])
+        replies = self.model.label(text, [self._rows[name]["text"].strip() for name in new])
         self._replies |= {(text, name): reply for name, reply in zip(new, replies, strict=True)}
         return [self._grade(name, self._replies[text, name]) for name in names]
 
@@ -126,15 +126,15 @@ print("\\n" + json.dumps(packings))
 
 
 class Speed:
-    """A function that is slow in three ways. An input's score is how many times faster than the start it runs."""
+    """A function that is slow in three ways. An input's score is how many times less CPU time it takes."""
 
     HARNESS = """
 import json, sys, time
 results = []
 for numbers in json.load(sys.stdin):
-    began = time.perf_counter()
+    began = time.process_time()
     value = prime_pairs(numbers)
-    results.append([value, time.perf_counter() - began])
+    results.append([value, time.process_time() - began])
 print("\\n" + json.dumps(results))
 """
     file = "pairs.py"

@@ -38,6 +38,7 @@ def labeller():
 def test_our_arms_get_equal_requests_and_a_second_sitting_buys_nothing(climbing, tmp_path):
     file, model = tmp_path / "climbing.csv", labeller()
     arguments = argparse.Namespace(seeds=1, jobs=["intents"], arms=climbing.OURS, requests=3, data=tmp_path, peers=None)
+    arguments.parallel = 3
     climbing.complete(file, model, arguments)
     lines, bought = climbing.read(file), len(model.requests)
     assert [(line["start"], line["held_out"], line["requests"]) for line in lines] == [("0.1", "1", "3")] * 3
