@@ -4,9 +4,9 @@
     python benchmarks/real_bugs.py --data DATA --tool TOOL --arms default flat mutations --seconds 600
     python benchmarks/real_bugs.py     # only print the tables of what has been measured
 
-TOOL is real_bug.py, which lays a bug out as a project. The bugs' tests need `pip install wcwidth whatever`. Each
-outcome is a line of benchmarks/outcomes/real_bugs.csv, and each diff is saved beside it.
-funcy and xmltodict are for tuning.
+TOOL is real_bug.py, which lays a bug out as a project. The checks run the first `python` on PATH, which should have
+only `pip install pytest wcwidth whatever`: other plug-ins slow each check. Each outcome is a line of
+benchmarks/outcomes/real_bugs.csv, and each diff is saved beside it. funcy and xmltodict are for tuning.
 
 locate          No model: the rank of the faulty function, and whether the first two prompts show the faulty lines
 default         improve --check
@@ -29,9 +29,10 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 from bugs import alternatives
-from questions import MODEL, OUTCOMES, share
+from questions import MODEL, OUTCOMES, gain, share
 
 from thinktree import ScriptedModel
 from thinktree.improving.proposers import SAMPLES, EditProposer, Rewriting, prompts_for
@@ -40,6 +41,7 @@ from thinktree.runner.job import Job
 from thinktree.runtime.lifecycle import lifecycle_of
 from thinktree.runtime.parts import Thought
 from thinktree.runtime.state import RunState
+from thinktree.searches import ab_mcts
 
 ARMS = ("locate", "default", "flat", "mutations", "mini-swe-agent")
 TUNING = ("funcy", "xmltodict")
@@ -173,7 +175,9 @@ async def search(arm, check, model, arguments):
             job.interrupt()
 
     budget = {"budget_tokens": 10**9} | ({"budget_seconds": arguments.seconds} if arguments.seconds else {})
-    result = await improve(check, options | budget, watch)
+    # A search gives up after a few replies that only copy the code. Sampling is to use all its time.
+    with mock.patch.object(ab_mcts, "STRIKES", 10**6) if arm == "flat" else contextlib.nullcontext():
+        result = await improve(check, options | budget, watch)
     if arguments.verbose:
         for node in result.tree:
             print(f"#{node.id} {node.author} {node.fate} {node.value:.3f} {node.why[:80]}\n{node.thought}")
@@ -228,6 +232,10 @@ def report(lines):
         print(f"\n{arm}, {len(own)} bugs of the {packages}" + f", within {budget}" * bool(budget))
         if arm != "locate":
             print(f"  % fixed: {share(column('fixed'))}")
+            fixed = {line["bug"]: [int(line["fixed"])] for line in own}
+            default = {line["bug"]: [int(line["fixed"])] for line in groups.get(("default", budget, packages), ())}
+            if arm != "default" and fixed.keys() <= default.keys():
+                print(f"  against the default: {gain(fixed, default)}")
             print("  medians:", *(f"{median(column(name)):.0f} {name}" for name in ("candidates", "tokens", "seconds")))
             continue
         ranks = {first: sum(rank <= first for rank in column("rank")) for first in (1, 3, 5, 10)}

@@ -281,5 +281,5 @@ def test_a_small_model_is_asked_for_a_missing_function_in_its_file(project):
     model = Small(rest="def tax(n):\n    return 2 * n\n")
     result, prompts = run(model, check="python test_shop.py", proposers=["lines", "edit"], steps=2)
     assert result.status == "solved" and "+++ b/shop.py" in result.answer
-    assert result.confidence == 0.3 and "often suits only the tests" in result.reason
+    assert result.confidence == 0.4 and "often suits only the tests" in result.reason
     assert prompts[0].endswith("`tax` is missing. Add it to shop.py.")

@@ -21,7 +21,7 @@ from thinktree.runtime.state import RunState
 COMPARED = 6  # of the candidates that pass, the smallest
 FEWEST_CHECKS, MOST_CHECKS, CHECK_SECONDS = 2, 12, 120  # while shrinking: as many as fit in that time, within those
 BREAKS_AN_EXAMPLE, DOUBTFUL = 0.3, 0.5  # the confidence in such a fix
-BY_A_SMALL_MODEL = 0.3  # of its repairs of real packages that passed, about this share was right: docs/improve.md
+BY_A_SMALL_MODEL = 0.4  # of its repairs of real packages that passed, about this share was right: docs/improve.md
 
 
 class Opinion(NamedTuple):
