@@ -192,7 +192,6 @@ def measure(job, arm, seed, model, requests, python):
     """The figures of one line."""
     job = copy.copy(job)
     job.model = model = model.afresh()
-    start = mean(job.score(job.start, job.held_out))
     with tempfile.TemporaryDirectory() as folder:
         if arm in PEERS:
             text = run_peer(arm, job, model, seed, requests, python, Path(folder))
@@ -200,8 +199,7 @@ def measure(job, arm, seed, model, requests, python):
             text = run_ours(arm, job, model, seed, requests, Path(folder))
     costs = {name: model.used[name] for name in ("requests", "read", "written", "scorings")}
     scores = {"held_out": mean(scored(job, text, job.held_out)), "tuned": mean(scored(job, text, job.tuning))}
-    scores = {name: f"{value:.5g}" for name, value in (scores | {"start": start}).items()}
-    return scores | costs | {"characters": len(text)}
+    return {name: f"{value:.5g}" for name, value in scores.items()} | costs | {"characters": len(text)}
 
 
 def read(file):
@@ -219,17 +217,21 @@ def complete(file, model, arguments):
     model = Metered(model)
     jobs = {name: JOBS[name](arguments.data, model) for name in {key[2] for key in keys}}
     for job in jobs.values():  # or each line would buy these at the same time
-        job.score(job.start, [*job.tuning, *job.held_out])
+        job.score(job.start, job.tuning)
+    starts = {name: f"{mean(job.score(job.start, job.held_out)):.5g}" for name, job in jobs.items()}
+    writing = threading.Lock()
 
-    def line(key):
+    def add_line(key):
         *_, name, arm, seed = key
-        return dict(zip(KEY, key, strict=True)) | measure(jobs[name], arm, int(seed), model, requests, arguments.peers)
+        figures = measure(jobs[name], arm, int(seed), model, requests, arguments.peers)
+        with writing:
+            append(file, dict(zip(KEY, key, strict=True)) | {"start": starts[name]} | figures)
 
     pool = ThreadPoolExecutor(arguments.parallel)
     try:
-        for finished in as_completed([pool.submit(line, key) for key in keys]):
-            append(file, finished.result())
-    finally:
+        for finished in as_completed([pool.submit(add_line, key) for key in keys]):
+            finished.result()
+    finally:  # lines under way are still finished and written
         pool.shutdown(wait=False, cancel_futures=True)
 
 

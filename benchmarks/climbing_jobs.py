@@ -71,7 +71,7 @@ class Intents:
         said = found[0] if found else repr(reply)
         if said == row["category"]:
             return outcome(name, 1, f'"{row["text"].strip()}" is {said}')
-        return outcome(name, 0, f'"{row["text"].strip()}" is {row["category"]}, not {said}')
+        return outcome(name, 0, f'"{row["text"].strip()}" should be {row["category"]}, but got {said}')
 
 
 class Packing:
@@ -132,9 +132,11 @@ class Speed:
 import json, sys, time
 results = []
 for numbers in json.load(sys.stdin):
-    began = time.process_time()
-    value = prime_pairs(numbers)
-    results.append([value, time.process_time() - began])
+    began, calls = time.process_time(), 0
+    while not calls or time.process_time() - began < 0.02:  # the clock is too coarse for one quick call
+        value = prime_pairs(list(numbers))
+        calls += 1
+    results.append([value, (time.process_time() - began) / calls])
 print("\\n" + json.dumps(results))
 """
     file = "pairs.py"

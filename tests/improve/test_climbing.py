@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import re
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -334,3 +335,71 @@ def test_other_scores_run_side_by_side(project, monkeypatch, output, jobs, most)
     model = editor(lambda text, chance, prompt: chance.random())
     improve("f.txt", maximize="./count", model=model, store=False, patience=20, jobs=jobs, seed=0)
     assert max(seen) <= most and (max(seen) > 1) == (most > 1)
+
+
+class Continuing(ScriptedModel):
+    capabilities = frozenset({"small", "continues"})
+
+
+SLOW = """def total(rows):
+    \"\"\"A long docstring, which is no line of code, however long it may be.\"\"\"
+    found = 0
+    for row in rows:
+        # So is this comment none, though it is the longest and lies deep.
+        found += slow(row) + 1
+    return slow(found)
+"""
+
+
+@pytest.mark.parametrize("kind", [Small, Continuing])
+def test_a_small_model_climbs_code_a_line_at_a_time_the_deepest_first(project, kind):
+    project({"f.py": SLOW})
+    asked = []
+
+    def reply(prompt, seed):
+        request = model.requests[-1]
+        asked.append(re.findall(r"```python\n(.*)\n```", prompt + request.prefill)[-1])
+        new = asked[-1].replace("slow", "abs")
+        return f"{new}\n" if request.prefill else f"```python\n{new.strip()}\n```"
+
+    model = kind(reply)
+    options = {"model": model, "proposers": ["edit"], "patience": 6, "store": False, "apply": True}
+    result = improve("f.py", minimize=lambda folder: 1 + (folder / "f.py").read_text().count("slow"), **options)
+    assert asked[0].strip() == "found += slow(row) + 1"
+    assert Path("f.py").read_text() == SLOW.replace("slow", "abs")
+    assert result.after == 1 and len(asked) < 15  # copies of a line use up the patience
+
+
+def test_a_small_model_adds_to_a_prompt_under_each_heading_once(project):
+    project({"f.txt": "Give the message one label.\n"})
+    model = Continuing(lambda prompt, seed: " Mind the card.\n\nA remark that is no part of it.")
+    climb(lambda text: (text.count("Mind") / 10, "a miss"), model, proposers=["edit"], patience=2, apply=True)
+    added = "\nExamples:\n1. Mind the card.\n\nKeep in mind:\n1. Mind the card.\n"
+    assert Path("f.txt").read_text() == f"Give the message one label.\n{added}"
+
+
+@pytest.mark.parametrize(("text", "output"), [("numpy==2.0\n", "a miss"), ("Measure twice and cut once.\n", "")])
+def test_nothing_is_added_to_a_list_or_where_no_failure_is_shown(project, text, output):
+    project({"f.txt": text})
+    model = Continuing(lambda prompt, seed: "Other.")
+    climb(lambda text: (0.5, output), model, patience=4)
+    assert {request.prefill for request in model.requests} == {"f.txt:\n```text\n"}
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ("", "from math import isqrt\nimport math\n\n\n"),
+        ("#!/bin/env python\n", "#!/bin/env python\nfrom math import isqrt\nimport math\n\n\n"),
+        ('"""Roots."""\n\n\n', '"""Roots."""\n\nfrom math import isqrt\nimport math\n\n\n'),
+        ("import math\n\n\n", "import math\nfrom math import isqrt\n\n\n"),
+        ("from own import *\n\n\n", "from own import *\n\n\n"),
+    ],
+)
+def test_a_standard_import_that_an_edit_needs_is_added(project, head, expected):
+    project({"f.py": f"{head}def root(n):\n    return n\n"})
+    new = "def root(n):\n    return isqrt(n) or math.pi or log(n)\n"
+    options = {"model": ScriptedModel(lambda *_: f"```python\n{new}```"), "store": False, "apply": True}
+    options["budget"] = Budget(requests=1)
+    improve("f.py", maximize=lambda folder: 2 + ("isqrt(" in (folder / "f.py").read_text()), **options)
+    assert Path("f.py").read_text() == expected + new

@@ -9,6 +9,7 @@ from thinktree.core.errors import Illegal
 from thinktree.core.prompts import Prompt
 from thinktree.core.task import Step, Task, Verdict
 from thinktree.core.tree import Check, Measured, Node
+from thinktree.improving.edits import imports
 from thinktree.improving.edits.replies import edited, ends_inside_a_block
 from thinktree.improving.locate import tracing
 from thinktree.improving.locate.locator import Locator
@@ -118,6 +119,8 @@ class Candidates(FileTask):
 
     def read_attempt(self, node: Node, reply: str, guarded: bool) -> Step:
         version = edited(node.state, reply, self.problem.scope.may_create)
+        if isinstance(self.prompts, ScorePrompts):
+            version = imports.completed(node.state, version)
         return self._step_to(version, node)
 
     def combined(self, base: Node, ours: Node, theirs: Node) -> Step | None:

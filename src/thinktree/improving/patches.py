@@ -52,6 +52,17 @@ class Place(NamedTuple):
         if len(new) > 1:  # a good first line is often followed by needless ones
             yield self.line + 1, new[:1]
 
+    def diff(self, end: int, new: Lines) -> str:
+        gone = "".join(f"-{line}\n" for line in self.lines[self.line : end])
+        come = "".join(f"+{line}\n" for line in new)
+        return f"+++ {self.part.path}\n@@ -{self.line + 1} @@\n{gone}{come}"
+
+    def thought(self, run: Context, reply: Completion) -> Thought:
+        """The likeliest reading, even if it is of no use: a refusal counts against the patience, and says why."""
+        readings = self.versions(reply, _continues(run))
+        end, new = next(readings, (self.line + 1, self.lines[self.line : self.line + 1]))
+        return Thought(self.diff(end, new), reply.call)
+
     def _ahead(self) -> list[str]:
         lines = self.lines[self.line : self.part.end]
         return list(dict.fromkeys(line for line in lines if len(line.strip()) >= TELLING))[:AHEAD]
@@ -93,20 +104,21 @@ class Place(NamedTuple):
 
 async def written(run: Context, places: Sequence[Place], asks: Sequence[Ask]) -> list[Thought]:
     """As diffs, those of the replies that are new and could run."""
-    continued = "continues" in run.model("propose").capabilities
     thoughts = []
     for place, replies in zip(places, await run.ask("propose", asks), strict=True):
         path, old = place.part.path, place.lines
         seen = run.memo.setdefault(("patched", place.node, path), {old})
         for reply in replies:
-            for end, new in place.versions(reply, continued):
+            for end, new in place.versions(reply, _continues(run)):
                 version = (*old[: place.line], *new, *old[end:])
                 if version not in seen and _is_worth_running(path, old, version):
-                    gone = "".join(f"-{line}\n" for line in old[place.line : end])
-                    come = "".join(f"+{line}\n" for line in new)
-                    thoughts.append(Thought(f"+++ {path}\n@@ -{place.line + 1} @@\n{gone}{come}", reply.call))
+                    thoughts.append(Thought(place.diff(end, new), reply.call))
                 seen.add(version)
     return thoughts
+
+
+def _continues(run: Context) -> bool:
+    return "continues" in run.model("propose").capabilities
 
 
 def _is_worth_running(path: str, old: Lines, new: Lines) -> bool:

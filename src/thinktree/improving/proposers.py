@@ -14,6 +14,7 @@ from thinktree.improving.locate.ranking import Suspect
 from thinktree.improving.prompts import quoting
 from thinktree.improving.prompts.files import FilePrompts
 from thinktree.improving.prompts.repair import RepairPrompts, lookups
+from thinktree.improving.prompts.score import ScorePrompts
 from thinktree.improving.source import python
 from thinktree.improving.source.excerpts import Part
 from thinktree.improving.source.files import Lines
@@ -59,6 +60,11 @@ class _Prompting(EditProposer):
     ) -> list[list[Thought]]:
         """The thoughts of each turn, where there is a place to find."""
 
+    async def write(self, run: Context, prompts: FilePrompts, turns: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        """The thoughts of each turn, where the prompt shows the files."""
+        asks = [_ask(run, node, turn, self.prompt(prompts, node, turn)) for node, turn in turns]
+        return await _whole(run, asks, [prompts.suspect(node, turn) for node, turn in turns])
+
     async def propose(self, run: Context, wanted: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
         prompts = await prompts_for(run, wanted)
         turns = []
@@ -68,8 +74,7 @@ class _Prompting(EditProposer):
         if isinstance(prompts, RepairPrompts):
             thoughts = iter(await self.repair(run, prompts, turns))
         else:
-            asks = [_ask(run, node, turn, self.prompt(prompts, node, turn)) for node, turn in turns]
-            thoughts = iter(await _whole(run, asks, [prompts.suspect(node, turn) for node, turn in turns]))
+            thoughts = iter(await self.write(run, prompts, turns))
         return [[thought for _ in range(n) for thought in next(thoughts)] for _, n in wanted]
 
 
@@ -97,9 +102,33 @@ class Editing(_Prompting):
     def __init__(self) -> None:
         super().__init__()
         self._replaced = Counter[tuple[Node, str, int]]()  # how often a small model was asked for each line
+        self._tried = Counter[tuple[str, str]]()  # the same under a score, by the line's text, in any version
 
     def prompt(self, prompts: FilePrompts, node: Node, turn: int) -> Prompt:
         return prompts.edit(node, turn)
+
+    async def write(self, run: Context, prompts: FilePrompts, turns: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        if not (isinstance(prompts, ScorePrompts) and prompts.small):
+            return await super().write(run, prompts, turns)
+        places = [place for node, _ in turns if (place := self._next_place(prompts, node))]
+        if len(places) < len(turns):  # a prompt or a file of settings has no lines of code
+            return await super().write(run, prompts, turns)
+        asks = [
+            place.ask(run, prompts.replacing_line(node, place.part.path, place.line), temperature=None if turn else 0)
+            for place, (node, turn) in zip(places, turns, strict=True)
+        ]
+        answered = zip(places, await run.ask("propose", asks), strict=True)
+        return [[place.thought(run, reply) for reply in replies] for place, replies in answered]
+
+    def _next_place(self, prompts: ScorePrompts, node: Node) -> patches.Place | None:
+        """Lines take turns by their weight."""
+        weights = prompts.line_weights(node)
+        if not weights:
+            return None
+        texts = {(part, at): (part.path, node.state[part.path][at]) for part, at in weights}
+        line = max(weights, key=lambda line: weights[line] / (1 + self._tried[texts[line]]) ** 2)
+        self._tried[texts[line]] += 1
+        return patches.Place(node, *line)
 
     async def repair(
         self, run: Context, prompts: RepairPrompts, turns: Sequence[tuple[Node, int]]

@@ -15,6 +15,7 @@ from thinktree.improving.measure.commands import Command, Commands, Trial
 from thinktree.improving.source.files import Lines
 
 REMEMBERED = 3  # earlier tries that a prompt shows
+PATCH_TOKENS = 100  # of a few new lines
 
 _LANGUAGES = {
     ".py": "python",

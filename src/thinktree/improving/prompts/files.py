@@ -47,6 +47,10 @@ class FilePrompts(Prompts):
             return functions[0]
         return functions[(turn // 2 + 1) % len(functions)]
 
+    def likeliest_file(self, node: Node) -> str:
+        ranked = self._ranked(node)
+        return ranked[0].path if ranked else next(iter(self.editable(node)))
+
     def _replacing(self, text: str, node: Node, part: Part | None) -> Prompt:
         """Asks for a function, else for a whole file. A model that takes a prefill gets its reply's first lines."""
         text = well_formed(text)
@@ -65,8 +69,7 @@ class FilePrompts(Prompts):
         return Prompt(text, room, prefill=prefill, prefill_stop=ENDS, instead=form)
 
     def _replacing_file(self, text: str, node: Node) -> Prompt:
-        ranked = self._ranked(node)
-        path = ranked[0].path if ranked else next(iter(self.editable(node)))
+        path = self.likeliest_file(node)
         lines = node.state[path]
         size = sum(map(len, lines))
         if size > self.characters // len(node.state):

@@ -14,7 +14,17 @@ from thinktree.improving.locate.missing import Missing
 from thinktree.improving.locate.ranking import Suspect
 from thinktree.improving.measure import progress
 from thinktree.improving.prompts import quoting
-from thinktree.improving.prompts.base import ENDS, REPLACE, Prompts, block, closing, opening, refusals, text_of
+from thinktree.improving.prompts.base import (
+    ENDS,
+    PATCH_TOKENS,
+    REPLACE,
+    Prompts,
+    block,
+    closing,
+    opening,
+    refusals,
+    text_of,
+)
 from thinktree.improving.prompts.quoting import OVERHEAD, size
 from thinktree.improving.source import languages
 from thinktree.improving.source.files import Lines
@@ -24,7 +34,6 @@ CHARACTERS_A_TOKEN = 1.5  # of the context. Code has about twice as many, which 
 MOST_SUSPECTS = 12  # in a large model's prompt
 PAGE, PAGE_SUSPECTS = 2_400, 3  # characters and suspects that a small model reads together
 FAINT = 0.05  # of the weight of a page's first suspect. One with less would only distract from it
-PATCH_TOKENS = 100  # of a few new lines
 LOOKUPS = 4  # that a prompt answers
 
 _LOOKUP = re.compile(r"(?m)^[ `*-]*(READ|FIND):? +`?([^`\n]+?)[ `*]*$")

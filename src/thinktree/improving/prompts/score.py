@@ -1,18 +1,38 @@
 """The prompts under a score. What changes least comes first, so that a model's cache can spare it the reading."""
 
+import re
 from collections.abc import Sequence
 
 from thinktree.core.measurement import cut_lines, fitting
 from thinktree.core.prompts import Prompt
 from thinktree.core.text import well_formed
 from thinktree.core.tree import Node
-from thinktree.improving.prompts.base import REMEMBERED, REPLACE, block, refusals
-from thinktree.improving.prompts.files import FilePrompts
-from thinktree.improving.source import files
+from thinktree.improving.edits.fragments import indent
+from thinktree.improving.prompts.base import (
+    PATCH_TOKENS,
+    REMEMBERED,
+    REPLACE,
+    block,
+    closing,
+    opening,
+    refusals,
+    text_of,
+)
+from thinktree.improving.prompts.files import SUSPECTS, FilePrompts
+from thinktree.improving.source import files, languages, python
+from thinktree.improving.source.excerpts import Part
+from thinktree.improving.source.tokens import is_comment
+
+# What a small model adds to prose, by the heading that it goes under.
+ADDITIONS = {"Examples:": "a few examples", "Keep in mind:": "a few plain sentences"}
+ITEMS = 6  # of one addition
+_SENTENCE = re.compile(r"(?:\b\w+,? ){3}\w+[.!?:](?:\s|$)")
 
 
 class ScorePrompts(FilePrompts):
     def edit(self, node: Node, turn: int = 0, others: Sequence[Node] = ()) -> Prompt:
+        if self.small and not others and (addition := self._addition(node, turn)):
+            return addition
         if others:
             parts = [self._rival(node, other) for other in others]
             request = "Write one version that keeps what each does well."
@@ -30,6 +50,31 @@ class ScorePrompts(FilePrompts):
         text = "\n\n".join([*self._situation(node), *refusals(node), request])
         return self._replacing(text, node, self.suspect(node, turn))
 
+    def line_weights(self, node: Node) -> dict[tuple[Part, int], float]:
+        """The lines inside the likeliest code. A long one that lies deep tends to do the most."""
+        weights = {}
+        code = [part for part in self._ranked(node) if languages.language(part.path)]
+        for rank, part in enumerate(code[:SUSPECTS], 1):
+            lines = node.state[part.path]
+            prose = python.prose_lines(lines) if part.path.endswith(".py") else set()
+            for at, line in enumerate(part.of(node.state), part.start):
+                depth = len(indent(line)) - len(indent(lines[part.start]))
+                if depth > 0 and at not in prose and not is_comment(line) and any(map(str.isalnum, line)):
+                    weights[part, at] = depth * len(line.strip()) / rank
+        return weights
+
+    def replacing_line(self, node: Node, path: str, line: int) -> Prompt:
+        """For a small model, which mostly breaks a function that it writes out. It replies with the new lines only."""
+        lines = node.state[path]
+        quoted, fence = block(path, [lines[line]]), opening(path, lines)
+        return Prompt(
+            well_formed("\n\n".join([*self._situation(node), "Change one line, so that the score improves."])),
+            PATCH_TOKENS,
+            so_far=f"This line can be better:\n{quoted}\nReplace it with:\n{fence}",
+            prefill_stop=(closing(fence),),
+            instead=f"Reply with one code block of the lines to put in the place of this one:\n{quoted}",
+        )
+
     def brief(self, node: Node) -> str:
         return f"{self._aim()}\n\n{self._state(node)}"
 
@@ -41,6 +86,22 @@ class ScorePrompts(FilePrompts):
 
     def _situation(self, node: Node) -> list[str]:
         return [self._aim(), self._files(node.state, node), self._state(node)]
+
+    def _addition(self, node: Node, turn: int) -> Prompt | None:
+        """A small model that is to edit a prompt copies it. So it goes on from the end, under a new heading."""
+        path = self.likeliest_file(node)
+        old = text_of(node.state[path])
+        is_prose = path.endswith((".txt", ".md", ".prompt")) and _SENTENCE.search(old)
+        choices = [*(heading for heading in ADDITIONS if heading not in old), None]
+        heading = choices[turn % len(choices)]
+        if not (heading and is_prose and any(map(str.isalpha, self._output(node)))):
+            return None
+        request = f"Add {ADDITIONS[heading]} to the end of the text that would mend these failures and their like."
+        prompt = self._replacing("\n\n".join([*self._situation(node), request]), node, None)
+        if not prompt.prefill:  # the file is too long to write out
+            return None
+        stops = (*prompt.prefill_stop, "\n\n", f"\n{ITEMS + 1}.")
+        return prompt._replace(prefill=f"{prompt.prefill}{old}\n{heading}\n1.", prefill_stop=stops)
 
     def _output(self, node: Node) -> str:
         if node.measurement:

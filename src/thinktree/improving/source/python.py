@@ -30,8 +30,15 @@ def is_worth_running(old: Lines, new: Lines) -> bool:
     before, after = tree_of(old), tree_of(new)
     if before is None or after is None:
         return after is not None
-    starred = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(after))
-    return _dump(before) != _dump(after) and (starred or _undefined(after) <= _undefined(before))
+    return _dump(before) != _dump(after) and not newly_undefined(old, new)
+
+
+def newly_undefined(old: Lines, new: Lines) -> set[str]:
+    """Names that only the new lines lack. An import of `*` may give any."""
+    before, after = tree_of(old), tree_of(new)
+    if not (before and after) or any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(after)):
+        return set()
+    return _undefined(after) - _undefined(before)
 
 
 _dump = functools.lru_cache(maxsize=8)(ast.dump)  # the old file is held against many changes
