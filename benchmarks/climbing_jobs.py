@@ -131,31 +131,41 @@ class Speed:
     HARNESS = """
 import json, sys, time
 results = []
-for numbers in json.load(sys.stdin):
+for lines in json.load(sys.stdin):
     began, calls = time.process_time(), 0
     while not calls or time.process_time() - began < 0.02:  # the clock is too coarse for one quick call
-        value = prime_pairs(list(numbers))
+        value = common_words(list(lines))
         calls += 1
     results.append([value, (time.process_time() - began) / calls])
 print("\\n" + json.dumps(results))
 """
-    file = "pairs.py"
-    start = '''def prime_pairs(numbers):
-    """How many pairs of different primes among the numbers have a sum that is among them too."""
-    primes = []
-    for n in numbers:
-        if n > 1 and len([d for d in range(2, n) if n % d == 0]) == 0 and n not in primes:
-            primes.append(n)
-    return len([1 for a in primes for b in primes if a < b and a + b in numbers])
+    file = "words.py"
+    start = '''def common_words(lines):
+    """The ten words that the most lines contain, each with its number of lines. Ties go by the alphabet."""
+    words = []
+    for line in lines:
+        for word in line.split():
+            if word not in words:
+                words = words + [word]
+    counts = [(word, len([1 for line in lines if word in line.split()])) for word in words]
+    top = []
+    for pair in counts:
+        top = sorted(top + [pair], key=lambda pair: (-pair[1], pair[0]))
+    return top[:10]
 '''
     goal = "Make this function faster, with the same results. Use only the standard library."
     tuning, held_out = ["0", "1", "2"], [str(at) for at in range(3, 12)]
 
     def __init__(self, data, model):
         names = [*self.tuning, *self.held_out]
-        self._inputs = {name: random.Random(name).choices(range(1500), k=600) for name in names}
+        self._inputs = {name: self._lines(random.Random(name)) for name in names}
         runs = [self._run(self.start, names) for _ in range(3)]
         self._start = {name: min(results) for name, *results in zip(names, *runs, strict=True)}
+
+    def _lines(self, chance):
+        """As in real text, a few words are common."""
+        words, weights = [f"w{at}" for at in range(1000)], [1 / rank for rank in range(1, 1001)]
+        return [" ".join(chance.choices(words, weights, k=8)) for _ in range(150)]
 
     def _run(self, text, names):
         return confined(text, self.HARNESS, [self._inputs[name] for name in names])
@@ -165,8 +175,8 @@ print("\\n" + json.dumps(results))
         for name, (value, seconds) in zip(names, self._run(text, names), strict=True):
             expected, before = self._start[name]
             if value != expected:
-                raise Broken(f"It returned {value!r:.40} where {expected} is right.")
-            outcomes.append(outcome(name, before / seconds, f"600 numbers under 1500 took {seconds * 1000:.2f} ms"))
+                raise Broken(f"It returned {value!r:.150} where {expected} is right.")
+            outcomes.append(outcome(name, before / seconds, f"150 lines took {seconds * 1000:.2f} ms"))
         return outcomes
 
 

@@ -365,7 +365,7 @@ def test_a_small_model_climbs_code_a_line_at_a_time_the_deepest_first(project, k
     model = kind(reply)
     options = {"model": model, "proposers": ["edit"], "patience": 6, "store": False, "apply": True}
     result = improve("f.py", minimize=lambda folder: 1 + (folder / "f.py").read_text().count("slow"), **options)
-    assert asked[0].strip() == "found += slow(row) + 1"
+    assert [line.strip() for line in asked[:2]] == ["found += slow(row) + 1", "return slow(found)"]  # not its own again
     assert Path("f.py").read_text() == SLOW.replace("slow", "abs")
     assert result.after == 1 and len(asked) < 15  # copies of a line use up the patience
 
@@ -403,3 +403,11 @@ def test_a_standard_import_that_an_edit_needs_is_added(project, head, expected):
     options["budget"] = Budget(requests=1)
     improve("f.py", maximize=lambda folder: 2 + ("isqrt(" in (folder / "f.py").read_text()), **options)
     assert Path("f.py").read_text() == expected + new
+
+
+def test_a_small_model_begins_a_function_with_a_comment(project):
+    project({"f.py": "class A:\n    def f(self):\n\n        return 1\n"})
+    model = Continuing(lambda prompt, seed: " Twice as much.\n        return 2\n")
+    options = {"model": model, "proposers": ["rewrite"], "budget": Budget(requests=1), "store": False, "apply": True}
+    improve("f.py", maximize=lambda folder: 2 + ("2" in (folder / "f.py").read_text()), **options)
+    assert Path("f.py").read_text().endswith("        # Twice as much.\n        return 2\n")

@@ -126,7 +126,13 @@ class Editing(_Prompting):
         if not weights:
             return None
         texts = {(part, at): (part.path, node.state[part.path][at]) for part, at in weights}
-        line = max(weights, key=lambda line: weights[line] / (1 + self._tried[texts[line]]) ** 2)
+
+        def standing(line: tuple[Part, int]) -> float:
+            path, text = texts[line]
+            is_its_own = text not in node.lineage[0].state.get(path, ())  # it has had its say, and would copy that
+            return weights[line] / (1 + is_its_own + self._tried[path, text]) ** 2
+
+        line = max(weights, key=standing)
         self._tried[texts[line]] += 1
         return patches.Place(node, *line)
 

@@ -18,7 +18,7 @@ from thinktree.improving.prompts.base import (
     refusals,
     text_of,
 )
-from thinktree.improving.prompts.files import SUSPECTS, FilePrompts
+from thinktree.improving.prompts.files import SUSPECTS, FilePrompts, span_of
 from thinktree.improving.source import files, languages, python
 from thinktree.improving.source.excerpts import Part
 from thinktree.improving.source.tokens import is_comment
@@ -26,6 +26,7 @@ from thinktree.improving.source.tokens import is_comment
 # What a small model adds to prose, by the heading that it goes under.
 ADDITIONS = {"Examples:": "a few examples", "Keep in mind:": "a few plain sentences"}
 ITEMS = 6  # of one addition
+_ONE_CHANGE = "Make one change that improves the score."
 _SENTENCE = re.compile(r"(?:\b\w+,? ){3}\w+[.!?:](?:\s|$)")
 
 
@@ -39,16 +40,18 @@ class ScorePrompts(FilePrompts):
         else:
             # A small model copies a failed edit that it is shown, and reads slowly.
             parts = [] if self.small else self._failed_edits(node)
-            request = f"{self._focus(node, turn)}Make one change that improves the score."
+            request = self._focus(node, turn) + _ONE_CHANGE
         text = "\n\n".join([*self._situation(node), *parts, *refusals(node), request])
         if not self.small:
             return Prompt(well_formed(f"{text} First say briefly what is wrong. {REPLACE}"), 2048)
         return self._replacing(text, node, self.suspect(node, turn))
 
     def rewrite(self, node: Node, turn: int) -> Prompt:
-        request = "Write it afresh, in a way that scores better. Keep it short."
+        part = self.suspect(node, turn)
+        # Asked for a short function, a small model packs the same work into fewer lines.
+        request = _ONE_CHANGE if self.small and part else "Write it afresh, in a way that scores better. Keep it short."
         text = "\n\n".join([*self._situation(node), *refusals(node), request])
-        return self._replacing(text, node, self.suspect(node, turn))
+        return self._replacing(text, node, part)
 
     def line_weights(self, node: Node) -> dict[tuple[Part, int], float]:
         """The lines inside the likeliest code. A long one that lies deep tends to do the most."""
@@ -86,6 +89,12 @@ class ScorePrompts(FilePrompts):
 
     def _situation(self, node: Node) -> list[str]:
         return [self._aim(), self._files(node.state, node), self._state(node)]
+
+    def _replacing_function(self, text: str, node: Node, part: Part) -> Prompt:
+        """A small model that begins with a comment plans its change, and is less apt to copy the old body."""
+        prompt, span = super()._replacing_function(text, node, part), span_of(node, part)
+        body = [line for line in node.state[part.path][span.body : span.end] if line.strip()]
+        return prompt._replace(prefill=f"{prompt.prefill}{indent(body[0])}#") if self.small and body else prompt
 
     def _addition(self, node: Node, turn: int) -> Prompt | None:
         """A small model that is to edit a prompt copies it. So it goes on from the end, under a new heading."""
