@@ -126,46 +126,42 @@ print("\\n" + json.dumps(packings))
 
 
 class Speed:
-    """A function that is slow in three ways. An input's score is how many times less CPU time it takes."""
+    """A function that takes quadratic time. An input's score is how many times less CPU time it takes."""
 
     HARNESS = """
 import json, sys, time
 results = []
-for lines in json.load(sys.stdin):
+for payments in json.load(sys.stdin):
     began, calls = time.process_time(), 0
-    while not calls or time.process_time() - began < 0.02:  # the clock is too coarse for one quick call
-        value = common_words(list(lines))
+    while not calls or time.process_time() - began < 0.1:  # the clock is too coarse for one quick call
+        value = overdrawn(list(payments))
         calls += 1
     results.append([value, (time.process_time() - began) / calls])
 print("\\n" + json.dumps(results))
 """
-    file = "words.py"
-    start = '''def common_words(lines):
-    """The ten words that the most lines contain, each with its number of lines. Ties go by the alphabet."""
-    words = []
-    for line in lines:
-        for word in line.split():
-            if word not in words:
-                words = words + [word]
-    counts = [(word, len([1 for line in lines if word in line.split()])) for word in words]
-    top = []
-    for pair in counts:
-        top = sorted(top + [pair], key=lambda pair: (-pair[1], pair[0]))
-    return top[:10]
+    file = "accounts.py"
+    start = '''def overdrawn(payments):
+    """Each payment is an account and an amount. The accounts whose balance was ever below 0, in the order of that."""
+    found = []
+    for at in range(len(payments)):
+        account = payments[at][0]
+        own = [payment for payment in payments[: at + 1] if payment[0] == account]
+        balance = sum([amount for _, amount in own])
+        if balance < 0 and found.count(account) == 0:
+            found = found + [account]
+    return found
 '''
     goal = "Make this function faster, with the same results. Use only the standard library."
     tuning, held_out = ["0", "1", "2"], [str(at) for at in range(3, 12)]
 
     def __init__(self, data, model):
         names = [*self.tuning, *self.held_out]
-        self._inputs = {name: self._lines(random.Random(name)) for name in names}
+        self._inputs = {name: self._payments(random.Random(name)) for name in names}
         runs = [self._run(self.start, names) for _ in range(3)]
         self._start = {name: min(results) for name, *results in zip(names, *runs, strict=True)}
 
-    def _lines(self, chance):
-        """As in real text, a few words are common."""
-        words, weights = [f"w{at}" for at in range(1000)], [1 / rank for rank in range(1, 1001)]
-        return [" ".join(chance.choices(words, weights, k=8)) for _ in range(150)]
+    def _payments(self, chance):
+        return [(f"a{chance.randrange(200)}", chance.randint(-60, 100)) for _ in range(1200)]
 
     def _run(self, text, names):
         return confined(text, self.HARNESS, [self._inputs[name] for name in names])
@@ -175,8 +171,8 @@ print("\\n" + json.dumps(results))
         for name, (value, seconds) in zip(names, self._run(text, names), strict=True):
             expected, before = self._start[name]
             if value != expected:
-                raise Broken(f"It returned {value!r:.150} where {expected} is right.")
-            outcomes.append(outcome(name, before / seconds, f"150 lines took {seconds * 1000:.2f} ms"))
+                raise Broken(f"It returned {value!r:.100} where {expected!r:.100} is right.")
+            outcomes.append(outcome(name, before / seconds, f"1,200 payments took {seconds * 1000:.2f} ms"))
         return outcomes
 
 

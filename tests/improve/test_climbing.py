@@ -352,19 +352,26 @@ SLOW = """def total(rows):
 
 
 @pytest.mark.parametrize("kind", [Small, Continuing])
-def test_a_small_model_climbs_code_a_line_at_a_time_the_deepest_first(project, kind):
+def test_a_small_model_replaces_a_line_on_every_other_turn_the_deepest_first(project, kind):
     project({"f.py": SLOW})
     asked = []
 
     def reply(prompt, seed):
-        request = model.requests[-1]
-        asked.append(re.findall(r"```python\n(.*)\n```", prompt + request.prefill)[-1])
+        prefill = model.requests[-1].prefill
+        if "Change one line" not in prompt:
+            return "No idea."
+        asked.append(re.findall(r"```python\n(.*)\n```", prompt + prefill)[-1])
         new = asked[-1].replace("slow", "abs")
-        return f"{new}\n" if request.prefill else f"```python\n{new.strip()}\n```"
+        return f"{new}\n" if prefill else f"```python\n{new.strip()}\n```"
+
+    def score(folder):
+        text = (folder / "f.py").read_text()
+        return 1 + text.count("slow") if "return" in text else None
 
     model = kind(reply)
-    options = {"model": model, "proposers": ["edit"], "patience": 6, "store": False, "apply": True}
-    result = improve("f.py", minimize=lambda folder: 1 + (folder / "f.py").read_text().count("slow"), **options)
+    result = improve(
+        "f.py", minimize=score, model=model, proposers=["edit"], patience=8, store=False, apply=True, seed=0
+    )
     assert [line.strip() for line in asked[:2]] == ["found += slow(row) + 1", "return slow(found)"]  # not its own again
     assert Path("f.py").read_text() == SLOW.replace("slow", "abs")
     assert result.after == 1 and len(asked) < 15  # copies of a line use up the patience
@@ -408,6 +415,15 @@ def test_a_standard_import_that_an_edit_needs_is_added(project, head, expected):
 def test_a_small_model_begins_a_function_with_a_comment(project):
     project({"f.py": "class A:\n    def f(self):\n\n        return 1\n"})
     model = Continuing(lambda prompt, seed: " Twice as much.\n        return 2\n")
-    options = {"model": model, "proposers": ["rewrite"], "budget": Budget(requests=1), "store": False, "apply": True}
+    options = {"model": model, "proposers": ["edit"], "budget": Budget(requests=1), "store": False, "apply": True}
     improve("f.py", maximize=lambda folder: 2 + ("2" in (folder / "f.py").read_text()), **options)
     assert Path("f.py").read_text().endswith("        # Twice as much.\n        return 2\n")
+
+
+def test_a_small_model_may_begin_a_rewrite_with_imports_and_the_other_functions_stay(project):
+    project({"f.py": "def slow():\n    return 1\n\n\ndef other():\n    return 0\n"})
+    model = Continuing(lambda prompt, seed: "import os\n\ndef slow():\n    return os.sep\n")
+    options = {"model": model, "proposers": ["rewrite"], "budget": Budget(requests=1), "store": False, "apply": True}
+    improve("f.py", goal="Mend slow", maximize=lambda folder: 2 + ("sep" in (folder / "f.py").read_text()), **options)
+    assert model.requests[0].prefill == "Part of f.py:\n```python\n"
+    assert " ".join(Path("f.py").read_text().split()) == "import os def slow(): return os.sep def other(): return 0"

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from thinktree.core.errors import InputError
 from thinktree.core.prompts import Prompt
@@ -108,17 +109,18 @@ class Editing(_Prompting):
         return prompts.edit(node, turn)
 
     async def write(self, run: Context, prompts: FilePrompts, turns: Sequence[tuple[Node, int]]) -> list[list[Thought]]:
+        """Under a score, a small model replaces a single line on every other turn."""
         if not (isinstance(prompts, ScorePrompts) and prompts.small):
             return await super().write(run, prompts, turns)
-        places = [place for node, _ in turns if (place := self._next_place(prompts, node))]
-        if len(places) < len(turns):  # a prompt or a file of settings has no lines of code
-            return await super().write(run, prompts, turns)
-        asks = [
-            place.ask(run, prompts.replacing_line(node, place.part.path, place.line), temperature=None if turn else 0)
-            for place, (node, turn) in zip(places, turns, strict=True)
-        ]
-        answered = zip(places, await run.ask("propose", asks), strict=True)
-        return [[place.thought(run, reply) for reply in replies] for place, replies in answered]
+        asks, readers = [], list[Callable[[Completion], Thought]]()
+        for node, turn in turns:
+            if turn % 2 and (place := self._next_place(prompts, node)):
+                asks.append(place.ask(run, prompts.replacing_line(node, place.part.path, place.line)))
+                readers.append(partial(place.thought, run))
+            else:
+                asks.append(_ask(run, node, turn, prompts.edit(node, turn)))
+                readers.append(partial(_thought, asks[-1], prompts.suspect(node, turn)))
+        return [list(map(read, replies)) for read, replies in zip(readers, await run.ask("propose", asks), strict=True)]
 
     def _next_place(self, prompts: ScorePrompts, node: Node) -> patches.Place | None:
         """Lines take turns by their weight."""

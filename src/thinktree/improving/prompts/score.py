@@ -26,7 +26,6 @@ from thinktree.improving.source.tokens import is_comment
 # What a small model adds to prose, by the heading that it goes under.
 ADDITIONS = {"Examples:": "a few examples", "Keep in mind:": "a few plain sentences"}
 ITEMS = 6  # of one addition
-_ONE_CHANGE = "Make one change that improves the score."
 _SENTENCE = re.compile(r"(?:\b\w+,? ){3}\w+[.!?:](?:\s|$)")
 
 
@@ -40,18 +39,24 @@ class ScorePrompts(FilePrompts):
         else:
             # A small model copies a failed edit that it is shown, and reads slowly.
             parts = [] if self.small else self._failed_edits(node)
-            request = self._focus(node, turn) + _ONE_CHANGE
+            request = f"{self._focus(node, turn)}Make one change that improves the score."
         text = "\n\n".join([*self._situation(node), *parts, *refusals(node), request])
         if not self.small:
             return Prompt(well_formed(f"{text} First say briefly what is wrong. {REPLACE}"), 2048)
-        return self._replacing(text, node, self.suspect(node, turn))
+        part = self.suspect(node, turn)
+        prompt = self._replacing(text, node, part)
+        return prompt._replace(prefill=prompt.prefill + _comment_in(node, part)) if part else prompt
 
     def rewrite(self, node: Node, turn: int) -> Prompt:
-        part = self.suspect(node, turn)
-        # Asked for a short function, a small model packs the same work into fewer lines.
-        request = _ONE_CHANGE if self.small and part else "Write it afresh, in a way that scores better. Keep it short."
-        text = "\n\n".join([*self._situation(node), *refusals(node), request])
-        return self._replacing(text, node, part)
+        part, request = self.suspect(node, turn), "Write it afresh, in a way that scores better. Keep it short."
+        if self.small and part:  # asked for a short function, it packs the same work into fewer lines
+            request = f"Write a better version of `{part.name}`. Keep what it does right."
+        prompt = self._replacing("\n\n".join([*self._situation(node), *refusals(node), request]), node, part)
+        if not (self.small and part) or "." in part.name:
+            return prompt
+        # It finds other ways where it may begin with the imports.
+        label, fence, head = prompt.prefill.split("\n", 2)
+        return prompt._replace(prefill=f"{label}\n{fence}\n", max_tokens=(prompt.max_tokens or 0) + len(head) // 2)
 
     def line_weights(self, node: Node) -> dict[tuple[Part, int], float]:
         """The lines inside the likeliest code. A long one that lies deep tends to do the most."""
@@ -67,7 +72,7 @@ class ScorePrompts(FilePrompts):
         return weights
 
     def replacing_line(self, node: Node, path: str, line: int) -> Prompt:
-        """For a small model, which mostly breaks a function that it writes out. It replies with the new lines only."""
+        """For a small model, which often breaks a function that it writes out. It replies with the new lines only."""
         lines = node.state[path]
         quoted, fence = block(path, [lines[line]]), opening(path, lines)
         return Prompt(
@@ -89,12 +94,6 @@ class ScorePrompts(FilePrompts):
 
     def _situation(self, node: Node) -> list[str]:
         return [self._aim(), self._files(node.state, node), self._state(node)]
-
-    def _replacing_function(self, text: str, node: Node, part: Part) -> Prompt:
-        """A small model that begins with a comment plans its change, and is less apt to copy the old body."""
-        prompt, span = super()._replacing_function(text, node, part), span_of(node, part)
-        body = [line for line in node.state[part.path][span.body : span.end] if line.strip()]
-        return prompt._replace(prefill=f"{prompt.prefill}{indent(body[0])}#") if self.small and body else prompt
 
     def _addition(self, node: Node, turn: int) -> Prompt | None:
         """A small model that is to edit a prompt copies it. So it goes on from the end, under a new heading."""
@@ -152,3 +151,9 @@ class ScorePrompts(FilePrompts):
     def _diff(self, node: Node, other: Node, room: int) -> str:
         lines = files.changes(node.state, other.state).splitlines()
         return block("changes.diff", cut_lines(lines, room).splitlines())
+
+
+def _comment_in(node: Node, part: Part) -> str:
+    """A small model that begins a body with a comment plans its change, and is less apt to copy the old one."""
+    span = span_of(node, part)
+    return next((f"{indent(line)}#" for line in node.state[part.path][span.body : span.end] if line.strip()), "")
