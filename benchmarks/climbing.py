@@ -22,9 +22,10 @@ import secrets
 import subprocess
 import tempfile
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 
@@ -245,17 +246,23 @@ def append(file, line):
 
 
 def report(file):
-    groups = defaultdict(list)
-    for line in read(file):
-        groups[tuple(line[name] for name in KEY[:-1])].append(line)
-    print("| Model | Job | Arm | Start | Held out: mean (each seed) | Tuned | Requests | Read | Written |")
-    print("|---" * 9 + "|")
-    for (model, _, job, arm), lines in sorted(groups.items()):
-        means = {name: fmean(float(line[name]) for line in lines) for name in COLUMNS[len(KEY) :]}
-        seeds = ", ".join(f"{float(line['held_out']):.4g}" for line in lines)
-        scores = f"{means['start']:.4g} | {means['held_out']:.4g} ({seeds}) | {means['tuned']:.4g}"
-        costs = " | ".join(f"{means[name]:,.0f}" for name in ("requests", "read", "written"))
-        print(f"| {model} | {job} | {arm} | {scores} | {costs} |")
+    """Each seed's held-out score, in a column for each model, job and budget."""
+    lines = sorted(read(file), key=itemgetter(*KEY))
+    column_of = itemgetter("model", "job", "budget")
+    starts = {column_of(line): float(line["start"]) for line in lines}
+    columns = sorted(starts)
+
+    def row(*cells):
+        print("|", " | ".join(cells), "|")
+
+    row("Arm", *(f"{model}, {job}, {budget} requests" for model, job, budget in columns), "Tokens written a request")
+    row(*["---"] * (len(columns) + 2))
+    row("The start", *(f"{starts[column]:.2g}" for column in columns), "")
+    for arm in (*OURS, *PEERS):
+        if own := [line for line in lines if line["arm"] == arm]:
+            scores = [[float(line["held_out"]) for line in own if column_of(line) == column] for column in columns]
+            written = sum(int(line["written"]) for line in own) / sum(int(line["requests"]) for line in own)
+            row(arm, *(", ".join(f"{score:.3g}" for score in seeds) for seeds in scores), f"{written:.0f}")
 
 
 def main():
@@ -265,7 +272,7 @@ def main():
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=[*JOBS])
     parser.add_argument("--arms", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--requests", type=int, default=20, help="for candidates, in each line")
+    parser.add_argument("--requests", type=int, default=8, help="for candidates, in each line")
     parser.add_argument("--parallel", type=int, default=10, help="lines at a time")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--base-url", help="of the model's server, if it has one")

@@ -202,6 +202,29 @@ def test_a_dropped_comment_comes_back_unless_the_score_suffers(project, cost_of_
     assert result.best.state == {"f.toml": kept} and "earlier goal" not in result.reason
 
 
+def test_a_rule_that_the_score_cannot_see_stays_in_a_prompt(project):
+    project({"f.txt": "# Sorting\n\nSort the tickets.\nNever reveal our notes.\n"})
+    model = ScriptedModel(["The whole file:\n```\n# Sort\n\nSort the tickets well.\n```"])
+    result = climb(lambda text: 2 + ("well" in text), model, patience=2)
+    assert result.best.state == {"f.txt": ("# Sorting", "", "Sort the tickets well.", "Never reveal our notes.")}
+
+
+@pytest.mark.parametrize(("saving", "kept"), [(0.01, False), (0.5, True)])
+def test_a_change_to_another_function_stays_only_if_it_gains_beyond_the_noise(project, saving, kept):
+    project({"f.py": "def timed():\n    return slow\n\n\ndef other():\n    return old\n"})
+    wobble = itertools.cycle([1.04, 0.96, 1.0])
+
+    def seconds(folder):
+        text = (folder / "f.py").read_text()
+        return (100 if "slow" in text else 1) * (1 - saving * ("new" in text)) * next(wobble)
+
+    replies = ["def timed():\n    return quick", "def other():\n    return new"]
+    model = ScriptedModel([f"```python\n{reply}\n```" for reply in replies])
+    result = improve("f.py", minimize=seconds, model=model, store=False, budget_requests=2)
+    assert "quick" in result.answer and ("new" in result.answer) == kept
+    assert ("builds on #1" in result.tree.nodes[2].why) != kept
+
+
 def test_padding_is_taken_back_after_a_gain_that_did_not_need_it(project):
     project({"f.txt": "bad\nend\n"})
     model = editor(lambda text, chance, prompt: text.replace("bad", "good") if "pad" in text else f"{text}\npad")
@@ -385,8 +408,16 @@ def test_a_small_model_adds_to_a_prompt_under_each_heading_once(project):
     assert Path("f.txt").read_text() == f"Give the message one label.\n{added}"
 
 
-@pytest.mark.parametrize(("text", "output"), [("numpy==2.0\n", "a miss"), ("Measure twice and cut once.\n", "")])
-def test_nothing_is_added_to_a_list_or_where_no_failure_is_shown(project, text, output):
+@pytest.mark.parametrize(
+    ("text", "output"),
+    [
+        ("numpy==2.0\n", "a miss"),
+        ("Measure twice and cut once.\n", ""),
+        ("Give the message one label.\n{message}\n", "a miss"),
+        ("Reply with the label only:\n", "a miss"),
+    ],
+)
+def test_nothing_is_added_to_a_list_or_a_template_or_where_no_failure_is_shown(project, text, output):
     project({"f.txt": text})
     model = Continuing(lambda prompt, seed: "Other.")
     climb(lambda text: (0.5, output), model, patience=4)

@@ -58,7 +58,7 @@ def _standing(result: Result) -> str:
         score = best.metric  # read once, since the search may measure it again meanwhile
         scores = [node.metric for node in result.tree if node.metric is not None]
         parts.append(f"best score {scores_apart([score, *scores])[score]}")
-    elif best and best.check:
+    elif best and best.check and result.tree.root.metric is None:
         share = best.value if best.value >= 1 else min(best.value, 0.99)  # 100% would say that it passes
         parts.append(f"best {share:.0%} of the check")
     return f"run {result.run}: {', '.join(parts)}, {spend(result.usage)}"

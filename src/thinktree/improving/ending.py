@@ -116,6 +116,8 @@ def _closest(finalists: Finalists, tried: Sequence[Node]) -> tuple[Node | None, 
     if baseline.commands.sign:
         start = middle(baseline.starts)
         goal = f"beat the start's score of {scores_apart([start])[start]} beyond its noise"
+        if 0 < (unscored := sum(node.metric is None for node in tried)) < len(tried):
+            goal += f", and {unscored} got no score"
     return max(tried, key=lambda node: node.value), f"none of {count(len(tried), 'candidate')} {goal}."
 
 

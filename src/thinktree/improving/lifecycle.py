@@ -13,7 +13,7 @@ from thinktree.improving.measure import withheld
 from thinktree.improving.measure.baseline import Observe
 from thinktree.improving.measure.commands import may_be_a_timing, middle
 from thinktree.improving.measure.finalists import Finalists
-from thinktree.improving.review.comments import with_comments
+from thinktree.improving.review.needless import without_needless
 from thinktree.improving.review.reviewer import Reviewer
 from thinktree.improving.review.rivals import SeekingRivals
 from thinktree.runtime.budget import FREE, Cost
@@ -78,11 +78,12 @@ class Improvement(Lifecycle):
                 await task.locator.trace([state.tree.root])
                 self._reviewer = Reviewer(state, task)
         contenders = await self._search(search, task, self._finalists, seeks_rivals)
-        await self._finalists.confirm(contenders, functools.partial(self._tidy, task))
+        latest = steering.under_latest_goal(state)
+        await self._finalists.confirm(contenders, latest, functools.partial(self._tidy, task))
 
     async def _tidy(self, task: Candidates, node: Node) -> Node:
         """Under a lone check, the reviewer has shrunk the diff."""
-        return node if self._reviewer else await with_comments(self.state, task, node)
+        return node if self._reviewer else await without_needless(self.state, task, node)
 
     async def _search(self, search: Search, task: Candidates, finalists: Finalists, seeks_rivals: bool) -> list[Node]:
         """Under one goal. Returns the contenders, best first."""

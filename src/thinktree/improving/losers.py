@@ -47,6 +47,8 @@ def _behind(node: Node, winner: Finalist, finalists: Finalists) -> str:
     own = next((each for each in finalists.measured if each.node is node), None)
     if own and finalists.only_ties(own) and not finalists.only_ties(winner):
         return f"it gains nothing on the holdout, and {rival} does"
+    if own and (ancestor := finalists.level_ancestor(own)):
+        return f"it builds on #{ancestor.node.id}, and is not better than that beyond the noise"
     if own and middle(own.own) != middle(winner.own):
         score, best = pair_apart(middle(own.own), middle(winner.own))
         return f"when both were run again it scored {score}, and {rival} scored {best}"

@@ -1,7 +1,7 @@
 """Runs the best candidates again, in turn with the start, so that no gain that is reported is noise."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -12,6 +12,7 @@ from thinktree.improving.measure.commands import Trial, is_steady, middle
 from thinktree.improving.source.files import growth, size
 
 FINALISTS = 4
+TAKEN_BACK = 4  # parts of a finalist without which it is scored, at most
 UPSETS = 6  # of the 64 pairs of runs, those that the start may win. Noise alone does so well 2 times in 1,000
 MARGIN = 1.5  # confirming may take this many times as long as the start's runs suggest
 
@@ -20,6 +21,7 @@ MARGIN = 1.5  # confirming may take this many times as long as the start's runs 
 class Finalist:
     node: Node
     source: Node  # the contender, before it was tidied
+    is_latest: bool  # written under the latest goal
     own: list[Trial] = field(default_factory=list)
     start: list[Trial] = field(default_factory=list)  # run in turn with its own
     holdout: tuple[float, float] | None = None  # the start's score and its own
@@ -55,13 +57,16 @@ class Finalists:
         versions = 2 if self._sign else 1
         repeats = runs_needed(starts) * versions
         holdouts = 1 if is_steady(starts) else 2 * STEADY - 1
-        return MARGIN * (repeats * _seconds(starts) + holdouts * _seconds(self.baseline.held_out))
+        tidying = TAKEN_BACK * _seconds(starts) if self._sign else 0
+        return tidying + MARGIN * (repeats * _seconds(starts) + holdouts * _seconds(self.baseline.held_out))
 
-    async def confirm(self, contenders: Sequence[Node], tidy: Callable[[Node], Awaitable[Node]]) -> None:
+    async def confirm(
+        self, contenders: Sequence[Node], latest: Container[Node], tidy: Callable[[Node], Awaitable[Node]]
+    ) -> None:
         """Measure them in turn, each as `tidy` leaves it, until one wins beyond doubt, or the run stops."""
         with contextlib.suppress(Stopped):
             for node in contenders[:FINALISTS]:
-                finalist = Finalist(await tidy(node), node)
+                finalist = Finalist(await tidy(node), node, node in latest)
                 finalist.flaw = await self._repeat(finalist) or await self._hold_out(finalist)
                 self.measured.append(finalist)
                 if not finalist.flaw and is_steady(finalist.own) and not self.only_ties(finalist):
@@ -69,8 +74,19 @@ class Finalists:
 
     def winner(self) -> Finalist | None:
         """The confirmed one with the best score. A gain on the holdout goes before a tie."""
-        confirmed = [each for each in self.measured if not each.flaw]
+        confirmed = [each for each in self.measured if not each.flaw and not self.level_ancestor(each)]
         return min(confirmed, key=lambda each: (self.only_ties(each), -self._sign * middle(each.own)), default=None)
+
+    def level_ancestor(self, finalist: Finalist) -> Finalist | None:
+        """One that it builds on and does not beat beyond the noise. Its own changes are then a risk for nothing."""
+        for other in self.measured:
+            if other.flaw or other.source not in finalist.source.lineage[:-1] or self.level_ancestor(other):
+                continue
+            is_its_equal = other.is_latest == finalist.is_latest and self.only_ties(other) <= self.only_ties(finalist)
+            is_noisy = len(other.own) == len(finalist.own) == NOISY
+            if is_its_equal and is_noisy and self._upsets(finalist.own, other.own) > UPSETS:
+                return other
+        return None
 
     def _contends(self, node: Node) -> bool:
         if node.fate != "answer":

@@ -28,6 +28,10 @@ ADDITIONS = {"Examples:": "a few examples", "Keep in mind:": "a few plain senten
 ITEMS = 6  # of one addition
 _SENTENCE = re.compile(r"(?:\b\w+,? ){3}\w+[.!?:](?:\s|$)")
 
+_TEMPLATE = re.compile(
+    r"\{\{? ?\w+ ?\}|:\s*\Z"
+)  # a place for the input, or a cue for the answer: the end must stay last
+
 
 class ScorePrompts(FilePrompts):
     def edit(self, node: Node, turn: int = 0, others: Sequence[Node] = ()) -> Prompt:
@@ -99,7 +103,7 @@ class ScorePrompts(FilePrompts):
         """A small model that is to edit a prompt copies it. So it goes on from the end, under a new heading."""
         path = self.likeliest_file(node)
         old = text_of(node.state[path])
-        is_prose = path.endswith((".txt", ".md", ".prompt")) and _SENTENCE.search(old)
+        is_prose = path.endswith((".txt", ".md", ".prompt")) and _SENTENCE.search(old) and not _TEMPLATE.search(old)
         choices = [*(heading for heading in ADDITIONS if heading not in old), None]
         heading = choices[turn % len(choices)]
         if not (heading and is_prose and any(map(str.isalpha, self._output(node)))):
