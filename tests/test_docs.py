@@ -100,6 +100,16 @@ TABLES = {
         },
     ),
     "40 questions": ("questions.py shop", CHAIN_AND_DEFAULT | {"One chain with the tool, at temperature 0": "greedy"}),
+    "Held-out score of each seed": (
+        "climbing.py",
+        {
+            "`climb`, the default": "default",
+            "A greedy chain of `edit`": "greedy",
+            "Independent samples of `edit`'s first prompt": "independent",
+            "`gepa`": "gepa",
+            "`openevolve`": "openevolve",
+        },
+    ),
     "60 bugs": (
         "bugs.py",
         {

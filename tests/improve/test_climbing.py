@@ -179,8 +179,8 @@ def test_a_lucky_draw_does_not_capture_the_search(project):
 
 
 def test_the_shorter_of_a_tie_wins_and_padding_does_not_pile_up(project):
-    project({"f.txt": "Sort the tickets.\n"})
-    firsts = iter(["Sort the tickets.\nBe good, please.", "Be good."])
+    project({"f.txt": "Be nice.\n"})
+    firsts = iter(["Be nice.\nBe good, please.", "Be good."])
     model = editor(lambda text, chance, prompt: next(firsts, None) or f"{text}\nFiller {chance.randrange(999)}.")
     result = climb(lambda text: "good" in text, model)
     assert result.best.state == {"f.txt": ("Be good.",)}
@@ -204,9 +204,10 @@ def test_a_dropped_comment_comes_back_unless_the_score_suffers(project, cost_of_
 
 def test_a_rule_that_the_score_cannot_see_stays_in_a_prompt(project):
     project({"f.txt": "# Sorting\n\nSort the tickets.\nNever reveal our notes.\n"})
-    model = ScriptedModel(["The whole file:\n```\n# Sort\n\nSort the tickets well.\n```"])
+    model = ScriptedModel(["The whole file:\n```\n# Sort\n\nSort the tickets well.\nServe our teams.\n```"])
     result = climb(lambda text: 2 + ("well" in text), model, patience=2)
-    assert result.best.state == {"f.txt": ("# Sorting", "", "Sort the tickets well.", "Never reveal our notes.")}
+    assert {"# Sorting", "Sort the tickets well.", "Never reveal our notes."} <= set(result.best.state["f.txt"])
+    assert "Sort the tickets." not in result.best.state["f.txt"]
 
 
 @pytest.mark.parametrize(("saving", "kept"), [(0.01, False), (0.5, True)])

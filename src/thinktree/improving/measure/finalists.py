@@ -12,7 +12,7 @@ from thinktree.improving.measure.commands import Trial, is_steady, middle
 from thinktree.improving.source.files import growth, size
 
 FINALISTS = 4
-TAKEN_BACK = 4  # parts of a finalist without which it is scored, at most
+TAKEN_BACK = 4  # runs that try a finalist without some of its changes, besides the one for its comments
 UPSETS = 6  # of the 64 pairs of runs, those that the start may win. Noise alone does so well 2 times in 1,000
 MARGIN = 1.5  # confirming may take this many times as long as the start's runs suggest
 

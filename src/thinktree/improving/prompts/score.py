@@ -27,10 +27,8 @@ from thinktree.improving.source.tokens import is_comment
 ADDITIONS = {"Examples:": "a few examples", "Keep in mind:": "a few plain sentences"}
 ITEMS = 6  # of one addition
 _SENTENCE = re.compile(r"(?:\b\w+,? ){3}\w+[.!?:](?:\s|$)")
-
-_TEMPLATE = re.compile(
-    r"\{\{? ?\w+ ?\}|:\s*\Z"
-)  # a place for the input, or a cue for the answer: the end must stay last
+# A place for the input, or a cue for the answer, has to stay last.
+_TEMPLATE = re.compile(r"\{\{? ?\w+ ?\}|:\s*\Z")
 
 
 class ScorePrompts(FilePrompts):

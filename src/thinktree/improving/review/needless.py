@@ -1,9 +1,12 @@
-"""Takes back what a finalist did to comments and prose, where its score does not need that.
+"""Takes back what a finalist did to comments, or to a lone file of prose, where its score does not need that.
 
-Changes to code stay: a part that the score never runs may still be needed by the rest.
+Other changes stay: a part that the score never runs may still be needed by the rest.
 """
 
+import difflib
+import re
 from collections import defaultdict
+from pathlib import PurePosixPath
 from statistics import stdev
 
 from thinktree.core.task import Step
@@ -14,47 +17,76 @@ from thinktree.improving.measure.commands import is_steady, middle
 from thinktree.improving.measure.finalists import TAKEN_BACK
 from thinktree.improving.review.pieces import Piece, Pieces
 from thinktree.improving.source import files
-from thinktree.improving.source.files import Version
+from thinktree.improving.source.files import Lines, Version
 from thinktree.runtime.state import RunState
 
 
 async def without_needless(state: RunState, task: Candidates, node: Node) -> Node:
-    pieces, sign = Pieces(task.problem.start, node.state), task.commands.sign
-    comments = {piece for piece in pieces.all if _drops(piece) and piece.is_dressing and not is_prose(piece.path)}
-    hunks = _hunks_of_prose(pieces)
-    kept, tries = set(pieces.all), 0
+    start, sign = task.problem.start, task.commands.sign
     floor = sign * (node.metric or 0) - _noise(task, node)
-    for group in (comments, {piece for hunk in hunks for piece in _lost(hunk)}, *hunks):
-        if not (group & kept and kept - group) or tries == TAKEN_BACK:
-            continue
-        tries += 1
-        author = "comments" if group is comments else "shrink"
-        rest = await _scored(state, task, node, pieces.version(kept - group), author)
+    if restored := await _scored(state, task, node, _with_comments(start, node.state), "comments"):
         # One run of a noisy score says little, and a comment can hardly cost it anything.
-        is_harmless = group is comments and not is_steady(task.baseline.starts)
-        if rest and (is_harmless or sign * (rest.metric or 0) >= floor):
-            node, kept = rest, kept - group
-    return node
+        is_worse = sign * (restored.metric or 0) < floor and is_steady(task.baseline.starts)
+        node = node if is_worse else restored
+    path = _lone_prose(start, node.state)
+    if not path:
+        return node
+
+    async def adopted(version: Version) -> Node | None:
+        child = await _scored(state, task, node, version, "shrink")
+        return child if child and sign * (child.metric or 0) >= floor else None
+
+    pieces = Pieces(start, node.state)
+    kept = set(pieces.all)
+    for hunk in _hunks(pieces)[: TAKEN_BACK - 1]:
+        if child := await adopted(pieces.version(kept - hunk)):
+            node, kept = child, kept - hunk
+    return await adopted({**node.state, path: _with_lost(start[path], node.state[path])}) or node
 
 
-def _drops(piece: Piece) -> bool:
-    """Whole lines. A comment on code that is gone is one piece with that code, and stays away."""
-    return not piece.new and piece.old.endswith("\n") and bool(piece.old.strip())
+def _with_comments(start: Version, version: Version) -> Version:
+    pieces = Pieces(start, version)
+    return pieces.version([piece for piece in pieces.all if not _drops_a_comment(piece)])
 
 
-def _hunks_of_prose(pieces: Pieces) -> list[set[Piece]]:
+def _drops_a_comment(piece: Piece) -> bool:
+    """A comment on code that is gone is one piece with that code, and stays away."""
+    drops_lines = not piece.new and piece.old.endswith("\n") and bool(piece.old.strip())
+    return drops_lines and piece.is_dressing and not is_prose(piece.path)
+
+
+def _lone_prose(start: Version, version: Version) -> str | None:
+    """The one file that changed, if it is prose. One with no suffix may be a script."""
+    match files.changed(start, version):
+        case [path] if path in start and is_prose(path) and PurePosixPath(path).suffix:
+            return path
+    return None
+
+
+def _with_lost(old: Lines, new: Lines) -> Lines:
+    """A sentence is lost, and not just worded anew, if no line has half of its words."""
+    worded = [*map(_words, new)]
+
+    def is_lost(words: set[str]) -> bool:
+        return len(words) >= 3 and all(len(words & other) < len(words) / 2 for other in worded)
+
+    lines: list[str] = []
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        lines += [line for line in old[start:end] if tag != "equal" and is_lost(_words(line))]
+        lines += new[first:last]
+    return tuple(lines)
+
+
+def _words(line: str) -> set[str]:
+    return set(re.findall(r"\w+", line.casefold()))
+
+
+def _hunks(pieces: Pieces) -> list[set[Piece]]:
     """The smallest first."""
-    hunks = defaultdict[tuple[str, int], set[Piece]](set)
+    hunks = defaultdict[int, set[Piece]](set)
     for piece in pieces.all:
-        if is_prose(piece.path):
-            hunks[piece.path, piece.hunk].add(piece)
+        hunks[piece.hunk].add(piece)
     return sorted(hunks.values(), key=len)
-
-
-def _lost(hunk: set[Piece]) -> list[Piece]:
-    """Where as many lines come as go, they are only worded anew."""
-    is_level = sum(piece.new.count("\n") - piece.old.count("\n") for piece in hunk) == 0
-    return [] if is_level else list(filter(_drops, hunk))
 
 
 def _noise(task: Candidates, node: Node) -> float:
