@@ -4,8 +4,6 @@ Other changes stay: a part that the score never runs may still be needed by the 
 """
 
 import difflib
-import re
-from collections import defaultdict
 from pathlib import PurePosixPath
 from statistics import stdev
 
@@ -13,9 +11,10 @@ from thinktree.core.task import Step
 from thinktree.core.tree import Node
 from thinktree.improving.candidates import Candidates
 from thinktree.improving.edits.fragments import is_prose
+from thinktree.improving.edits.pairing import words
 from thinktree.improving.measure.commands import is_steady, middle
 from thinktree.improving.measure.finalists import TAKEN_BACK
-from thinktree.improving.review.pieces import Piece, Pieces
+from thinktree.improving.review.pieces import Piece, Pieces, grouped
 from thinktree.improving.source import files
 from thinktree.improving.source.files import Lines, Version
 from thinktree.runtime.state import RunState
@@ -38,7 +37,8 @@ async def without_needless(state: RunState, task: Candidates, node: Node) -> Nod
 
     pieces = Pieces(start, node.state)
     kept = set(pieces.all)
-    for hunk in _hunks(pieces)[: TAKEN_BACK - 1]:
+    hunks = grouped(kept, lambda piece: piece.hunk)
+    for hunk in sorted(hunks, key=len)[: TAKEN_BACK - 1]:
         if child := await adopted(pieces.version(kept - hunk)):
             node, kept = child, kept - hunk
     return await adopted({**node.state, path: _with_lost(start[path], node.state[path])}) or node
@@ -65,28 +65,17 @@ def _lone_prose(start: Version, version: Version) -> str | None:
 
 def _with_lost(old: Lines, new: Lines) -> Lines:
     """A sentence is lost, and not just worded anew, if no line has half of its words."""
-    worded = [*map(_words, new)]
+    worded = [words([line.casefold()]) for line in new]
 
-    def is_lost(words: set[str]) -> bool:
-        return len(words) >= 3 and all(len(words & other) < len(words) / 2 for other in worded)
+    def is_lost(line: str) -> bool:
+        own = words([line.casefold()])
+        return len(own) >= 3 and all(len(own & other) < len(own) / 2 for other in worded)
 
     lines: list[str] = []
     for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        lines += [line for line in old[start:end] if tag != "equal" and is_lost(_words(line))]
+        lines += [line for line in old[start:end] if tag != "equal" and is_lost(line)]
         lines += new[first:last]
     return tuple(lines)
-
-
-def _words(line: str) -> set[str]:
-    return set(re.findall(r"\w+", line.casefold()))
-
-
-def _hunks(pieces: Pieces) -> list[set[Piece]]:
-    """The smallest first."""
-    hunks = defaultdict[int, set[Piece]](set)
-    for piece in pieces.all:
-        hunks[piece.hunk].add(piece)
-    return sorted(hunks.values(), key=len)
 
 
 def _noise(task: Candidates, node: Node) -> float:

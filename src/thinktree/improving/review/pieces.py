@@ -2,7 +2,8 @@
 
 import difflib
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from thinktree.improving.source import files, languages
@@ -26,6 +27,17 @@ class Piece(NamedTuple):
     lines: range  # that it stands on in the new file, from 1
     place: str  # the function or the variable that it is in, if any
     is_dressing: bool  # by its looks, only comments or layout
+
+
+Group = frozenset[Piece]
+
+
+def grouped(pieces: Iterable[Piece], key: Callable[[Piece], Hashable]) -> list[Group]:
+    """In the order of the files."""
+    groups = defaultdict(list)
+    for piece in sorted(pieces, key=lambda piece: (piece.path, piece.at)):
+        groups[key(piece)].append(piece)
+    return [frozenset(group) for group in groups.values()]
 
 
 class Pieces:

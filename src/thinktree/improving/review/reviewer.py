@@ -108,7 +108,7 @@ class Reviewer:
 
     async def _shrink(self, node: Node, replayer: Replayer) -> Node:
         shrinker = Shrinker(self._task.problem.start, node.state, self._passes, replayer)
-        version = await self._tidied(await shrinker.shrunk())
+        version = await self._without_dead_code(await shrinker.shrunk())
         self._left_out = shrinker.left_out
         diff = self._task.register(version)
         if diff == node.answer:
@@ -123,7 +123,7 @@ class Reviewer:
                 self._behaviours[shrunk] = await replayer.behaviour(version)
         return shrunk
 
-    async def _tidied(self, version: Version) -> Version:
+    async def _without_dead_code(self, version: Version) -> Version:
         reachable = without_dead_code(self._task.problem.start, version)
         with contextlib.suppress(Stopped):
             if reachable != version and await self._passes(reachable):

@@ -11,13 +11,12 @@ That the check still passes is not enough, since a fix may have a half that no t
 import asyncio
 import contextlib
 import re
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 
 from thinktree.improving.measure.baseline import Stopped
 from thinktree.improving.review.behaviour import Behaviour, Replayer
 from thinktree.improving.review.meaning import keeps_the_unseen, lines_to_run, meaning
-from thinktree.improving.review.pieces import Piece, Pieces
+from thinktree.improving.review.pieces import Group, Piece, Pieces, grouped
 from thinktree.improving.source import files, languages, python
 from thinktree.improving.source.files import Version
 
@@ -27,8 +26,6 @@ MOST_PIECES = 2_000  # a larger change is left as it is
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _COMMON = {*python.KNOWN_WORDS, "self", "this", "const", "let", "var", "function", "func", "null", "nil", "mut"}
-
-Group = frozenset[Piece]
 
 
 class Shrinker:
@@ -60,14 +57,14 @@ class Shrinker:
         kept = self._kept
         dressing = [piece for piece in self._pieces.all if piece.is_dressing]
         others = [piece for piece in self._pieces.all if not piece.is_dressing]
-        groups = [*_by(dressing, _file), *_by(kept, _hunk), *_by(others, _row), *_by(dressing, _itself)]
-        groups += _by([piece for piece in others if (piece.old + piece.new).strip()], _itself)
+        groups = [*grouped(dressing, _file), *grouped(kept, _hunk), *grouped(others, _row), *grouped(dressing, _itself)]
+        groups += grouped([piece for piece in others if (piece.old + piece.new).strip()], _itself)
         for group in groups:
             await asyncio.sleep(0)  # so that Ctrl-C is heard
             if group & kept and self._means_the_same(kept, kept - group, next(iter(group)).path):
                 kept -= group
         if not await self._keep_if_it_passes(kept):
-            for group in _by(self._kept - kept, _hunk):
+            for group in grouped(self._kept - kept, _hunk):
                 await self._keep_if_it_passes(self._kept - group)
 
     def _means_the_same(self, one: Group, other: Group, path: str) -> bool:
@@ -92,7 +89,7 @@ class Shrinker:
         needed = _words("\n".join(line for lines in new_files for line in lines))
         names = {piece.place.rpartition(".")[2] for piece in self._kept} - {""}
         links = {}
-        for group in _by(self._kept, lambda piece: (piece.path, piece.place or piece.hunk)):
+        for group in grouped(self._kept, lambda piece: (piece.path, piece.place or piece.hunk)):
             path, place = next((piece.path, piece.place) for piece in group)
             spans = [each for each in languages.functions(path, version[path]) if each.name == place]
             body = "\n".join(line for each in spans for line in version[path][each.start : each.end])
@@ -104,7 +101,7 @@ class Shrinker:
     async def _restore_guards(self) -> None:
         """A rewrite often loses the lines for a case that no test has, such as an empty list."""
         deleted = [piece for piece in self._kept if not piece.new and "\n" in piece.old]
-        for group in _by(deleted, _hunk):
+        for group in grouped(deleted, _hunk):
             rest = self._kept - group
             if not self._is_sound(rest):
                 continue
@@ -135,16 +132,16 @@ class Shrinker:
 
     def _guesses(self, free: list[Piece]) -> Iterator[Group]:
         """What to try without, boldest first. Most fixes are one small piece."""
-        for group in _by(free, lambda piece: (piece.path, piece.place)):
+        for group in grouped(free, lambda piece: (piece.path, piece.place)):
             yield group
             smallest = sorted(group, key=lambda piece: (len(piece.old + piece.new), piece.at))
             yield from (group - {piece} for piece in smallest[:6] if piece in self._kept)
         known = _words("\n".join(line for path in {piece.path for piece in free} for line in self._start[path]))
         yield from _joined({frozenset([piece]): _words(piece.new) - known for piece in free})  # a renaming, say
-        yield from _by(free, _hunk)
+        yield from grouped(free, _hunk)
         edits = [piece for piece in free if piece.new or "\n" not in piece.old]  # a line alone would come back unused
-        yield from _by(edits, _row)
-        yield from _by(edits, _itself)
+        yield from grouped(edits, _row)
+        yield from grouped(edits, _itself)
 
     def _is_sound(self, kept: Group) -> bool:
         now, then = self._pieces.version(self._kept), self._pieces.version(kept)
@@ -217,14 +214,6 @@ def _row(piece: Piece) -> Hashable:
 
 def _itself(piece: Piece) -> Hashable:
     return piece
-
-
-def _by(pieces: Iterable[Piece], key: Callable[[Piece], Hashable]) -> list[Group]:
-    """In the order of the files."""
-    groups = defaultdict(list)
-    for piece in sorted(pieces, key=lambda piece: (piece.path, piece.at)):
-        groups[key(piece)].append(piece)
-    return [frozenset(group) for group in groups.values()]
 
 
 def _joined(links: dict[Group, set[str]]) -> list[Group]:
